@@ -1,0 +1,84 @@
+package cas
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
+)
+
+// A Digest names bytes by their SHA-256 and their length. It is comparable, and
+// the zero Digest names nothing.
+type Digest struct {
+	Hash [sha256.Size]byte
+	Size int64
+}
+
+// A Key is the digest of an Action message, under which a result is stored.
+type Key Digest
+
+// Sum returns the digest of data.
+func Sum(data []byte) Digest {
+	return Digest{Hash: sha256.Sum256(data), Size: int64(len(data))}
+}
+
+// SumReader returns the digest of all that r yields.
+func SumReader(r io.Reader) (Digest, error) {
+	hash := sha256.New()
+	size, err := io.Copy(hash, r)
+	if err != nil {
+		return Digest{}, err
+	}
+	return Digest{Hash: [sha256.Size]byte(hash.Sum(nil)), Size: size}, nil
+}
+
+// FromProto validates a digest that came from outside.
+func FromProto(p *repb.Digest) (Digest, error) {
+	return newDigest(p.GetHash(), p.GetSizeBytes())
+}
+
+// ParseDigest reads the form that String writes.
+func ParseDigest(text string) (Digest, error) {
+	hash, sizeText, _ := strings.Cut(text, "/")
+	size, err := strconv.ParseInt(sizeText, 10, 64)
+	if err != nil {
+		return Digest{}, fmt.Errorf("digest %q is not of the form HASH/SIZE", text)
+	}
+	return newDigest(hash, size)
+}
+
+func newDigest(hash string, size int64) (Digest, error) {
+	if size < 0 {
+		return Digest{}, fmt.Errorf("digest has the negative size %d", size)
+	}
+	raw, err := hex.DecodeString(hash)
+	if err != nil || len(raw) != sha256.Size || hash != strings.ToLower(hash) {
+		return Digest{}, fmt.Errorf("hash %.80q is not 64 lowercase hex digits", hash)
+	}
+	return Digest{Hash: [sha256.Size]byte(raw), Size: size}, nil
+}
+
+// Hex returns the hash alone.
+func (d Digest) Hex() string { return hex.EncodeToString(d.Hash[:]) }
+
+// String returns HASH/SIZE.
+func (d Digest) String() string { return d.Hex() + "/" + strconv.FormatInt(d.Size, 10) }
+
+// Proto returns the digest as a message.
+func (d Digest) Proto() *repb.Digest { return &repb.Digest{Hash: d.Hex(), SizeBytes: d.Size} }
+
+// MarshalText writes HASH/SIZE.
+func (d Digest) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText reads HASH/SIZE.
+func (d *Digest) UnmarshalText(text []byte) (err error) {
+	*d, err = ParseDigest(string(text))
+	return err
+}
+
+// String returns HASH/SIZE.
+func (k Key) String() string { return Digest(k).String() }

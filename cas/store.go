@@ -1,0 +1,71 @@
+// Package cas says where bytes live: digests, Merkle trees, and the two small
+// interfaces that every store offers. All that is stored is a message of the
+// Remote Execution API v2, or a file's bytes, under its SHA-256.
+//
+// A store never hands out bytes that differ from their digest, and is safe for
+// concurrent use.
+package cas
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+
+	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
+)
+
+var (
+	// ErrNotFound means that a store lacks a blob or a result.
+	ErrNotFound = errors.New("not found")
+	// ErrDamaged means that bytes differ from their digest or checksum.
+	ErrDamaged = errors.New("damaged")
+)
+
+// A Source opens a blob's bytes from the start. A store may call it again to retry.
+type Source func() (io.ReadCloser, error)
+
+// Blobs holds bytes under their digests. The empty blob always exists.
+type Blobs interface {
+	// Missing returns those of digests that the store lacks.
+	Missing(ctx context.Context, digests []Digest) ([]Digest, error)
+	// Get opens a blob. Wrong bytes end in ErrDamaged in place of io.EOF, so
+	// nothing read counts until then.
+	Get(ctx context.Context, digest Digest) (io.ReadCloser, error)
+	// Put stores a blob, or fails with ErrDamaged if its bytes are not digest's.
+	Put(ctx context.Context, digest Digest, source Source) error
+}
+
+// Results holds what actions made. Each instance name is a space of its own.
+type Results interface {
+	// GetResult does not promise that the blobs which the result names exist.
+	GetResult(ctx context.Context, instance string, key Key) (*repb.ActionResult, error)
+	// PutResult replaces any earlier result. Store the blobs that it names first.
+	PutResult(ctx context.Context, instance string, key Key, result *repb.ActionResult) error
+}
+
+// A Store holds both blobs and results.
+type Store interface {
+	Blobs
+	Results
+}
+
+// Bytes returns a Source of data.
+func Bytes(data []byte) Source {
+	return func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }
+}
+
+// ReadAll returns a whole blob. The caller bounds digest.Size.
+func ReadAll(ctx context.Context, blobs Blobs, digest Digest) ([]byte, error) {
+	blob, err := blobs.Get(ctx, digest)
+	if err != nil {
+		return nil, err
+	}
+	defer blob.Close()
+	var data bytes.Buffer
+	data.Grow(int(min(digest.Size, 1<<20)) + bytes.MinRead)
+	if _, err := data.ReadFrom(blob); err != nil {
+		return nil, err
+	}
+	return data.Bytes(), nil
+}

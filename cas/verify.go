@@ -1,0 +1,35 @@
+package cas
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"hash"
+	"io"
+)
+
+// Verify passes r's bytes on, and ends in ErrDamaged in place of io.EOF unless
+// they are digest's. It yields no byte past digest.Size.
+func Verify(r io.ReadCloser, digest Digest) io.ReadCloser {
+	return &verifier{ReadCloser: r, want: digest, left: digest.Size, hash: sha256.New()}
+}
+
+type verifier struct {
+	io.ReadCloser
+	want Digest
+	left int64
+	hash hash.Hash
+}
+
+func (v *verifier) Read(p []byte) (int, error) {
+	n, err := v.ReadCloser.Read(p)
+	if int64(n) > v.left {
+		return 0, fmt.Errorf("blob %s is %w: it is too long", v.want, ErrDamaged)
+	}
+	v.left -= int64(n)
+	v.hash.Write(p[:n])
+	if err == io.EOF && (v.left > 0 || !bytes.Equal(v.hash.Sum(nil), v.want.Hash[:])) {
+		err = fmt.Errorf("blob %s is %w: its bytes have another digest", v.want, ErrDamaged)
+	}
+	return n, err
+}

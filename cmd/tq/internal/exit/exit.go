@@ -1,0 +1,17 @@
+// Package exit lets a command choose tq's exit status. Any other error is
+// printed, and exits with Trouble.
+package exit
+
+import "strconv"
+
+// A Status is an error that has been reported already, and only sets the exit status.
+type Status int
+
+// The statuses that tq itself gives.
+const (
+	Failed      Status = 1 // a step or a check failed
+	Trouble     Status = 2 // tq could not do what was asked
+	Interrupted Status = 130
+)
+
+func (s Status) Error() string { return "exit status " + strconv.Itoa(int(s)) }

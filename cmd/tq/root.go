@@ -1,0 +1,32 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+func rootCommand() *cobra.Command {
+	var dir string
+	root := &cobra.Command{
+		Use:           "tq",
+		Short:         "Run a project's build and test steps, and skip the ones already done",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			if dir == "" {
+				return nil
+			}
+			if err := os.Chdir(dir); err != nil {
+				return fmt.Errorf("-C: %w", err)
+			}
+			return nil
+		},
+	}
+	root.PersistentFlags().StringVarP(&dir, "directory", "C", "", "start in `DIR`")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	return root
+}
