@@ -83,6 +83,9 @@ type Tests struct {
 	Problems []string `json:"problems,omitempty"` // reports that are missing, cut off or malformed
 }
 
+// Total counts the tests, skipped ones too.
+func (t *Tests) Total() int { return t.Passed + t.Failed + t.Skipped }
+
 // An Outcome is how one test ended.
 type Outcome string
 

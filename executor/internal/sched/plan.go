@@ -1,0 +1,228 @@
+// Package sched decides which step goes next. It is a pure state machine, with
+// no I/O, clock or goroutine: the same calls give the same answers. No limit is
+// exceeded, no task starts before its needs have passed, and a task costs O(log n).
+package sched
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+)
+
+// A Task is a step as the scheduler sees it. Tasks are known by their index.
+type Task struct {
+	Needs []int // must not form a cycle
+	Cost  time.Duration
+	Light bool   // counts against LightJobs, and takes no job slot
+	Pool  string // a name that Limits does not have limits nothing
+}
+
+// Limits says how many tasks may run at once. Each limit is at least 1.
+type Limits struct {
+	Jobs, LightJobs int
+	Pools           map[string]int
+}
+
+// DefaultJobs gives three job slots for every four processors, from 2 to 12.
+func DefaultJobs(processors int) int { return min(max(processors*3/4, 2), 12) }
+
+type state uint8
+
+const (
+	blocked   state = iota
+	unblocked       // not yet returned by Unblocked
+	lookup          // with the caller, and holding no slot
+	queued
+	running
+	done
+)
+
+type node struct {
+	state      state
+	lane       lane
+	pool       *pool
+	unmet      int // needs that have not passed yet
+	slot       int
+	path       time.Duration // cost of the longest chain that starts here
+	dependents []int
+}
+
+// A Plan is the state of one run. It is not for concurrent use.
+type Plan struct {
+	nodes     []node
+	unblocked []int
+	left      int
+	queue     *queue
+	freeSlots *heap // slots that were used before
+}
+
+// New plans the tasks.
+func New(tasks []Task, limits Limits) *Plan {
+	p := &Plan{
+		nodes:     make([]node, len(tasks)),
+		left:      len(tasks),
+		freeSlots: &heap{before: func(a, b int) bool { return a < b }},
+	}
+	p.queue = newQueue(p.nodes, limits, func(a, b int) bool { return p.compare(a, b) < 0 })
+	for i, task := range tasks {
+		n := &p.nodes[i]
+		n.pool, n.unmet = p.queue.pool(task.Pool), len(task.Needs)
+		if task.Light {
+			n.lane = light
+		}
+		for _, need := range task.Needs {
+			p.nodes[need].dependents = append(p.nodes[need].dependents, i)
+		}
+		if n.unmet == 0 {
+			n.state = unblocked
+			p.unblocked = append(p.unblocked, i)
+		}
+	}
+	p.measurePaths(tasks)
+	return p
+}
+
+// measurePaths visits each task after all that need it.
+func (p *Plan) measurePaths(tasks []Task) {
+	unvisited := make([]int, len(tasks))
+	order := make([]int, 0, len(tasks))
+	for i := range tasks {
+		if unvisited[i] = len(p.nodes[i].dependents); unvisited[i] == 0 {
+			order = append(order, i)
+		}
+	}
+	for next := 0; next < len(order); next++ {
+		task, n := tasks[order[next]], &p.nodes[order[next]]
+		// Where costs are unknown, the longer chain still goes first.
+		n.path += min(max(task.Cost, 1), math.MaxInt64-n.path)
+		for _, need := range task.Needs {
+			p.nodes[need].path = max(p.nodes[need].path, n.path)
+			if unvisited[need]--; unvisited[need] == 0 {
+				order = append(order, need)
+			}
+		}
+	}
+}
+
+// compare orders tasks by longest path, then as they were given.
+func (p *Plan) compare(a, b int) int {
+	switch pathA, pathB := p.nodes[a].path, p.nodes[b].path; {
+	case pathA > pathB:
+		return -1
+	case pathA < pathB:
+		return 1
+	}
+	return a - b
+}
+
+// Unblocked returns, once each and longest path first, the tasks whose needs have
+// all passed. The caller looks each up, and answers with Want or Finish.
+func (p *Plan) Unblocked() []int {
+	tasks := p.unblocked
+	p.unblocked = nil
+	for _, task := range tasks {
+		p.nodes[task].state = lookup
+	}
+	slices.SortFunc(tasks, p.compare)
+	return tasks
+}
+
+// Want queues a task whose lookup missed.
+func (p *Plan) Want(task int) {
+	if p.nodes[task].state != lookup {
+		panic(fmt.Sprintf("sched: Want of task %d, which is not being looked up", task))
+	}
+	p.nodes[task].state = queued
+	p.queue.add(task)
+}
+
+// Start returns the queued task with the longest path among those that the limits
+// allow, and the lowest free slot, from 1. A light task has slot 0.
+func (p *Plan) Start() (task, slot int, ok bool) {
+	if task, ok = p.queue.take(); !ok {
+		return 0, 0, false
+	}
+	n := &p.nodes[task]
+	n.state = running
+	switch {
+	case n.lane == light:
+	case len(p.freeSlots.items) > 0:
+		n.slot = p.freeSlots.pop()
+	default:
+		n.slot = p.queue.running[heavy]
+	}
+	return task, n.slot, true
+}
+
+// Finish ends a task that was being looked up or was running. After a failure it
+// also ends, and returns in order, all that now can never run.
+func (p *Plan) Finish(task int, passed bool) (skipped []int) {
+	n := &p.nodes[task]
+	switch n.state {
+	case lookup:
+	case running:
+		p.queue.release(task)
+		if n.lane == heavy {
+			p.freeSlots.push(n.slot)
+		}
+	default:
+		panic(fmt.Sprintf("sched: Finish of task %d, which is neither being looked up nor running", task))
+	}
+	p.end(task)
+	if !passed {
+		return p.skipDependents(task)
+	}
+	for _, dependent := range n.dependents {
+		d := &p.nodes[dependent]
+		if d.unmet--; d.unmet == 0 && d.state == blocked {
+			d.state = unblocked
+			p.unblocked = append(p.unblocked, dependent)
+		}
+	}
+	return nil
+}
+
+func (p *Plan) skipDependents(failed int) []int {
+	ended := []int{failed}
+	for next := 0; next < len(ended); next++ {
+		for _, dependent := range p.nodes[ended[next]].dependents {
+			if p.nodes[dependent].state == blocked {
+				p.end(dependent)
+				ended = append(ended, dependent)
+			}
+		}
+	}
+	slices.Sort(ended[1:])
+	return ended[1:]
+}
+
+func (p *Plan) end(task int) {
+	p.nodes[task].state = done
+	p.left--
+}
+
+// SetJobs changes the number of job slots. Tasks that run beyond it go on.
+func (p *Plan) SetJobs(n int) { p.queue.limit[heavy] = max(n, 1) }
+
+// Queued counts the tasks that more job slots would let start: neither light
+// ones, nor those for which their pool has no room.
+func (p *Plan) Queued() int { return p.queue.demand }
+
+// Abandon ends, and returns in order, every task that is not with the caller.
+// Those being looked up or running still need their Finish.
+func (p *Plan) Abandon() []int {
+	var ended []int
+	for task := range p.nodes {
+		if s := p.nodes[task].state; s == blocked || s == unblocked || s == queued {
+			p.end(task)
+			ended = append(ended, task)
+		}
+	}
+	p.unblocked = nil
+	p.queue.clear()
+	return ended
+}
+
+// Done reports whether every task has ended.
+func (p *Plan) Done() bool { return p.left == 0 }

@@ -1,0 +1,142 @@
+package journal
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// A Writer keeps one run in .tq/runs/ID. Until Finish has written the whole record
+// the run is not listed, and .tq/last leads to the one before, so a killed tq
+// leaves no half of a run to be read.
+type Writer struct {
+	root, id, dir string
+	expired       []string // ids of the runs that this one pushes out
+	stems         stems
+}
+
+// Begin makes the folder of a new run, and .tq if need be.
+func Begin(root string, started time.Time) (*Writer, error) {
+	root, err := filepath.Abs(root)
+	if err != nil {
+		return nil, err
+	}
+	if err := Prepare(root); err != nil {
+		return nil, err
+	}
+	w := &Writer{root: root}
+	if err := w.makeFolder(started); err != nil {
+		return nil, fmt.Errorf("making a folder for this run: %w", err)
+	}
+	return w, nil
+}
+
+func (w *Writer) makeFolder(started time.Time) error {
+	runs := filepath.Join(w.root, runsDir)
+	if info, err := os.Stat(runs); err != nil || !info.IsDir() {
+		_ = os.Remove(runs) // whatever is in the way; MkdirAll says if it still is
+		if err := os.MkdirAll(runs, 0o777); err != nil {
+			return err
+		}
+	}
+	ids, err := begun(w.root)
+	if err != nil {
+		return err
+	}
+	w.expired = ids[min(len(ids), keptRuns-1):]
+	next := int64(1)
+	if len(ids) > 0 {
+		next = number(ids[0]) + 1
+	}
+	for ; ; next++ {
+		w.id = fmt.Sprintf("%d-%s", next, started.UTC().Format("20060102-150405"))
+		w.dir = filepath.Join(runs, w.id)
+		switch err := os.Mkdir(w.dir, 0o777); {
+		case err == nil:
+			return os.Mkdir(filepath.Join(w.dir, "logs"), 0o777)
+		case !errors.Is(err, fs.ErrExist):
+			return err
+		}
+	}
+}
+
+// ID is the run's number in this checkout and its start in UTC, as in 42-20260301-093000.
+func (w *Writer) ID() string { return w.id }
+
+// LogPath says where a step's log goes, and how the record and people name it:
+// under .tq/last. No two steps get one file. It is safe for concurrent use.
+func (w *Writer) LogPath(step string) (abs, shown string) { return w.path(step, ".log") }
+
+// KeptPath is like LogPath, for a folder beside the log. It does not create it.
+func (w *Writer) KeptPath(step string) (abs, shown string) { return w.path(step, ".kept") }
+
+func (w *Writer) path(step, suffix string) (abs, shown string) {
+	name := "/logs/" + w.stems.of(step) + suffix
+	return w.dir + name, lastLink + name
+}
+
+// Finish writes the run's files, points .tq/last at them, and deletes the oldest runs.
+func (w *Writer) Finish(run *Run, report []byte) error {
+	// First, so that a full disk gains room for this run.
+	for _, id := range w.expired {
+		removeRun(filepath.Join(w.root, runsDir, id))
+	}
+	if err := w.write(run, report); err != nil {
+		return fmt.Errorf("keeping the record of this run: %w", err)
+	}
+	return nil
+}
+
+func (w *Writer) write(run *Run, report []byte) error {
+	record, err := json.Marshal(run)
+	if err != nil {
+		return err
+	}
+	var failed []byte
+	for _, step := range run.Steps {
+		if step.Status.Failed() {
+			failed = append(append(failed, step.Name...), '\n')
+		}
+	}
+	// A step with no sandbox may have deleted .tq, as git clean does.
+	if _, err := os.Stat(w.dir); err != nil {
+		if err := errors.Join(Prepare(w.root), os.MkdirAll(w.dir, 0o777)); err != nil {
+			return err
+		}
+	}
+	for _, file := range []struct {
+		name string
+		data []byte
+	}{
+		{"report.txt", report},
+		{"failed.txt", failed},
+		{"steps.tsv", stepsTable(run)},
+		{recordFile + ".new", record},
+	} {
+		if err := os.WriteFile(filepath.Join(w.dir, file.name), file.data, 0o666); err != nil {
+			return err
+		}
+	}
+	if err := os.Rename(filepath.Join(w.dir, recordFile+".new"), filepath.Join(w.dir, recordFile)); err != nil {
+		return err
+	}
+	return w.switchLast()
+}
+
+func (w *Writer) switchLast() error {
+	// Made in the run's folder, the link is never left lying about by a kill.
+	link, last := filepath.Join(w.dir, "last"), filepath.Join(w.root, lastLink)
+	if err := os.Symlink("runs/"+w.id, link); err != nil {
+		return err
+	}
+	if os.Rename(link, last) == nil {
+		return nil
+	}
+	// A copy that followed links has made a folder of it.
+	removeRun(last)
+	return os.Rename(link, last)
+}
