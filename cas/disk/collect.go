@@ -1,0 +1,130 @@
+package disk
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Collection says what an eviction removed, and what it left.
+type Collection struct {
+	Blobs   int   `json:"blobs"`
+	Results int   `json:"results"`
+	Caches  int   `json:"caches"`
+	Freed   int64 `json:"freed_bytes"`
+	Left    int64 `json:"left_bytes"`
+}
+
+// Collect evicts what was used least recently until size bytes are left at
+// most, but for caches that are held and what is being used meanwhile.
+func (s *Store) Collect(ctx context.Context, size int64) (Collection, error) {
+	if size < 0 {
+		return Collection{}, fmt.Errorf("cannot collect to the negative size %d", size)
+	}
+	s.trimming.Lock()
+	defer s.trimming.Unlock()
+	_, _ = s.settle() // the count that follows makes up for a failure
+	return s.collect(ctx, size, size, func(usage) bool { return true })
+}
+
+// collect counts the store and, if it is past limit, evicts down to target. One
+// process collects at a time; due says whether that is still needed after the wait.
+func (s *Store) collect(ctx context.Context, limit, target int64, due func(usage) bool) (Collection, error) {
+	root, err := open(s.dir, unix.O_RDONLY)
+	if absent(err) {
+		return Collection{}, nil
+	}
+	if err != nil {
+		return Collection{}, err
+	}
+	defer unlock(root)
+	if err := waitForLock(ctx, root); err != nil {
+		return Collection{}, err
+	}
+	if _, err := s.checkVersion(); err != nil {
+		return Collection{}, err
+	}
+	before := s.loadUsage()
+	if !due(before) {
+		return Collection{}, nil
+	}
+	s.sweepTemp()
+	entries, err := s.inventory(ctx)
+	if err != nil || len(entries) == 0 && s.Identity() == "" {
+		return Collection{}, err
+	}
+	var done Collection
+	for i := range entries {
+		done.Left += cost(entries[i].size)
+	}
+	if done.Left > limit {
+		if err = s.checkOwnership(); err == nil {
+			s.choose(ctx, entries, limit, target)
+			err = s.evict(ctx, entries, &done)
+		}
+	}
+	// If this fails, the next Trim counts again.
+	_, _ = s.updateUsage(func(u *usage) {
+		u.bytes, u.counted = done.Left+max(0, u.bytes-before.bytes), now()
+	})
+	return done, err
+}
+
+// inventory returns the results, then the blobs, then the caches: the order to evict in,
+// so that a kill leaves no result without its blobs.
+func (s *Store) inventory(ctx context.Context) ([]entry, error) {
+	var entries []entry
+	uses := s.loadUses()
+	for _, k := range []kind{resultKind, blobKind} {
+		for e, err := range s.scan(ctx, k, uses) {
+			if err != nil {
+				return nil, err
+			}
+			entries = append(entries, e)
+		}
+	}
+	err := s.scanCaches(ctx, func(e entry, r record) {
+		r.save(s.entryPath(&e))
+		entries = append(entries, e)
+	})
+	return entries, err
+}
+
+func (s *Store) evict(ctx context.Context, entries []entry, done *Collection) error {
+	counts := [...]*int{blobKind: &done.Blobs, resultKind: &done.Results, cacheKind: &done.Caches}
+	var firstErr error
+	for i := range entries {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		e := &entries[i]
+		if e.fate == kept {
+			continue
+		}
+		evicted, err := s.evictEntry(e)
+		if evicted {
+			*counts[e.kind]++
+			done.Freed += cost(e.size)
+			done.Left -= cost(e.size)
+		}
+		if firstErr == nil && !absent(err) {
+			firstErr = err
+		}
+	}
+	return firstErr
+}
+
+func (s *Store) evictEntry(e *entry) (evicted bool, err error) {
+	path := s.entryPath(e)
+	if e.kind == cacheKind {
+		return s.evictCache(path)
+	}
+	var stat unix.Stat_t
+	if s.usedLately(idOf(e.name)) || unix.Lstat(path, &stat) == nil && stat.Mtim.Nano() != e.modified {
+		return false, nil // used since the scan
+	}
+	err = os.Remove(path)
+	return err == nil, err
+}

@@ -1,0 +1,187 @@
+// Package disk is the store in a local folder.
+//
+// Any number of processes may use one folder at once. An entry appears whole, by
+// rename, and is checked when read, so nothing is synced: a crash, a full disk or
+// a deleted folder can cost entries, and never yields a wrong one. What is found
+// damaged is removed, so that the next write heals it.
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/cas"
+)
+
+const formatVersion = 1
+
+// What a store's folder holds. The files that get overwritten bear tq's name,
+// so that a mistaken folder loses nothing.
+const (
+	blobsDir     = "blobs"
+	resultsDir   = "results"
+	cachesDir    = "caches"
+	tempDir      = "tmp"
+	tagFile      = "CACHEDIR.TAG"
+	versionFile  = "tq-version"
+	identityFile = "tq-identity"
+	usageFile    = "tq-usage"
+	usesFile     = "tq-uses"
+)
+
+const cacheDirTag = "Signature: 8a477f597d28d172789f06886806bc55\n# tq's store. It can be deleted at any time.\n"
+
+// A Store is safe for concurrent use. It holds nothing open between calls.
+type Store struct {
+	dir   string
+	limit int64
+
+	created atomic.Bool  // this process has seen the folder set up
+	wrote   atomic.Bool  // since the last Trim
+	added   atomic.Int64 // bytes written that the usage file does not count yet
+
+	trimming sync.Mutex
+
+	mu   sync.Mutex
+	uses map[entryID]int64    // reads that the uses file does not have yet
+	held map[string]heldCache // by folder, since the last Trim
+}
+
+var _ cas.Store = (*Store)(nil)
+
+// Open returns the store in dir, which the first write creates. Trim keeps it
+// under limit bytes; a limit of 0 means none.
+func Open(dir string, limit int64) (*Store, error) {
+	if dir == "" {
+		return nil, errors.New("the store's folder has no name")
+	}
+	if limit < 0 {
+		return nil, fmt.Errorf("the store's size limit is negative: %d", limit)
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{dir: dir, limit: limit, uses: map[entryID]int64{}, held: map[string]heldCache{}}
+	if _, err := s.checkVersion(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Dir returns the store's folder, as an absolute path.
+func (s *Store) Dir() string { return s.dir }
+
+// Limit returns the limit that the store was opened with.
+func (s *Store) Limit() int64 { return s.limit }
+
+func (s *Store) path(name string) string { return s.dir + "/" + name }
+
+// checkVersion reports whether the version file is whole, and fails if the
+// folder is not for this tq to use.
+func (s *Store) checkVersion() (whole bool, err error) {
+	data, err := os.ReadFile(s.path(versionFile))
+	if errors.Is(err, unix.ENOTDIR) {
+		return false, fmt.Errorf("the store %s is not a folder; name another", s.dir)
+	}
+	text, _ := unseal(data)
+	version, _ := strconv.Atoi(text)
+	if version > formatVersion {
+		return false, fmt.Errorf("the store %s has format %d, and this tq knows only %d; upgrade tq, or name another folder",
+			s.dir, version, formatVersion)
+	}
+	return version == formatVersion, nil
+}
+
+// create sets up whatever the folder lacks.
+func (s *Store) create() error {
+	whole, err := s.checkVersion()
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(s.path(tempDir), 0o777); err != nil {
+		return err
+	}
+	if !whole {
+		if err := os.WriteFile(s.path(versionFile), seal(strconv.Itoa(formatVersion)), 0o666); err != nil {
+			return err
+		}
+	}
+	// The tag takes a folder out of backups, so only one that is all ours gets it.
+	if tag, _ := os.ReadFile(s.path(tagFile)); string(tag) != cacheDirTag && s.checkOwnership() == nil {
+		if err := os.WriteFile(s.path(tagFile), []byte(cacheDirTag), 0o666); err != nil {
+			return err
+		}
+	}
+	identity, err := open(s.path(identityFile), unix.O_RDONLY|unix.O_CREAT)
+	if err != nil {
+		return err
+	}
+	s.created.Store(true)
+	return identity.Close()
+}
+
+// checkOwnership fails if the folder holds anything that tq did not put there.
+func (s *Store) checkOwnership() error {
+	names, err := list(s.dir)
+	if err != nil {
+		return err
+	}
+	expected := []string{
+		blobsDir, resultsDir, cachesDir, tempDir, tagFile, versionFile, identityFile, usageFile, usesFile,
+		"lost+found", ".DS_Store",
+	}
+	for _, name := range names {
+		if !slices.Contains(expected, name) {
+			return fmt.Errorf("nothing is evicted from %s, because %q in it is not tq's; move that away, or give the store a folder of its own",
+				s.dir, name)
+		}
+	}
+	return nil
+}
+
+// Identity names this store on this machine: a copy has another identity. It is
+// empty until the first write.
+func (s *Store) Identity() string {
+	var stat unix.Stat_t
+	if unix.Stat(s.path(identityFile), &stat) != nil {
+		return ""
+	}
+	// No copy keeps a file's inode and change time, but for a disk image, which the host tells apart.
+	host, _ := os.Hostname()
+	machine, _ := os.ReadFile("/etc/machine-id")
+	return cas.Sum(fmt.Appendf(nil, "%q %q %d %d", host, machine, stat.Ino, stat.Ctim.Nano())).Hex()[:32]
+}
+
+// seal makes text a line that ends in its checksum.
+func seal(text string) []byte {
+	return fmt.Appendf(nil, "%s %08x\n", text, crc32.ChecksumIEEE([]byte(text)))
+}
+
+// unseal returns the text of data's first line, if that is as seal made it.
+func unseal(data []byte) (text string, ok bool) {
+	line, _, _ := strings.Cut(string(data), "\n")
+	text = line[:max(0, strings.LastIndexByte(line, ' '))]
+	if string(seal(text)) != line+"\n" {
+		return "", false
+	}
+	return text, true
+}
+
+func absent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) }
+
+func readOnly(err error) bool { return errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) }
+
+func now() int64 { return time.Now().UnixNano() }

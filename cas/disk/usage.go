@@ -1,0 +1,130 @@
+package disk
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	blockSize = 4096
+	// recountAfter bounds how long the bytes of killed writers go uncounted.
+	recountAfter = int64(24 * time.Hour)
+)
+
+// cost is the room that a file of size bytes takes.
+func cost(size int64) int64 { return (max(size, 1) + blockSize - 1) / blockSize * blockSize }
+
+// usage is the running estimate that spares Trim a walk. Its zero value, which a
+// damaged file reads as, asks for a count.
+type usage struct {
+	bytes    int64
+	counted  int64  // when bytes was last exact
+	lastUses uint64 // the fingerprint of the last uses saved, if nothing was written since
+}
+
+func readUsage(file *os.File) usage {
+	var u usage
+	data, _ := io.ReadAll(io.LimitReader(file, 128))
+	text, _ := unseal(data)
+	if _, err := fmt.Sscan(text, &u.bytes, &u.counted, &u.lastUses); err != nil {
+		return usage{}
+	}
+	return u
+}
+
+func (s *Store) loadUsage() usage {
+	file, err := open(s.path(usageFile), unix.O_RDONLY)
+	if err != nil {
+		return usage{}
+	}
+	defer file.Close()
+	return readUsage(file)
+}
+
+// updateUsage changes the usage file under its lock. It writes in place, which works on a full disk.
+func (s *Store) updateUsage(change func(*usage)) (usage, error) {
+	file, err := open(s.path(usageFile), unix.O_RDWR|unix.O_CREAT)
+	if err != nil {
+		return usage{}, err
+	}
+	defer unlock(file)
+	if err := lock(file, unix.LOCK_EX); err != nil {
+		return usage{}, err
+	}
+	u := readUsage(file)
+	change(&u)
+	_, err = file.WriteAt(seal(fmt.Sprintf("%020d %020d %020d", u.bytes, u.counted, u.lastUses)), 0)
+	return u, err
+}
+
+func (s *Store) noteWrite(size int64) {
+	s.wrote.Store(true)
+	// Settling now and then bounds what a killed process leaves uncounted.
+	if s.added.Add(cost(size)) > max(s.limit/256, 1<<20) {
+		s.settleEarly()
+	}
+}
+
+func (s *Store) settleEarly() {
+	if s.trimming.TryLock() {
+		defer s.trimming.Unlock()
+		_, _ = s.settle() // Trim meets the same trouble, and reports it
+	}
+}
+
+// settle tells the other processes what this one wrote and read. A run that read
+// just what the last one did leaves the order as it is, and so writes nothing.
+func (s *Store) settle() (usage, error) {
+	added, uses := s.added.Swap(0), s.takeUses()
+	sum := fingerprint(uses)
+	if added == 0 {
+		if u := s.loadUsage(); len(uses) == 0 || u.lastUses == sum {
+			return u, nil
+		}
+	}
+	u, err := s.updateUsage(func(u *usage) {
+		u.bytes += added
+		u.lastUses = 0
+		if len(uses) > 0 && s.saveUses(uses) == nil && added == 0 {
+			u.lastUses = sum
+		}
+	})
+	if err != nil {
+		s.added.Add(added)
+	}
+	return u, err
+}
+
+// Trim evicts what was used least recently, if the store is past its limit. Call
+// it after each run: it walks the store only when it may have to evict, and
+// about daily. It never evicts from a folder that holds things not the store's.
+func (s *Store) Trim(ctx context.Context) error {
+	s.trimming.Lock()
+	defer s.trimming.Unlock()
+	s.settleCaches(ctx)
+	wrote := s.wrote.Swap(false)
+	u, err := s.settle()
+	if absent(err) || readOnly(err) {
+		return nil
+	}
+	due := func(u usage) bool {
+		age := now() - u.counted
+		return s.limit > 0 && (u.bytes > s.limit || wrote && (age > recountAfter || age < -clockSlack))
+	}
+	// A writer that died, or a usage file that cannot be written, leaves the estimate short.
+	unsure := wrote && (s.sweepTemp() || err != nil) && s.limit > 0
+	if !unsure && !due(u) {
+		return nil
+	}
+	// Going a tenth below the limit keeps the next runs from walking again.
+	_, err = s.collect(ctx, s.limit, s.limit-s.limit/10, func(u usage) bool { return unsure || due(u) })
+	if readOnly(err) && !wrote {
+		return nil
+	}
+	return err
+}
