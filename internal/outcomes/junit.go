@@ -1,0 +1,183 @@
+package outcomes
+
+import (
+	"cmp"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/tq/tq/executor/journal"
+)
+
+// pytest ends a traceback with the place that raised.
+var pytestLocation = lazyRegexp(`\n(\S+\.py):(\d+): \w+\s*$`)
+
+type junitSuite struct {
+	path     string
+	file     string
+	declared int // failures and errors, by its attributes
+	before   int // junitReader.failures at its start
+}
+
+type junitReader struct {
+	rep      *report
+	suites   []junitSuite
+	failures int // failure and error elements so far
+
+	test      *Case // the open one
+	testDepth int
+	todo      bool
+	held      *Case // a failure, which the next testcase may continue
+
+	summary string // of the open failure, error or skipped element
+	details excerpt
+	inNote  bool
+}
+
+func readJUnit(r io.Reader, rep *report) error {
+	j := &junitReader{rep: rep, suites: []junitSuite{{}}}
+	err := walkXML(r, j, "testsuites", "testsuite")
+	if j.test != nil && j.test.Outcome == journal.TestFailed {
+		j.endNote()
+		j.endTest()
+	}
+	j.release()
+	return err
+}
+
+func (j *junitReader) suite() junitSuite { return j.suites[len(j.suites)-1] }
+
+func (j *junitReader) start(path []string, attrs attributes) {
+	element := path[len(path)-1]
+	failure := element == "failure" || element == "error"
+	switch {
+	case j.test == nil && element == "testsuite":
+		j.suites = append(j.suites, junitSuite{
+			path:     joinSuites(j.suite().path, attrs.get("name")),
+			file:     cmp.Or(attrs.get("file"), j.suite().file),
+			declared: attrs.number("failures") + attrs.number("errors"),
+			before:   j.failures,
+		})
+	case j.test == nil && element == "testcase":
+		j.startTest(attrs, len(path))
+	case j.test == nil && failure && path[len(path)-2] == "testsuite":
+		j.startTest(nil, len(path))
+		j.test.Name = suiteCase
+		j.startNote(journal.TestFailed, attrs)
+	case j.test == nil || len(path) != j.testDepth+1:
+	case failure: // Surefire's flakyFailure and rerunFailure are other attempts, not the verdict
+		j.startNote(journal.TestFailed, attrs)
+	case element == "skipped":
+		j.startNote(journal.TestSkipped, attrs)
+	}
+}
+
+func (j *junitReader) startTest(attrs attributes, depth int) {
+	c := &Case{Test: journal.Test{
+		Suite:   attrs.get("classname"),
+		Name:    attrs.get("name"),
+		File:    cmp.Or(attrs.get("file"), j.suite().file),
+		Line:    attrs.number("line"),
+		Outcome: journal.TestPassed,
+	}}
+	// node's class is always "test", and Jest's repeats the name.
+	if c.Suite == "" || c.Suite == "test" || c.Suite == c.Name {
+		c.Suite = j.suite().path
+	}
+	switch attrs.get("status") { // GoogleTest, CTest and Ginkgo
+	case "notrun", "disabled", "skipped", "pending":
+		c.Outcome = journal.TestSkipped
+	case "fail", "failed":
+		c.Outcome = journal.TestFailed
+		j.failures++
+	}
+	// Surefire groups thousands with a comma; some locales put one for the point.
+	seconds, comma := attrs.get("time"), "."
+	if strings.Contains(seconds, ".") {
+		comma = ""
+	}
+	c.setDuration(strings.ReplaceAll(seconds, ",", comma), time.Second)
+	j.test, j.testDepth, j.todo = c, depth, false
+}
+
+func (j *junitReader) startNote(outcome journal.Outcome, attrs attributes) {
+	if outcome == journal.TestFailed {
+		j.failures++
+	}
+	summary := attrs.get("message")
+	switch {
+	case j.todo: // node writes the failure of a todo after its skip, and passes
+		return
+	case outcome == journal.TestFailed:
+		summary = cmp.Or(summary, attrs.get("type"))
+	case j.test.Outcome == journal.TestFailed:
+		return
+	default:
+		if summary == "true" { // node's skip without a reason
+			summary = ""
+		}
+		if j.todo = attrs.get("type") == "todo"; j.todo {
+			summary = strings.TrimSuffix("todo: "+summary, ": ")
+		}
+	}
+	j.test.Outcome, j.summary, j.details, j.inNote = outcome, message(summary), excerpt{}, true
+}
+
+func (j *junitReader) text(_ []string, data []byte) {
+	if j.inNote {
+		j.details.add(string(data))
+	}
+}
+
+func (j *junitReader) end(path []string) {
+	if j.test != nil {
+		if len(path) <= j.testDepth+1 {
+			j.endNote()
+		}
+		if len(path) == j.testDepth {
+			j.endTest()
+		}
+	} else if path[len(path)-1] == "testsuite" {
+		if s := j.suite(); s.declared > 0 && j.failures == s.before {
+			j.rep.problem("suite %q counts %d failures and lists none", s.path, s.declared)
+		}
+		j.suites = j.suites[:len(j.suites)-1]
+	}
+}
+
+func (j *junitReader) endNote() {
+	if !j.inNote {
+		return
+	}
+	j.inNote = false
+	details := message(j.details.String())
+	if j.test.Outcome == journal.TestSkipped {
+		j.test.Message = cmp.Or(j.summary, details)
+		return
+	}
+	j.test.locate(pytestLocation(), details)
+	j.test.Message = message(j.test.Message + "\n\n" + paragraphs(j.summary, details))
+}
+
+func (j *junitReader) endTest() {
+	c := j.test
+	j.test = nil
+	// pytest repeats a failed testcase to add the error of its teardown.
+	if h := j.held; h != nil && h.Suite == c.Suite && h.Name == c.Name && strings.HasPrefix(c.Message, "failed on teardown") {
+		h.Message = message(h.Message + "\n\n" + c.Message)
+		return
+	}
+	j.release()
+	if c.Outcome == journal.TestFailed {
+		j.held = c
+	} else {
+		j.rep.add(*c)
+	}
+}
+
+func (j *junitReader) release() {
+	if j.held != nil {
+		j.rep.add(*j.held)
+		j.held = nil
+	}
+}

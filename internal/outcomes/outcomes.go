@@ -1,0 +1,148 @@
+// Package outcomes reads test reports: go test -json, TAP, JUnit XML, TRX and CTRF.
+//
+// A reader keeps what it could read, and names what is empty, cut off or
+// malformed. A test that started and never ended has failed. Reports are
+// streamed, and messages are capped and hold no colour codes or control bytes.
+package outcomes
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tq/tq/executor/journal"
+)
+
+const (
+	maxReport   = 256 << 20
+	maxProblems = 10 // for one report
+)
+
+// Names of the cases that stand for a failure outside any test.
+const (
+	buildCase   = "(build)"
+	packageCase = "(package)"
+	suiteCase   = "(suite)"
+)
+
+var (
+	errTooLarge = errors.New("is over the limit of 256 MiB for a test report; split the step, or have its tests print less")
+	errEmpty    = errors.New("is empty")
+)
+
+// A Case is a test, with what its report says of its duration.
+type Case struct {
+	journal.Test
+	Timed       bool   // the report gives a valid duration, which may be 0
+	BadDuration string // the report's text, where that is no duration
+}
+
+// Read adds the tests of one report to into. The format is go, tap, junit, trx
+// or ctrf. What is wrong with the report goes in into.Problems, under name.
+func Read(format, name string, r io.Reader, into *journal.Tests) {
+	problems := Scan(format, name, r, func(c Case) {
+		switch c.Outcome {
+		case journal.TestPassed:
+			into.Passed++
+		case journal.TestFailed:
+			into.Failed++
+		case journal.TestSkipped:
+			into.Skipped++
+		}
+		into.Cases = append(into.Cases, c.Test)
+	})
+	into.Problems = append(into.Problems, problems...)
+}
+
+// Scan is Read for a caller that need not keep every test. It returns the problems.
+func Scan(format, name string, r io.Reader, each func(Case)) []string {
+	rep := &report{name: name, each: each}
+	if err := rep.read(format, r); err != nil {
+		rep.problems = append(rep.problems, name+": "+describe(err))
+	}
+	return rep.problems
+}
+
+// A report collects what a reader finds.
+type report struct {
+	name     string
+	each     func(Case)
+	problems []string
+}
+
+func (rep *report) read(format string, r io.Reader) error {
+	if f, ok := r.(interface{ Stat() (fs.FileInfo, error) }); ok {
+		if info, err := f.Stat(); err == nil && info.Size() > maxReport {
+			return errTooLarge
+		}
+	}
+	r = &limitedReader{r: r, left: maxReport}
+	switch format {
+	case "go":
+		return readGo(r, rep)
+	case "tap":
+		return readTAP(r, rep)
+	case "junit":
+		return readJUnit(r, rep)
+	case "trx":
+		return readTRX(r, rep)
+	case "ctrf":
+		return readCTRF(r, rep)
+	}
+	return fmt.Errorf("has the unknown format %q; use go, tap, junit, trx or ctrf", format)
+}
+
+func (rep *report) add(c Case) {
+	c.Suite, c.Name, c.File = identifier(c.Suite), identifier(c.Name), identifier(c.File)
+	if c.Outcome == journal.TestPassed {
+		c.Message = ""
+	}
+	c.Message = message(c.Message)
+	rep.each(c)
+}
+
+func (rep *report) problem(format string, args ...any) {
+	if len(rep.problems) < maxProblems {
+		rep.problems = append(rep.problems, rep.name+": "+identifier(fmt.Sprintf(format, args...)))
+	}
+}
+
+func describe(err error) string {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return "is cut off"
+	}
+	return identifier(err.Error())
+}
+
+// setDuration takes a decimal number of units. Empty text is no duration.
+func (c *Case) setDuration(text string, unit time.Duration) {
+	if text = strings.TrimSpace(text); text == "" {
+		return
+	}
+	n, err := strconv.ParseFloat(text, 64)
+	n = math.Round(n * float64(unit))
+	if valid := err == nil && n >= 0 && n < math.MaxInt64; !valid {
+		c.BadDuration = identifier(text)
+		return
+	}
+	c.Duration, c.Timed = time.Duration(n), true
+}
+
+// A limitedReader fails past its limit, where io.LimitReader would feign an end.
+type limitedReader struct {
+	r    io.Reader
+	left int64
+}
+
+func (l *limitedReader) Read(p []byte) (int, error) {
+	n, err := l.r.Read(p)
+	if l.left -= int64(n); l.left < 0 {
+		return 0, errTooLarge
+	}
+	return n, err
+}

@@ -1,0 +1,273 @@
+package outcomes
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tq/tq/executor/journal"
+)
+
+const (
+	tapIndent   = 4 // for each level of subtests
+	maxNesting  = 32
+	suiteJoiner = " > "
+)
+
+var (
+	tapPoint     = lazyRegexp(`^(not )?ok(?: +\d+)?(?: +-)?(?: +(.*))?$`)
+	tapDirective = lazyRegexp(`(?i)(?:^|\s)#\s*(?:(skip|todo)\S*\s*(.*)|time=([\d.]+)ms\s*)$`)
+	tapPlan      = lazyRegexp(`^1\.\.(\d+)\s*(?:#\s*(?i:skip\S*)?\s*(.*))?$`)
+	tapLocation  = lazyRegexp(`^(?:file://)?(.+):(\d+):\d+$`)
+)
+
+// A tapLevel is a stream of test points: the top one, or the subtests of a point to come.
+type tapLevel struct {
+	cases     []Case // they wait for the name of their parent, which follows them
+	points    int
+	plan      int
+	planned   bool
+	planLast  bool
+	announced string // a subtest that has begun
+}
+
+// A tapTest is a test point whose diagnostics may still follow.
+type tapTest struct {
+	Case
+	depth    int
+	children []Case
+	yaml     tapYAML
+	before   string  // the comments that led up to it
+	after    excerpt // those that follow
+}
+
+type tapReader struct {
+	rep      *report
+	levels   []*tapLevel
+	last     *tapTest
+	comments excerpt
+	seen     bool // any TAP at all
+	bailed   bool
+}
+
+func readTAP(r io.Reader, rep *report) error {
+	t := &tapReader{rep: rep, levels: []*tapLevel{{}}}
+	if err := eachLine(r, func(_ int, line []byte) { t.line(string(line)) }); err != nil {
+		return err
+	}
+	if !t.seen {
+		return errors.New("holds no TAP; ask the runner for it, as with node --test --test-reporter=tap")
+	}
+	t.endStream()
+	return nil
+}
+
+func (t *tapReader) line(line string) {
+	text := strings.TrimLeft(line, " ")
+	indent := len(line) - len(text)
+	text = strings.TrimRight(text, " \t")
+	if t.last != nil && t.last.yaml.take(indent, text, t.last.depth*tapIndent) {
+		return
+	}
+	if strings.Contains(text, "\x1b") {
+		text = plain(text)
+	}
+	depth := indent / tapIndent
+	if text == "" || indent%tapIndent != 0 || depth > maxNesting {
+		return
+	}
+	switch {
+	case strings.HasPrefix(text, "TAP version ") && depth == 0:
+		t.endStream()
+		t.seen = true
+	case t.bailed:
+	case strings.HasPrefix(text, "# Subtest:"):
+		t.endTest()
+		t.level(depth).announced = unescapeTAP(strings.TrimPrefix(text, "# Subtest:"))
+	case text[0] == '#':
+		comment := strings.TrimPrefix(text[1:], " ") + "\n"
+		t.comments.add(comment)
+		if t.last != nil {
+			t.last.after.add(comment)
+		}
+	case strings.HasPrefix(strings.ToLower(text), "bail out!"):
+		t.rep.problem("the run bailed out: %s", cmp.Or(strings.TrimSpace(text[len("bail out!"):]), "no reason given"))
+		t.seen, t.bailed = true, true
+	case strings.HasPrefix(text, "1.."):
+		if m := tapPlan().FindStringSubmatch(text); m != nil {
+			t.plan(depth, m[1], m[2])
+		}
+	case strings.HasPrefix(text, "ok") || strings.HasPrefix(text, "not ok"):
+		if m := tapPoint().FindStringSubmatch(text); m != nil {
+			t.point(depth, m[1] == "", m[2])
+		}
+	}
+}
+
+func (t *tapReader) level(depth int) *tapLevel {
+	for len(t.levels) <= depth {
+		t.levels = append(t.levels, &tapLevel{})
+	}
+	return t.levels[depth]
+}
+
+func (t *tapReader) plan(depth int, count, reason string) {
+	t.endTest()
+	if depth == 0 && t.levels[0].planned { // a log may hold several runs
+		t.endStream()
+	}
+	l := t.level(depth)
+	l.plan, _ = strconv.Atoi(count)
+	l.planned, l.planLast, t.seen = true, l.points > 0, true
+	if depth == 0 && l.plan == 0 && reason != "" {
+		t.rep.add(Case{Test: journal.Test{Name: suiteCase, Outcome: journal.TestSkipped, Message: reason}})
+	}
+}
+
+func (t *tapReader) point(depth int, ok bool, description string) {
+	t.endTest()
+	if top := t.levels[0]; depth == 0 && top.planLast {
+		t.checkPlan(top, "")
+		*top = tapLevel{}
+	}
+	l := t.level(depth)
+	l.points++
+	l.announced, t.seen = "", true
+
+	test := &tapTest{depth: depth, before: t.comments.String()}
+	t.comments = excerpt{}
+	test.Outcome = journal.TestFailed
+	if ok {
+		test.Outcome = journal.TestPassed
+	}
+	if m := tapDirective().FindStringSubmatch(description); m != nil {
+		description = strings.TrimSuffix(description, m[0])
+		test.setDuration(m[3], time.Millisecond)
+		if strings.EqualFold(m[1], "todo") {
+			test.Outcome, test.Message = journal.TestSkipped, strings.TrimSuffix("todo: "+unescapeTAP(m[2]), ": ")
+		} else if m[1] != "" && ok { // node fails a skipped test whose hook failed
+			test.Outcome, test.Message = journal.TestSkipped, unescapeTAP(m[2])
+		}
+	}
+	test.Name = cmp.Or(unescapeTAP(description), "test "+strconv.Itoa(l.points))
+	test.children = t.closeBelow(depth, test.Name)
+	t.last = test
+}
+
+// closeBelow ends the levels deeper than depth, and returns their cases under the parent's name.
+func (t *tapReader) closeBelow(depth int, parent string) []Case {
+	if len(t.levels) <= depth+1 {
+		return nil
+	}
+	l := t.levels[depth+1]
+	cases := append(l.cases, t.unfinished(depth+1)...)
+	if l.planned {
+		t.checkPlan(l, parent)
+	}
+	t.levels = t.levels[:depth+1]
+	var from, to string // neighbours share a suite, and so its text
+	for i := range cases {
+		if i == 0 || cases[i].Suite != from {
+			from, to = cases[i].Suite, joinSuites(parent, cases[i].Suite)
+		}
+		cases[i].Suite = to
+	}
+	return cases
+}
+
+// unfinished returns what began at depth and has no test point.
+func (t *tapReader) unfinished(depth int) []Case {
+	name := t.levels[depth].announced
+	cases := t.closeBelow(depth, name)
+	// Some producers indent the announcement with the subtests that it heads.
+	if l := t.levels[depth]; name != "" && (!l.planned || l.points < l.plan) {
+		cases = append(cases, Case{Test: journal.Test{Name: name, Outcome: journal.TestFailed, Message: neverEnded}})
+	}
+	return cases
+}
+
+func joinSuites(outer, inner string) string {
+	if outer == "" || inner == "" {
+		return identifier(outer + inner)
+	}
+	return identifier(outer + suiteJoiner + inner)
+}
+
+// endTest settles the last test point, now that its diagnostics are in.
+func (t *tapReader) endTest() {
+	test := t.last
+	if test == nil {
+		return
+	}
+	t.last = nil
+	y := &test.yaml
+	test.setDuration(y.get("duration_ms"), time.Millisecond)
+	test.locate(tapLocation(), y.get("location"))
+	childFailed := false
+	for i := range test.children {
+		if child := &test.children[i]; child.Outcome == journal.TestFailed {
+			childFailed = true
+			if test.Outcome == journal.TestSkipped { // a todo covers its subtests
+				child.Outcome, child.Message = journal.TestSkipped, test.Message
+			}
+		}
+	}
+	onlyChildren := childFailed && y.get("failureType") == "subtestsFailed"
+	if test.Outcome == journal.TestFailed {
+		switch {
+		case onlyChildren:
+			test.Message = subtestFailed
+		case y.get("exitCode") != "": // node prints a dying file's output ahead of its test point
+			test.Message = cmp.Or(test.before, y.message())
+		default:
+			test.Message = cmp.Or(y.message(), test.after.String())
+		}
+	}
+	cases := test.children
+	// A suite is no test, but it may fail by itself, or be skipped whole.
+	if y.get("type") != "suite" || test.Outcome == journal.TestFailed && !onlyChildren ||
+		test.Outcome == journal.TestSkipped && len(cases) == 0 {
+		cases = append(cases, test.Case)
+	}
+	if test.depth > 0 {
+		t.levels[test.depth].cases = append(t.levels[test.depth].cases, cases...)
+		return
+	}
+	for _, c := range cases {
+		t.rep.add(c)
+	}
+}
+
+func (t *tapReader) endStream() {
+	if !t.seen {
+		return
+	}
+	t.endTest()
+	for _, c := range t.unfinished(0) {
+		t.rep.add(c)
+	}
+	t.checkPlan(t.levels[0], "")
+	t.levels, t.bailed = []*tapLevel{{}}, false
+}
+
+func (t *tapReader) checkPlan(l *tapLevel, parent string) {
+	switch {
+	case t.bailed:
+	case !l.planned:
+		t.rep.problem("is cut off: it has no plan (1..N)")
+	case l.plan != l.points && parent != "":
+		t.rep.problem("%q planned %d tests and reported %d", parent, l.plan, l.points)
+	case l.plan != l.points:
+		t.rep.problem("planned %d tests and reported %d", l.plan, l.points)
+	}
+}
+
+func unescapeTAP(s string) string {
+	if strings.Contains(s, `\`) {
+		s = strings.NewReplacer(`\\`, `\`, `\#`, `#`).Replace(s)
+	}
+	return strings.TrimSpace(s)
+}
