@@ -1,0 +1,72 @@
+package host
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	speedFile     = "speed.1" // the number changes with the work
+	speedLifetime = 24 * time.Hour
+	workPieces    = 20
+	pieceRounds   = 500_000 // about a millisecond
+)
+
+// Slowdown times a fixed piece of work, about 20 ms, and returns how many times
+// longer than usual it took. It is not ok until Calibrate has recorded a figure.
+func Slowdown(getenv func(string) string) (ratio float64, ok bool) {
+	text, _ := os.ReadFile(filepath.Join(sharedDir(getenv), speedFile))
+	usual, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+	if err != nil || usual <= 0 {
+		return 0, false
+	}
+	total, _ := timeWork()
+	return float64(total) / float64(usual), true
+}
+
+// Calibrate records how long the work usually takes, unless that was done in
+// the last day. The figure comes from the quickest of many short pieces, so it
+// holds even if the machine is busy now.
+func Calibrate(getenv func(string) string) {
+	if info, err := os.Stat(filepath.Join(sharedDir(getenv), speedFile)); err == nil && info.Size() > 0 && time.Since(info.ModTime()).Abs() < speedLifetime {
+		return
+	}
+	dir, err := prepareDir(getenv)
+	if err != nil {
+		return
+	}
+	// The lock keeps other runs off the draft, and spares them the work.
+	draft, err := claim(filepath.Join(dir, speedFile+".new"))
+	if err != nil {
+		return
+	}
+	defer unclaim(draft)
+	_, quickest := timeWork()
+	if os.WriteFile(draft.Name(), []byte(strconv.FormatInt(int64(quickest*workPieces), 10)+"\n"), 0o666) == nil {
+		_ = os.Rename(draft.Name(), filepath.Join(dir, speedFile))
+	}
+}
+
+// timeWork stays in registers, so that every build of tq does the same work.
+func timeWork() (total, quickest time.Duration) {
+	x := uint64(1)
+	start := time.Now()
+	for piece := range workPieces {
+		for range pieceRounds {
+			x ^= x << 13
+			x ^= x >> 7
+			x ^= x << 17
+		}
+		now := time.Since(start)
+		if piece == 0 || now-total < quickest {
+			quickest = now - total
+		}
+		total = now
+	}
+	runtime.KeepAlive(x)
+	return total, quickest
+}
