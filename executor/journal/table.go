@@ -46,8 +46,10 @@ func stepsTable(run *Run) []byte {
 
 // appendField quotes as CSV does, and only where it must.
 func appendField(b []byte, text string) []byte {
-	if strings.ContainsAny(text, "\t\r\n\"") {
-		text = `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+	for _, c := range []byte(text) { // several times quicker than ContainsAny on short fields
+		if c < ' ' || c == '"' {
+			return append(b, `"`+strings.ReplaceAll(text, `"`, `""`)+`"`...)
+		}
 	}
 	return append(b, text...)
 }

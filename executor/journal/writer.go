@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -81,50 +82,56 @@ func (w *Writer) path(step, suffix string) (abs, shown string) {
 
 // Finish writes the run's files, points .tq/last at them, and deletes the oldest runs.
 func (w *Writer) Finish(run *Run, report []byte) error {
-	// First, so that a full disk gains room for this run.
-	for _, id := range w.expired {
-		removeRun(filepath.Join(w.root, runsDir, id))
-	}
-	if err := w.write(run, report); err != nil {
+	if err := w.finish(run, report); err != nil {
 		return fmt.Errorf("keeping the record of this run: %w", err)
 	}
 	return nil
 }
 
-func (w *Writer) write(run *Run, report []byte) error {
-	record, err := json.Marshal(run)
-	if err != nil {
-		return err
-	}
-	var failed []byte
-	for _, step := range run.Steps {
-		if step.Status.Failed() {
-			failed = append(append(failed, step.Name...), '\n')
-		}
-	}
+func (w *Writer) finish(run *Run, report []byte) error {
 	// A step with no sandbox may have deleted .tq, as git clean does.
 	if _, err := os.Stat(w.dir); err != nil {
 		if err := errors.Join(Prepare(w.root), os.MkdirAll(w.dir, 0o777)); err != nil {
 			return err
 		}
 	}
-	for _, file := range []struct {
-		name string
-		data []byte
-	}{
-		{"report.txt", report},
-		{"failed.txt", failed},
-		{"steps.tsv", stepsTable(run)},
-		{recordFile + ".new", record},
-	} {
-		if err := os.WriteFile(filepath.Join(w.dir, file.name), file.data, 0o666); err != nil {
-			return err
+	// Encoding the record takes as long as all the rest, so they overlap.
+	rest := make(chan error, 1)
+	go func() {
+		for _, id := range w.expired {
+			removeRun(filepath.Join(w.root, runsDir, id))
 		}
+		rest <- cmp.Or(
+			os.WriteFile(filepath.Join(w.dir, "report.txt"), report, 0o666),
+			os.WriteFile(filepath.Join(w.dir, "failed.txt"), failedList(run), 0o666),
+			os.WriteFile(filepath.Join(w.dir, "steps.tsv"), stepsTable(run), 0o666),
+		)
+	}()
+	record := filepath.Join(w.dir, recordFile)
+	if err := cmp.Or(writeRecord(record+".new", run), <-rest); err != nil {
+		return err
 	}
-	if err := os.Rename(filepath.Join(w.dir, recordFile+".new"), filepath.Join(w.dir, recordFile)); err != nil {
+	if err := os.Rename(record+".new", record); err != nil {
 		return err
 	}
 	return w.switchLast()
+}
+
+func writeRecord(path string, run *Run) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(json.NewEncoder(file).Encode(run), file.Close())
+}
+
+func failedList(run *Run) (list []byte) {
+	for _, step := range run.Steps {
+		if step.Status.Failed() {
+			list = append(append(list, step.Name...), '\n')
+		}
+	}
+	return list
 }
 
 func (w *Writer) switchLast() error {

@@ -1,0 +1,115 @@
+package report
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/tq/tq/executor/journal"
+)
+
+// logFile says where a step's log is, whichever run .tq/last leads to; "" if it has none.
+func logFile(run *journal.Run, step *journal.Step, root string) string {
+	if step.Log == "" || filepath.IsAbs(step.Log) {
+		return step.Log
+	}
+	return filepath.Join(root, run.Own(step.Log))
+}
+
+// tail reads at most limit bytes from the end of a file, from the start of a line
+// unless the last one is longer than that. It says whether there was more.
+func tail(path string, limit int64) (text string, cut bool, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", false, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return "", false, err
+	}
+	data := make([]byte, min(info.Size(), limit))
+	n, err := file.ReadAt(data, info.Size()-int64(len(data)))
+	if err != nil && !errors.Is(err, io.EOF) {
+		return "", false, err
+	}
+	data, cut = data[:n], info.Size() > limit
+	if _, rest, _ := bytes.Cut(data, []byte("\n")); cut && len(bytes.TrimSpace(rest)) > 0 {
+		data = rest
+	}
+	return string(data), cut, nil
+}
+
+// lastLines gives the end of a log, within both limits, and says so where that is not all.
+func lastLines(path string, maxLines int, maxBytes int64, colour bool) []string {
+	if path == "" {
+		return nil
+	}
+	text, cut, err := tail(path, maxBytes)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if err != nil {
+		return []string{"(the log cannot be read: " + Label(err.Error()) + ")"}
+	}
+	lines := cleanLines(text, colour)
+	if cut || len(lines) > maxLines {
+		return append([]string{"..."}, lines[max(len(lines)-maxLines, 0):]...)
+	}
+	return lines
+}
+
+// A follower reads the lines of a log as a step writes them.
+type follower struct {
+	path    string
+	file    fs.FileInfo // to notice that it was replaced
+	offset  int64
+	partial []byte
+}
+
+// chunk bounds a read, and so the part of a line that is held back.
+const chunk = 64 << 10
+
+// read passes on the whole lines among the next limit bytes of what the file holds now.
+func (f *follower) read(limit int64, emit func(line string)) {
+	file, err := os.Open(f.path)
+	if err != nil {
+		return // not there yet; the closing report says so if it never is
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return
+	}
+	if f.file != nil && (!os.SameFile(f.file, info) || info.Size() < f.offset) {
+		f.flush(emit)
+		f.offset = 0
+	}
+	f.file = info
+	fresh := io.NewSectionReader(file, f.offset, min(info.Size()-f.offset, limit))
+	buffer := make([]byte, min(fresh.Size(), chunk))
+	for {
+		n, _ := fresh.Read(buffer)
+		if n == 0 {
+			return
+		}
+		f.offset += int64(n)
+		for line := range bytes.Lines(buffer[:n]) {
+			f.partial = append(f.partial, line...)
+			if line[len(line)-1] == '\n' || len(f.partial) >= chunk {
+				f.flush(emit)
+			}
+		}
+	}
+}
+
+// flush passes on a line, whether or not it has ended.
+func (f *follower) flush(emit func(line string)) {
+	if len(f.partial) > 0 {
+		emit(string(bytes.TrimSuffix(f.partial, []byte("\n"))))
+		f.partial = f.partial[:0]
+	}
+}

@@ -1,0 +1,138 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/term"
+
+	"github.com/tq/tq/executor/journal"
+)
+
+// progress is how far a run has got. Its zero value is no run.
+type progress struct {
+	run                  *journal.Run // only ID and Selected: the run itself changes between events
+	started              time.Time
+	running              []*runningStep // the oldest first
+	done, cached, failed int
+	transfer             journal.Transfer
+}
+
+type runningStep struct {
+	name    string
+	since   time.Time
+	attempt int
+	log     *follower // nil unless logs are streamed
+}
+
+func (s *runningStep) retry() string {
+	if s.attempt < 2 {
+		return ""
+	}
+	return fmt.Sprint("attempt ", s.attempt)
+}
+
+func (s *runningStep) age() string { return time.Since(s.since).Truncate(time.Second).String() }
+
+func (p *progress) find(name string) *runningStep {
+	for _, step := range p.running {
+		if step.name == name {
+			return step
+		}
+	}
+	return nil
+}
+
+func (p *progress) finish(step *journal.Step) {
+	p.running = slices.DeleteFunc(p.running, func(s *runningStep) bool { return s.name == step.Name })
+	p.done++
+	if step.Status == journal.Cached {
+		p.cached++
+	} else if step.Status.Failed() {
+		p.failed++
+	}
+}
+
+func (p *progress) counts() string {
+	return joinSet(", ", fmt.Sprintf("%d of %d done", p.done, max(p.done, p.run.Selected)), ifAny(p.failed, "failed"), ifAny(p.cached, "cached"))
+}
+
+func (p *progress) transfers() string {
+	if p.transfer.Done >= p.transfer.Total {
+		return ""
+	}
+	return fmt.Sprintf("remote: %s of %s", humanize.IBytes(uint64(p.transfer.Done)), humanize.IBytes(uint64(p.transfer.Total)))
+}
+
+func (p *progress) elapsed() time.Duration { return time.Since(p.started).Round(time.Second) }
+
+// heartbeat says what is running, and for how long.
+func (p *progress) heartbeat(out *printer) {
+	if p.run == nil {
+		return
+	}
+	var steps []string
+	for _, step := range p.running {
+		steps = append(steps, Label(step.name)+" "+step.age()+aside(step.retry()))
+	}
+	running := ""
+	if len(steps) > 0 {
+		running = "running " + strings.Join(steps, ", ")
+	}
+	out.linef("after %s: %s", p.elapsed(), joinSet("; ", p.counts(), running, p.transfers()))
+}
+
+// lines gives the live progress, in at most so many rows.
+func (p *progress) lines(rows int) []string {
+	// A run with nothing to do ends before it would be drawn.
+	if p.run == nil || time.Since(p.started) < frame/2 {
+		return nil
+	}
+	lines := []string{fmt.Sprintf("[%s] %s", p.elapsed(), p.counts())}
+	if transfers := p.transfers(); transfers != "" {
+		lines = append(lines, "  "+transfers)
+	}
+	for i, step := range p.running {
+		if left := len(p.running) - i; len(lines) == rows-1 && left > 1 {
+			lines = append(lines, fmt.Sprintf("  and %d more", left))
+			break
+		}
+		lines = append(lines, fmt.Sprintf("  %5s %s%s", step.age(), Label(step.name), aside(step.retry())))
+	}
+	return lines[:min(len(lines), rows)]
+}
+
+// A screen keeps live progress below all else on a terminal.
+type screen struct {
+	fd    int
+	drawn []string
+}
+
+// redraw gives what replaces the progress on the terminal by text, and today's progress.
+func (s *screen) redraw(text []byte, p *progress) []byte {
+	columns, rows, err := term.GetSize(s.fd)
+	if err != nil || columns == 0 || rows == 0 {
+		columns, rows = 80, 24
+	}
+	lines := p.lines(min(rows-1, 14))
+	for i, line := range lines {
+		lines[i] = fit(line, columns-1)
+	}
+	if len(text) == 0 && slices.Equal(lines, s.drawn) {
+		return nil
+	}
+	var b []byte
+	if len(s.drawn) > 0 {
+		b = fmt.Appendf(b, "\r\x1b[%dA\x1b[J", len(s.drawn))
+	}
+	b = append(b, text...)
+	if len(lines) > 0 {
+		// With wrapping off, a terminal that finds a character wider still has one row for a line.
+		b = fmt.Appendf(b, "\x1b[?7l%s\n\x1b[?7h", strings.Join(lines, "\n"))
+	}
+	s.drawn = lines
+	return b
+}

@@ -1,0 +1,119 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tq/tq/executor/journal"
+)
+
+// A remark is something to say of a step, apart from its verdict.
+type remark struct{ kind, text string }
+
+func remarksOn(step *journal.Step, up string) []remark {
+	var remarks []remark
+	add := func(kind string, texts ...string) {
+		for _, text := range texts {
+			remarks = append(remarks, remark{kind, text})
+		}
+	}
+	if step.Tests != nil {
+		add("test report", step.Tests.Problems...)
+	}
+	add("hint", step.Hints...)
+	add("note", step.Notes...)
+	for _, path := range step.Displaced[:min(len(step.Displaced), maxListed)] {
+		add("displaced", Label(shown(up, path)))
+	}
+	if more := len(step.Displaced) - maxListed; more > 0 {
+		add("displaced", Count(more, "more file")+", which 'tq report --json' lists")
+	}
+	if step.Kept != "" {
+		add("kept", Label(shown(up, step.Kept)))
+	}
+	return remarks
+}
+
+// Remarks gives all that there is to say of a step, apart from its verdict.
+func Remarks(step *journal.Step) []string {
+	var lines []string
+	for _, r := range remarksOn(step, "") {
+		lines = append(lines, r.kind+": "+Plain(r.text))
+	}
+	return lines
+}
+
+func shown(up, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return up + path
+}
+
+// groups collects names under keys, in the order in which the keys first came.
+type groups[K comparable] struct {
+	keys  []K
+	names map[K][]string
+}
+
+func (g *groups[K]) add(key K, name string) {
+	if g.names == nil {
+		g.names = map[K][]string{}
+	}
+	if g.names[key] == nil {
+		g.keys = append(g.keys, key)
+	}
+	g.names[key] = append(g.names[key], name)
+}
+
+// remarks prints those on steps that have no block of their own, each text once.
+func (c closing) remarks() {
+	var all groups[remark]
+	for _, step := range c.run.Steps {
+		if isTroubled(step) {
+			continue
+		}
+		for _, r := range remarksOn(step, c.up) {
+			all.add(r, step.Name)
+		}
+		for _, label := range step.Labels {
+			all.add(remark{"label", label}, step.Name)
+		}
+	}
+	counts := map[string]int{}
+	for _, r := range all.keys {
+		// Every other kind may be the only word of something wrong or moved.
+		if counts[r.kind]++; r.kind != "kept" || counts[r.kind] <= maxListed {
+			c.paragraph(fmt.Sprintf("%s: %s:", r.kind, some(all.names[r])), r.text)
+		}
+	}
+	if more := counts["kept"] - maxListed; more > 0 {
+		c.linef("kept: files of %s, beside the logs", Count(more, "more step"))
+	}
+}
+
+// skips prints the reasons for which tests were skipped, the most frequent first.
+func (c closing) skips() {
+	var reasons groups[string]
+	for _, step := range c.run.Steps {
+		if step.Tests == nil {
+			continue
+		}
+		for _, test := range step.Tests.Cases {
+			if test.Outcome == journal.TestSkipped {
+				reason := strings.Join(strings.Fields(Plain(test.Message)), " ")
+				reasons.add(cmp.Or(reason, "no reason given"), TestName(test))
+			}
+		}
+	}
+	slices.SortStableFunc(reasons.keys, func(a, b string) int { return len(reasons.names[b]) - len(reasons.names[a]) })
+	for _, reason := range reasons.keys[:min(len(reasons.keys), maxListed)] {
+		c.linef("skipped: %s: %s", some(reasons.names[reason]), fit(reason, 200))
+	}
+	if more := len(reasons.keys) - maxListed; more > 0 {
+		c.linef("skipped: others for %s, which 'tq report --json' lists", Count(more, "more reason"))
+	}
+}
