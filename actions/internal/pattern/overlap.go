@@ -13,25 +13,69 @@ import (
 // A pattern with a wildcard whose last part has an extension is taken to name
 // files, so **/*.go and **/*.css do not overlap by way of a folder a.go.
 func Overlap(a, b Pattern) bool {
-	for i := range min(a.literalParts(), b.literalParts()) {
-		if a.Parts[i].Text != b.Parts[i].Text {
+	for i := range min(len(a.Parts), len(b.Parts)) {
+		x, y := a.Parts[i], b.Parts[i]
+		if isDoubleStar(x) || isDoubleStar(y) {
+			break
+		}
+		if !shareName(x, y) {
 			return false
 		}
 	}
-	return intersect(a.extent(), b.extent(), func(p Part) bool { return p.Kind == DoubleStar }, shareName)
+	return intersect(a.extent(), b.extent(), isDoubleStar, shareName)
 }
+
+// Contains reports whether p plainly covers all that q does. It may miss a case.
+func (p Pattern) Contains(q Pattern) bool { return contains(p.Parts, q.Parts) }
+
+func contains(p, q []Part) bool {
+	resume, resumeQ := -1, q
+	for i := 0; i < len(p); {
+		switch {
+		case isDoubleStar(p[i]):
+			i++
+			resume, resumeQ = i, q
+		case len(q) == 0:
+			return false
+		case p[i].contains(q[0]):
+			i, q = i+1, q[1:]
+		case resume < 0:
+			return false
+		default:
+			resumeQ = resumeQ[1:]
+			i, q = resume, resumeQ
+		}
+	}
+	return true
+}
+
+func (p Part) contains(q Part) bool {
+	if q.Kind == Literal {
+		return p.Match(q.Text)
+	}
+	// The match is of q's text, where * takes q's wildcards: *.map contains *.js.map.
+	suffix := strings.HasPrefix(p.Text, "*") && p.Kind != Literal && !strings.ContainsAny(p.Text[1:], special)
+	return p == q || suffix && !isDoubleStar(q) && p.Match(q.Text)
+}
+
+func isDoubleStar(p Part) bool { return p.Kind == DoubleStar }
 
 // extent returns the parts that match all that p covers.
 func (p Pattern) extent() []Part {
-	if n := len(p.Parts); p.literalParts() < n && hasExtension(p.Parts[n-1].Text) {
+	if p.namesFiles() {
 		return p.Parts
 	}
 	return append(slices.Clip(p.Parts), Part{Kind: DoubleStar})
 }
 
-func hasExtension(name string) bool {
+func (p Pattern) namesFiles() bool {
+	if p.literalParts() == len(p.Parts) {
+		return false
+	}
+	name := p.Parts[len(p.Parts)-1].Text
 	dot := strings.LastIndexByte(name, '.')
-	return dot > 0 && dot < len(name)-1 && !strings.HasSuffix(name, "*")
+	// The dot of .cache or {dist,.next} starts a name, not an extension.
+	return dot > 0 && dot < len(name)-1 && name[dot-1] != '{' && name[dot-1] != ',' && !strings.HasSuffix(name, "*")
 }
 
 // intersect reports whether some sequence matches both a and b. A repeating

@@ -79,7 +79,7 @@ func TestAgainstEnumeration(t *testing.T) {
 		covers, reaches := make([]bool, len(files)), map[string]bool{}
 		for i, file := range files {
 			for at := file; at != "."; at = path.Dir(at) {
-				covers[i] = covers[i] || doublestar.MatchUnvalidated(p.Text, at)
+				covers[i] = covers[i] || doublestar.MatchUnvalidated(strings.TrimSuffix(p.Text, "/**"), at)
 			}
 			if p.Covers(file) != covers[i] {
 				t.Errorf("%q covers %q: want %v", p.Text, file, covers[i])
@@ -99,6 +99,9 @@ func TestAgainstEnumeration(t *testing.T) {
 		for j, b := range patterns {
 			want := false
 			for k := range files {
+				if covered[j][k] && !covered[i][k] && a.Contains(b) {
+					t.Fatalf("%q does not contain %q", a.Text, b.Text)
+				}
 				want = want || covered[i][k] && covered[j][k]
 			}
 			if Overlap(a, b) != want {
@@ -118,6 +121,24 @@ func TestOverlap(t *testing.T) {
 		x, y, _ := strings.Cut(pair, " ")
 		if a, b := mustParse(t, x), mustParse(t, y); Overlap(a, b) != want || Overlap(b, a) != want {
 			t.Errorf("%s: want %v", pair, want)
+		}
+	}
+}
+
+func TestOverlappingFindsEveryPair(t *testing.T) {
+	patterns := []Pattern{mustParse(t, ".")}
+	for _, text := range paths([]string{"a", "a.go", `\[a`, "*", "**", "a*", "*.go", "*.pb.go", "*.h"}, 2) {
+		patterns = append(patterns, mustParse(t, text))
+	}
+	found := map[[2]int]int{}
+	for i, j := range Overlapping(patterns) {
+		found[[2]int{i, j}]++
+	}
+	for j, b := range patterns {
+		for i, a := range patterns[:j] {
+			if n := found[[2]int{i, j}]; n > 1 || Overlap(a, b) != (n == 1) {
+				t.Errorf("%q and %q came %d times", a.Text, b.Text, n)
+			}
 		}
 	}
 }

@@ -1,0 +1,73 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"go.starlark.net/starlark"
+
+	"github.com/tq/tq/actions/internal/pattern"
+)
+
+// glob(include, exclude = []) lists files by their paths from the root.
+func (l *loader) glob(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
+	var include, exclude starlark.Value = nil, starlark.Tuple{}
+	if err := starlark.UnpackArgs(b.Name(), positional, args, "include", &include, "exclude??", &exclude); err != nil {
+		return nil, err
+	}
+	if one, ok := include.(starlark.String); ok {
+		include = starlark.Tuple{one}
+	}
+	prefixed := func(prefix string) func(starlark.Value) (string, error) {
+		return func(v starlark.Value) (string, error) {
+			text, err := toString(v)
+			if err != nil {
+				return "", err
+			}
+			return Normalize(".", prefix+text)
+		}
+	}
+	patterns, err := toList(include, prefixed(""))
+	if err != nil {
+		return nil, fmt.Errorf("glob: %w", err)
+	}
+	exclusions, err := toList(exclude, prefixed("!"))
+	if err != nil {
+		return nil, fmt.Errorf("glob: exclude: %w", err)
+	}
+	files, err := l.options.Glob(append(patterns, exclusions...))
+	if err != nil {
+		return nil, fmt.Errorf("glob: %w", err)
+	}
+	list := make([]starlark.Value, len(files))
+	for i, file := range files {
+		list[i] = starlark.String(file)
+		if pattern.Escape(file) != file {
+			l.oddFiles[file] = true
+		}
+	}
+	return starlark.NewList(list), nil
+}
+
+// read(path, default) returns a file's text, or the default if there is no such file.
+func (l *loader) read(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
+	var text string
+	var fallback starlark.Value
+	if err := starlark.UnpackArgs(b.Name(), positional, args, "path", &text, "default?", &fallback); err != nil {
+		return nil, err
+	}
+	file, err := resolvePath(".", text)
+	if err != nil {
+		return nil, fmt.Errorf("read: %w", err)
+	}
+	switch data, err := l.options.Read(file); {
+	case err == nil:
+		return starlark.String(plainText(data)), nil
+	case !errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("read: %w", err)
+	case fallback == nil:
+		return nil, fmt.Errorf("read: there is no file %s", file)
+	}
+	return fallback, nil
+}

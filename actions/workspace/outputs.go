@@ -1,0 +1,73 @@
+package workspace
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tq/tq/actions/internal/pattern"
+)
+
+// checkOutputs refuses outputs whose delivery would replace what must stay.
+func (d *draft) checkOutputs() error {
+	for _, out := range d.outputs {
+		if out.Exclude {
+			continue
+		}
+		if out.Covers(".") {
+			return fmt.Errorf(`outputs: %q covers the root; name what the step writes, or say outputs = "auto"`, out.Text)
+		}
+		for _, kept := range [...]string{".git", ".tq", d.loader.file} {
+			if within(out.Prefix(), kept) || out.Covers(kept) && !excludes(d.outputs, kept) {
+				return fmt.Errorf("outputs: %q covers %s, which no step may replace", out.Text, kept)
+			}
+		}
+		for _, in := range d.inputs {
+			if path, ok := in.Literal(); ok && !in.Exclude && out.Covers(path) && !excludes(d.outputs, path) {
+				return fmt.Errorf(`outputs: %q covers the input %q; for a step that edits its inputs, say outputs = "auto"`, out.Text, path)
+			}
+		}
+	}
+	return nil
+}
+
+func excludes(patterns []pattern.Pattern, path string) bool {
+	return slices.ContainsFunc(patterns, func(p pattern.Pattern) bool { return p.Exclude && p.Covers(path) })
+}
+
+// checkOverlaps refuses two steps that could both claim a path.
+func (l *loader) checkOverlaps() error {
+	outputs := make([]pattern.Pattern, 0, len(l.drafts))
+	owners := make([]*draft, 0, len(l.drafts))
+	type exclusion struct {
+		owner *draft
+		text  string
+	}
+	exact := map[exclusion]bool{} // spares a search of a long list of exclusions
+	for _, d := range l.drafts {
+		for _, out := range d.outputs {
+			if out.Exclude {
+				exact[exclusion{d, out.Text[1:]}] = true
+			} else {
+				outputs, owners = append(outputs, out), append(owners, d)
+			}
+		}
+	}
+	for i, j := range pattern.Overlapping(outputs) {
+		a, b, first, second := outputs[i], outputs[j], owners[i], owners[j]
+		parts := func(p pattern.Pattern) bool { return p.Exclude && (p.Contains(a) || p.Contains(b)) }
+		if first == second || exact[exclusion{first, b.Text}] || exact[exclusion{second, a.Text}] ||
+			slices.ContainsFunc(first.outputs, parts) || slices.ContainsFunc(second.outputs, parts) {
+			continue
+		}
+		advice := "give each step paths of its own"
+		if wide, narrow := first, b; a.Text != b.Text {
+			if b.Contains(a) || !a.Contains(b) && len(b.Prefix()) < len(a.Prefix()) {
+				wide, narrow = second, a
+			}
+			advice += fmt.Sprintf(", or add %q to the outputs of %q", "!//"+narrow.Text, wide.Name)
+		}
+		return errorAt(second.Pos, "step %q: output %q overlaps %q of step %q (%s); %s",
+			second.Name, b.Text, a.Text, first.Name, first.Pos, advice)
+	}
+	return nil
+}

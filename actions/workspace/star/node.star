@@ -1,0 +1,132 @@
+"""Steps for a Node package, or for the packages of an npm or pnpm workspace."""
+
+def _join(dir, name):
+    return name if dir == "." else dir + "/" + name
+
+def _manifest(dir):
+    file = _join(dir, "package.json")
+    manifest = json.decode(read(file), None)
+    if type(manifest) != "dict":
+        fail("%s is not a JSON object" % file)
+    return manifest
+
+def _pnpm_patterns(file, text):
+    """Returns the list under the key "packages", in block or flow style."""
+    patterns, inside = [], False
+    for line in text.splitlines():
+        line = (" " + line).partition(" #")[0][1:].rstrip()
+        if line and line[0] not in " -[]":
+            key, _, line = line.partition(":")
+            inside = key.strip("'\" ") == "packages"
+        item = line.strip()
+        if inside and item:
+            if item[0] in "*&|>":
+                fail("%s: write packages as a plain list of folders" % file)
+            items = [item[1:]] if item[0] == "-" else item.strip("[]").split(",")
+            patterns += [each.strip().strip("'\"") for each in items if each.strip()]
+    return patterns
+
+def node_workspace(dir = ".", manager = None):
+    """Reads the packages. The other functions take what it returns."""
+    dir = "/".join([name for name in dir.split("/") if name not in ("", ".")]) or "."
+    root = _manifest(dir)
+    pnpm_file = _join(dir, "pnpm-workspace.yaml")
+    pnpm = read(pnpm_file, None)
+    names = ["pnpm-lock.yaml", "yarn.lock", "package-lock.json", "npm-shrinkwrap.json"]
+    locks = [file.rpartition("/")[2] for file in glob([_join(dir, name) for name in names])]
+    manager = manager or root.get("packageManager", "").partition("@")[0]
+    if not manager:
+        manager = "pnpm" if pnpm != None or names[0] in locks else "yarn" if names[1] in locks else "npm"
+    if manager not in _INSTALL:
+        fail("node_workspace: the package manager is %r; say manager = \"npm\", \"pnpm\" or \"yarn\"" % manager)
+
+    patterns = root.get("workspaces", [])
+    if type(patterns) == "dict":
+        patterns = patterns.get("packages", [])
+    if manager == "pnpm":
+        patterns = _pnpm_patterns(pnpm_file, pnpm or "")
+    folders = [dir]
+    if patterns:
+        files = glob(
+            [_join(dir, p + "/package.json") for p in patterns if not p.startswith("!")],
+            exclude = [_join(dir, p[1:] + "/package.json") for p in patterns if p.startswith("!")] + [_join(dir, "package.json")],
+        )
+        folders = [file.rpartition("/")[0] for file in files if "node_modules" not in file.split("/")]
+
+    packages = {}
+    for folder in folders:
+        manifest = _manifest(folder)
+        name = manifest.get("name") or folder
+        if name in packages:
+            fail("node_workspace: the packages in %s and %s are both called %s" % (packages[name]["dir"], folder, name))
+        packages[name] = {
+            "dir": folder,
+            "scripts": manifest.get("scripts") or {},
+            "uses": [
+                used
+                for kind in ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"]
+                for used in manifest.get(kind) or {}
+            ],
+        }
+    for package in packages.values():
+        package["uses"] = [used for used in package["uses"] if used in packages]
+    own_locks = {"npm": names[2:], "pnpm": names[:1], "yarn": names[1:2]}[manager]
+    return {"dir": dir, "manager": manager, "locked": any([lock in locks for lock in own_locks]), "packages": packages}
+
+# For each manager, how to install with a lock file, and without.
+_INSTALL = {
+    "npm": ("npm ci", "npm install --no-package-lock"),
+    "pnpm": ("pnpm install --frozen-lockfile", "pnpm install --no-lockfile"),
+    "yarn": ("yarn install --frozen-lockfile", "yarn install --no-lockfile"),
+}
+
+def node_install(name, node, **kwargs):
+    """Defines a step that fetches every package's node_modules."""
+    dir = node["dir"]
+    folders = sorted(set(["node_modules"] + [
+        _join(package["dir"], "node_modules").removeprefix(dir + "/")
+        for package in node["packages"].values()
+    ]))
+    install = _INSTALL[node["manager"]][0 if node["locked"] else 1]
+
+    # An output must exist, and a package may have nothing of its own to install.
+    cmd = ["sh", "-ec", install + '; mkdir -p -- "$@"', "sh"] + folders
+    step(name, **({"cmd": cmd, "dir": dir, "network": True, "outputs": folders} | kwargs))
+
+def _nearest_steps(packages, script, names):
+    """Returns the steps of script in those packages; for one that lacks it, in the ones it uses."""
+    steps, seen, queue = [], set(), list(names)
+    while queue:
+        name = queue.pop(0)
+        if name not in seen:
+            seen.add(name)
+            if script in packages[name]["scripts"]:
+                steps.append(script + "/" + name)
+            else:
+                queue += packages[name]["uses"]
+    return steps
+
+def node_script(script, node, needs = [], only = None, skip = [], **kwargs):
+    """Defines a step SCRIPT/PACKAGE for each package that has the script.
+
+    In needs, "^build" is build in the packages that this one uses, and ":build" its own.
+    """
+    packages = node["packages"]
+    for name in (only or []) + skip:
+        if name not in packages:
+            fail("node_script: there is no package %r; there are %s" % (name, ", ".join(packages)))
+    for wanted in [script] + [need[1:] for need in needs if need[:1] in ("^", ":")]:
+        if not any([wanted in package["scripts"] for package in packages.values()]):
+            fail("node_script: no package has a script %r" % wanted)
+    for name, package in packages.items():
+        if script not in package["scripts"] or name in skip or only != None and name not in only:
+            continue
+        own, makers = script + "/" + name, []
+        for need in needs:
+            if need.startswith("^"):
+                makers += [maker for maker in _nearest_steps(packages, need[1:], package["uses"]) if maker != own]
+            elif need.startswith(":"):
+                makers += _nearest_steps(packages, need[1:], [name])
+            else:
+                makers.append(need)
+        step(own, cmd = [node["manager"], "run", script], dir = package["dir"], needs = makers, **kwargs)

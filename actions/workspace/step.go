@@ -1,0 +1,251 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"path"
+	"slices"
+	"strings"
+
+	"go.starlark.net/starlark"
+
+	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/internal/pattern"
+)
+
+const stepArguments = "cmd dir inputs outputs needs visible caches unkeyed_inputs writable " +
+	"env pass_env unkeyed_env secrets network cache ttl timeout portable relocatable sandbox observe " +
+	"tags estimate light pool test_report min_tests flaky retries ports"
+
+// A draft is a step, with what the checks of the whole project need of it.
+type draft struct {
+	*actions.Step
+	loader       *loader
+	needs        []string
+	defaultNeeds bool // needs came from workspace(defaults)
+	inputs       []pattern.Pattern
+	outputs      []pattern.Pattern
+
+	neededBy *draft // the last step that linked to this one
+	visit    visitState
+}
+
+func (l *loader) step(name string, args []starlark.Tuple) error {
+	if first := l.byName[name]; first != nil {
+		return fmt.Errorf("that name is taken, at %s", first.Pos)
+	}
+	if len(l.drafts) == maxSteps {
+		return errors.New("past the limit of 100,000 steps")
+	}
+	if name[0] == '/' || name[len(name)-1] == '/' {
+		return errors.New(`a name cannot start or end with "/"`)
+	}
+	d := &draft{Step: actions.NewStep(name, nil), loader: l}
+	d.Pos = l.caller()
+	if err := d.fill(l.defaults, args); err != nil {
+		return err
+	}
+	if d.Cmd == nil {
+		return errors.New(`it has no command; add cmd = "..."`)
+	}
+	if err := errors.Join(d.checkOutputs(), d.checkSecrets()); err != nil {
+		return err
+	}
+	l.byName[name] = d
+	l.drafts = append(l.drafts, d)
+	l.project.Steps = append(l.project.Steps, d.Step)
+	return nil
+}
+
+func (d *draft) fill(defaults, args []starlark.Tuple) error {
+	// Paths are relative to dir, wherever it stands among the arguments.
+	for _, list := range [][]starlark.Tuple{defaults, args} {
+		for _, arg := range list {
+			if argName(arg) != "dir" || arg[1] == starlark.None {
+				continue
+			}
+			dir, err := toString(arg[1])
+			if err == nil {
+				d.Dir, err = resolvePath(".", dir)
+			}
+			if err != nil {
+				return fmt.Errorf("dir: %w", err)
+			}
+		}
+	}
+	if err := setAll(defaults, stepArguments, d.set); err != nil {
+		return err
+	}
+	d.defaultNeeds = d.needs != nil
+	return setAll(args, stepArguments, d.set)
+}
+
+func (d *draft) set(name string, v starlark.Value) (err error) {
+	switch name {
+	case "dir":
+	case "cmd":
+		d.Cmd, err = toCommand(v)
+	case "inputs":
+		d.inputs, d.Inputs, err = d.toPatterns(v)
+	case "outputs":
+		d.outputs, d.Outputs = nil, nil
+		if s, ok := v.(starlark.String); ok && s != "auto" {
+			return wrongType(v, fmt.Sprintf(`"auto" or a list: [%s]`, s))
+		} else if d.AutoOutputs = ok; !ok {
+			d.outputs, d.Outputs, err = d.toPatterns(v)
+		}
+	case "needs":
+		d.needs, err = toList(v, toString)
+		d.defaultNeeds = false
+	case "visible":
+		_, d.Visible, err = d.toPatterns(v)
+	case "caches":
+		d.Caches, err = toList(v, d.toCache)
+	case "unkeyed_inputs":
+		d.UnkeyedInputs, err = toList(v, d.toUnkeyedInput)
+	case "writable":
+		d.Writable, err = toList(v, d.toWritable)
+	case "env":
+		var env map[string]string
+		if env, err = toMap(v, toVariable, toString); d.Env == nil {
+			d.Env = env
+		} else {
+			maps.Copy(d.Env, env)
+		}
+	case "pass_env":
+		d.PassEnv, err = toList(v, toNameGlob)
+	case "unkeyed_env":
+		d.UnkeyedEnv, err = toList(v, toNameGlob)
+	case "secrets":
+		d.Secrets, err = toList(v, toNameGlob)
+	case "network":
+		d.Network, err = toBool(v)
+	case "cache":
+		d.Cache, err = toBool(v)
+	case "ttl":
+		d.TTL, err = toDuration(v)
+	case "timeout":
+		d.Timeout, err = toDuration(v)
+	case "portable":
+		d.Portable, err = toBool(v)
+	case "relocatable":
+		d.Relocatable, err = toBool(v)
+	case "sandbox":
+		d.Sandbox, err = toBool(v)
+	case "observe":
+		d.Observe, err = toBool(v)
+	case "tags":
+		d.Tags, err = toList(v, toName)
+	case "estimate":
+		d.Estimate, err = toDuration(v)
+	case "light":
+		d.Light, err = toBool(v)
+	case "pool":
+		d.Pool, err = toString(v)
+	case "test_report":
+		d.TestReport, err = d.toTestReport(v)
+	case "min_tests":
+		d.MinTests, err = toInt(v, 0, math.MaxInt32)
+	case "flaky":
+		d.Flaky, err = toBool(v)
+	case "retries":
+		d.Retries, err = toInt(v, 0, 100)
+	case "ports":
+		d.Ports, err = toInt(v, 0, 1000)
+	default:
+		return errUnknownArgument
+	}
+	return err
+}
+
+func (d *draft) toPattern(v starlark.Value) (pattern.Pattern, error) {
+	text, err := toString(v)
+	if err != nil {
+		return pattern.Pattern{}, err
+	}
+	if file, fromRoot := strings.CutPrefix(text, "//"); d.loader.oddFiles[file] && (fromRoot || d.Dir == ".") {
+		return pattern.Parse(pattern.Escape(file))
+	}
+	return parsePattern(d.Dir, text)
+}
+
+func (d *draft) toPatterns(v starlark.Value) (patterns []pattern.Pattern, texts []string, err error) {
+	if patterns, err = toList(v, d.toPattern); len(patterns) == 0 {
+		return nil, nil, err
+	}
+	texts = make([]string, len(patterns))
+	takes := false
+	for i, p := range patterns {
+		texts[i], takes = p.Text, takes || !p.Exclude
+	}
+	if !takes {
+		return nil, nil, errors.New(`it has only exclusions; add what they exclude from, such as "."`)
+	}
+	return patterns, texts, nil
+}
+
+func (d *draft) toCache(v starlark.Value) (string, error) {
+	text, err := toString(v)
+	if err != nil {
+		return "", err
+	}
+	if strings.ContainsAny(text, "*?") || strings.HasPrefix(text, "!") {
+		return "", fmt.Errorf("%q is a pattern; name each cache by its path", text)
+	}
+	cache, err := resolvePath(d.Dir, text)
+	if cache == "." || cache == d.loader.file || within(cache, ".git") || within(cache, ".tq") {
+		return "", fmt.Errorf("%q cannot be a cache; name a folder that only a tool writes", text)
+	}
+	return cache, err
+}
+
+func (d *draft) toUnkeyedInput(v starlark.Value) (string, error) {
+	text, err := toString(v)
+	switch {
+	case err != nil:
+		return "", err
+	case isHostPath(text):
+		return path.Clean(text), nil
+	case isHome(text):
+		return "", fmt.Errorf("%q: write the absolute path, or list it in writable", text)
+	}
+	p, err := d.toPattern(v)
+	return p.Text, err
+}
+
+func (d *draft) toWritable(v starlark.Value) (string, error) {
+	text, err := toString(v)
+	switch clean := path.Clean(text); {
+	case err != nil:
+		return "", err
+	case clean == "~":
+		return "~/", nil
+	case isHome(clean) || isHostPath(text) && !within(clean, d.loader.project.Root):
+		return clean, nil
+	}
+	return "", fmt.Errorf(`%q is not a host path, which starts with "/" or "~/"; within the workspace, use outputs or caches`, text)
+}
+
+func (d *draft) toTestReport(v starlark.Value) (string, error) {
+	text, _ := v.(starlark.String)
+	switch format, glob, hasGlob := strings.Cut(string(text), ":"); {
+	case !hasGlob && (format == "go" || format == "tap"):
+		return format, nil
+	case glob != "" && glob[0] != '!' && (format == "junit" || format == "trx" || format == "ctrf"):
+		glob, err := Normalize(d.Dir, glob)
+		return format + ":" + glob, err
+	}
+	return "", wrongType(v, `"go", "tap", "junit:GLOB", "trx:GLOB" or "ctrf:GLOB"`)
+}
+
+// checkSecrets keeps a secret's value out of the key, which others can read.
+func (d *draft) checkSecrets() error {
+	for _, name := range d.Secrets {
+		if _, set := d.Env[name]; set || slices.Contains(d.PassEnv, name) {
+			return fmt.Errorf("the secret %s is also in env or pass_env, whose values are stored; take it out there", name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,231 @@
+"""The tools that tq knows unasked.
+
+Programs that can differ in version are tools of their own. A tool's folders hold
+only what its version stands for: whatever lies outside them is keyed by content.
+"""
+
+def managed(*files):
+    """Adds the files by which asdf and mise choose a version."""
+    return list(files) + [
+        ".tool-versions", "mise.toml", ".mise.toml", "mise.local.toml",
+        "$HOME/.tool-versions", "$HOME/.config/mise/config.toml",
+    ]
+
+# Version managers. Their shims must find them when HOME is empty.
+
+tool(
+    "asdf",
+    version = ["asdf", "--version"],
+    locations = {"ASDF_DIR": "", "ASDF_DATA_DIR": "$HOME/.asdf"},
+    folders = ["$ASDF_DATA_DIR/" + name for name in ["bin", "lib", "libexec", "plugins", "shims"]],
+)
+
+tool(
+    "mise",
+    version = 'all=$(mise --version); echo "${all%% *}"',
+    locations = {
+        "MISE_DATA_DIR": "$HOME/.local/share/mise",
+        "MISE_STATE_DIR": "$HOME/.local/state/mise",
+        "MISE_CONFIG_DIR": "$HOME/.config/mise",
+    },
+    folders = ["$MISE_DATA_DIR/shims", "$MISE_STATE_DIR"],
+)
+
+tool(
+    "volta",
+    programs = ["volta", "volta-shim"],
+    version = ["volta", "--version"],
+    locations = {"VOLTA_HOME": "$HOME/.volta"},
+    folders = ["$VOLTA_HOME/tools/user/platform.json", "$VOLTA_HOME/layout.*"],
+)
+
+# Go
+
+GO_PROXY = ["GOPROXY", "GONOPROXY", "GOPRIVATE", "GOSUMDB", "GONOSUMDB", "GOINSECURE", "GOVCS"]
+
+tool(
+    "go",
+    programs = ["go", "gofmt"],
+    version = ["go", "env", "GOVERSION"],
+    # Settings for fetching are locations too, so that locate runs again when one changes.
+    locations = {name: "" for name in ["GOROOT", "GOMODCACHE", "GOTOOLCHAIN"] + GO_PROXY},
+    locate = """
+        values=$(go env GOROOT GOMODCACHE GOTOOLCHAIN %s)
+        printf '%%s\\n' "$values" | for name in goroot modules toolchain %s; do
+            read -r value || :
+            printf '%%s=%%s\\n' "$name" "$value"
+        done
+    """ % (" ".join(GO_PROXY), " ".join(GO_PROXY)),
+    chosen_by = managed(
+        "go.mod", "go.work", ".go-version",
+        "$HOME/.config/go/env", "$HOME/Library/Application Support/go/env",
+    ),
+    folders = ["$goroot"],
+    downloads = ["$modules"],
+    env = {
+        "GOCACHE": "$CACHE/build",
+        "GOMODCACHE": "$modules",
+        "GOTOOLCHAIN": "$toolchain",
+        # In a new HOME, go would start its telemetry process at every step.
+        "GO_TELEMETRY_CHILD": "2",
+    },
+    # Go's own test cache would pass tests that tq means to run, and stamping reads .git.
+    flags = {"GOFLAGS": "-count=1 -buildvcs=false"},
+    network_env = GO_PROXY,
+)
+
+# Node
+
+NODE_FILES = managed("package.json", ".nvmrc", ".node-version", "$HOME/.volta/tools/user/platform.json")
+
+tool(
+    "node",
+    version = ["node", "--version"],
+    locations = {"NPM_CONFIG_USERCONFIG": "$HOME/.npmrc"},
+    locate = ["node", "-p", "`program=${process.execPath}\\nprefix=${path.resolve(process.execPath, '../..')}`"],
+    chosen_by = NODE_FILES,
+    folders = ["$program", "$prefix/include/node", "$prefix/lib/node_modules/corepack", "$NPM_CONFIG_USERCONFIG"],
+    packages = ["$prefix/etc/npmrc"],
+    env = {
+        "npm_config_cache": "$CACHE/npm",
+        "npm_config_update_notifier": "false",
+        "npm_config_audit": "false",
+        "npm_config_fund": "false",
+    },
+    network_env = [
+        "NPM_CONFIG_USERCONFIG", "NPM_CONFIG_REGISTRY", "npm_config_registry", "NPM_TOKEN", "NODE_AUTH_TOKEN",
+        "NODE_EXTRA_CA_CERTS", "COREPACK_NPM_*", "COREPACK_INTEGRITY_KEYS", "YARN_NPM_REGISTRY_SERVER",
+    ],
+    when = ["package.json"],
+    visible = ["node_modules"],
+    caches = ["node_modules/.cache", "node_modules/.vite"],
+)
+
+def package_manager(name, programs, **more):
+    tool(
+        name,
+        programs = programs,
+        version = [name, "--version"],
+        locate = """
+            real=$(realpath "$(command -v %s)")
+            case $real in */%s/bin/*) echo "package=${real%%/bin/*}" ;; esac
+        """ % (name, name),
+        chosen_by = NODE_FILES,
+        folders = ["$package"],
+        **more
+    )
+
+package_manager("npm", ["npm", "npx"])
+
+# Corepack keeps the pnpm or yarn that package.json pins.
+for name in ["pnpm", "yarn"]:
+    package_manager(name, [name], locations = {"COREPACK_HOME": "$HOME/.cache/node/corepack"}, downloads = ["$COREPACK_HOME"])
+
+# Python
+
+LOCATE_PYTHON = """
+import os, sys, sysconfig
+print("program=" + os.path.realpath(sys.executable))
+print("prefix=" + getattr(sys, "base_prefix", sys.prefix))
+print("stdlib=" + sysconfig.get_path("stdlib"))
+print("headers=" + sysconfig.get_path("include"))
+print("site=" + sysconfig.get_path("purelib"))
+"""
+
+PYTHON_FOLDERS = ["$program", "$stdlib", "$headers", "$prefix/lib/libpython*", "$prefix/lib/python*.zip", "$PIP_CONFIG_FILE"] + [
+    "$PYENV_ROOT/" + name
+    for name in ["bin", "libexec", "plugins", "pyenv.d", "shims", "version"]
+]
+
+for name in ["python3", "python"]:
+    tool(
+        name,
+        version = name + " -V 2>&1",
+        locations = {
+            "PYENV_ROOT": "$HOME/.pyenv",
+            "PYENV_VERSION": "",
+            "PYTHONUSERBASE": "$HOME/.local",
+            "PIP_CONFIG_FILE": "$HOME/.config/pip/pip.conf",
+        },
+        locate = [name, "-c", LOCATE_PYTHON],
+        chosen_by = managed(".python-version", "$PYENV_ROOT/version"),
+        folders = PYTHON_FOLDERS,
+        packages = ["site-packages", "dist-packages", "$site", "$PYTHONUSERBASE/lib", "/usr/lib/python3/dist-packages"],
+        env = {
+            "PYTHONPYCACHEPREFIX": "$CACHE/bytecode",
+            "PIP_CACHE_DIR": "$CACHE/pip",
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        },
+        flags = {"PYTEST_ADDOPTS": "-p no:cacheprovider"} if name == "python3" else None,
+        network_env = [
+            "PIP_CONFIG_FILE", "PIP_*INDEX*", "PIP_FIND_LINKS", "PIP_CERT", "PIP_CLIENT_CERT", "PIP_TRUSTED_HOST",
+            "UV_*INDEX*", "REQUESTS_CA_BUNDLE",
+        ],
+        visible = [".venv"],
+    )
+
+# Rust
+
+tool(
+    "rust",
+    programs = ["cargo", "rustc", "rustdoc", "rustup", "rustfmt", "cargo-fmt", "cargo-clippy", "clippy-driver"],
+    version = "rustc --version; cargo --version",
+    locations = {"RUSTUP_HOME": "$HOME/.rustup", "CARGO_HOME": "$HOME/.cargo", "RUSTUP_TOOLCHAIN": ""},
+    # A distribution's sysroot is /usr, which holds much else.
+    locate = """
+        root=$(rustc --print sysroot)
+        echo "libraries=$root/lib/rustlib"
+        case $root in */toolchains/*) echo "toolchain=$root" ;; esac
+    """,
+    chosen_by = managed("rust-toolchain", "rust-toolchain.toml", "$RUSTUP_HOME/settings.toml"),
+    folders = [
+        "$toolchain", "$libraries", "$RUSTUP_HOME/settings.toml",
+        "$CARGO_HOME/.package-cache*", "$CARGO_HOME/.global-cache*", "$CARGO_HOME/credentials*",
+    ],
+    packages = ["$CARGO_HOME/config", "$CARGO_HOME/config.toml"],
+    downloads = ["$CARGO_HOME/registry", "$CARGO_HOME/git"],
+    network_env = ["CARGO_HTTP_*", "CARGO_NET_*", "CARGO_REGISTRIES_*", "CARGO_REGISTRY_*"],
+    when = ["Cargo.toml"],
+    caches = ["target"],
+)
+
+# C and C++. What --version prints names the distribution; these macros do not.
+
+C_VERSION = "clang __clang_major__ __clang_minor__ __clang_patchlevel__\ngcc __GNUC__ __GNUC_MINOR__ __GNUC_PATCHLEVEL__"
+
+for name in ["cc", "c++", "gcc", "g++", "clang", "clang++"]:
+    tool(
+        name,
+        version = "echo '%s' | %s -x c -E -P - | grep -v __" % (C_VERSION, name),
+        locate = """
+            for pair in "headers=$(%s -print-file-name=include)" "backend=$(%s -print-prog-name=cc1)"; do
+                case $pair in *=/*/gcc/* | *=/*/clang/*) echo "${pair%%/*}" ;; esac
+            done
+        """ % (name, name),
+        folders = ["$headers", "$backend"],
+    )
+
+# Java
+
+tool(
+    "java",
+    programs = ["java", "javac", "jar", "javadoc"],
+    version = "java -XshowSettings:properties -version 2>&1 | sed -n 's/^ *java.version = //p' | grep .",
+    locations = {"JAVA_HOME": ""},
+    locate = "java -XshowSettings:properties -version 2>&1 | sed -n 's/^ *java.home = /jdk=/p'",
+    chosen_by = managed(".java-version", ".sdkmanrc"),
+    folders = ["$jdk"],
+)
+
+tool(
+    "maven",
+    programs = ["mvn"],
+    version = "mvn --batch-mode --version | sed -n 's/.*Apache Maven \\([0-9][^ ]*\\).*/\\1/p' | grep .",
+    locate = "mvn --batch-mode --version | sed -n 's/^Maven home: /maven=/p'",
+    chosen_by = managed(".sdkmanrc"),
+    folders = ["$maven"],
+    packages = ["$HOME/.m2/settings.xml"],
+    downloads = ["$HOME/.m2/repository"],
+    # Java takes the home folder from the password file, where the sandbox's user may differ.
+    flags = {"MAVEN_OPTS": "-Dmaven.repo.local=$HOME/.m2/repository"},
+)

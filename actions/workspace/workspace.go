@@ -1,0 +1,102 @@
+// Package workspace turns a WORKSPACE file, which is Starlark, into an
+// actions.Project.
+//
+// Loading starts no process, and sees the workspace only through Options, so
+// the same files give the same project. Every error names a file, a line and a
+// cause. The tools and the @tq// files that tq ships are embedded here.
+package workspace
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/tq/tq/actions"
+)
+
+const (
+	ownName    = "WORKSPACE.tq"
+	sharedName = "WORKSPACE" // Bazel uses it too
+)
+
+// Options is how a load sees the workspace. Paths are relative to the root.
+type Options struct {
+	// Glob returns, sorted, the files that normalized patterns take in.
+	Glob func(patterns []string) ([]string, error)
+	// Read returns a file's content. For a missing file, its error is fs.ErrNotExist.
+	Read func(path string) ([]byte, error)
+}
+
+// Find returns the absolute path of the WORKSPACE.tq, or else the WORKSPACE, in
+// the nearest folder at or above start that has one. That folder's links are resolved.
+func Find(start string) (file string, err error) {
+	if start, err = filepath.Abs(start); err != nil {
+		return "", err
+	}
+	if start, err = filepath.EvalSymlinks(start); err != nil {
+		return "", err
+	}
+	for dir := start; ; dir = filepath.Dir(dir) {
+		for _, name := range []string{ownName, sharedName} {
+			file := filepath.Join(dir, name)
+			info, err := os.Stat(file)
+			if err == nil && info.Mode().IsRegular() {
+				return file, nil
+			}
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return "", err
+			}
+		}
+		if dir == filepath.Dir(dir) {
+			return "", fmt.Errorf("no %s or %s in %s or above it; 'tq init' writes one", sharedName, ownName, start)
+		}
+	}
+}
+
+// Load runs a file that Find returned, and checks the project that it defines.
+func Load(file string, options Options) (*actions.Project, error) {
+	name := filepath.Base(file)
+	source, err := options.Read(name)
+	if err != nil {
+		return nil, err
+	}
+	l := newLoader(filepath.Dir(file), name, options)
+	if err := l.addShippedTools(); err != nil {
+		return nil, err
+	}
+	if _, err = l.exec(name, source); err == nil {
+		err = l.check()
+	}
+	if err != nil && name == sharedName && isBazel(source) {
+		return nil, fmt.Errorf("%w\nThis looks like Bazel's WORKSPACE. Put tq's steps beside it in %s; 'tq init' writes one", err, ownName)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l.project, nil
+}
+
+// Tools returns the tools that tq ships.
+func Tools() ([]*actions.Tool, error) {
+	l := newLoader("", "", Options{})
+	if err := l.addShippedTools(); err != nil {
+		return nil, err
+	}
+	return l.project.Tools, nil
+}
+
+// isBazel guesses at a file that did not load. Bazel's is often all comments.
+func isBazel(source []byte) bool {
+	source = regexp.MustCompile(`(?m)^\s*#.*`).ReplaceAll(plainText(source), nil)
+	signs := regexp.MustCompile(`\.bzl["']|workspace\(\s*name\b|\b(http_archive|\w+_repository|register_toolchains)\(`)
+	return len(bytes.TrimSpace(source)) == 0 || signs.Match(source)
+}
+
+// plainText undoes what some editors add to a file.
+func plainText(data []byte) []byte {
+	return bytes.ReplaceAll(bytes.TrimPrefix(data, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
+}
