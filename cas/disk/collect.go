@@ -60,7 +60,7 @@ func (s *Store) collect(ctx context.Context, limit, target int64, due func(usage
 		done.Left += cost(entries[i].size)
 	}
 	if done.Left > limit {
-		if err = s.checkOwnership(); err == nil {
+		if err = s.CheckOwnership(); err == nil {
 			s.choose(ctx, entries, limit, target)
 			err = s.evict(ctx, entries, &done)
 		}

@@ -189,7 +189,7 @@ func (s *Store) sweepTemp() (found bool) {
 		if err != nil {
 			continue
 		}
-		if lock(file, unix.LOCK_EX|unix.LOCK_NB) == nil && stillNamed(file) && s.checkOwnership() == nil {
+		if lock(file, unix.LOCK_EX|unix.LOCK_NB) == nil && stillNamed(file) && s.CheckOwnership() == nil {
 			found = removeTree(file.Name()) == nil || found
 		}
 		unlock(file)

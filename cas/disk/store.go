@@ -120,7 +120,7 @@ func (s *Store) create() error {
 		}
 	}
 	// The tag takes a folder out of backups, so only one that is all ours gets it.
-	if tag, _ := os.ReadFile(s.path(tagFile)); string(tag) != cacheDirTag && s.checkOwnership() == nil {
+	if tag, _ := os.ReadFile(s.path(tagFile)); string(tag) != cacheDirTag && s.CheckOwnership() == nil {
 		if err := os.WriteFile(s.path(tagFile), []byte(cacheDirTag), 0o666); err != nil {
 			return err
 		}
@@ -133,8 +133,9 @@ func (s *Store) create() error {
 	return identity.Close()
 }
 
-// checkOwnership fails if the folder holds anything that tq did not put there.
-func (s *Store) checkOwnership() error {
+// CheckOwnership fails if the folder holds anything that tq did not put there.
+// Nothing is evicted from such a folder.
+func (s *Store) CheckOwnership() error {
 	names, err := list(s.dir)
 	if err != nil {
 		return err

@@ -121,6 +121,11 @@ func (s *Store) Trim(ctx context.Context) error {
 	if !unsure && !due(u) {
 		return nil
 	}
+	if u.bytes > s.limit {
+		if err := s.CheckOwnership(); err != nil {
+			return err
+		}
+	}
 	// Going a tenth below the limit keeps the next runs from walking again.
 	_, err = s.collect(ctx, s.limit, s.limit-s.limit/10, func(u usage) bool { return unsure || due(u) })
 	if readOnly(err) && !wrote {
