@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tq/tq/cmd/tq/internal/servecmd"
 )
 
 func rootCommand() *cobra.Command {
@@ -28,5 +30,6 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
+	root.AddCommand(servecmd.Command())
 	return root
 }
