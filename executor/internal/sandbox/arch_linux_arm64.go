@@ -1,0 +1,33 @@
+package sandbox
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	nativeArch = unix.AUDIT_ARCH_AARCH64
+	foreignBit = 1 << 30 // no call has it
+
+	// Here the kernel settles whether an interrupted call fails before the tracer
+	// hears of the signal. So calls go to the tracer, whose stops no signal ends.
+	canRestart = false
+)
+
+func (t *tracer) keepCalm(int) {}
+
+// refuse has a stopped call fail without running.
+func refuse(tid int, errno unix.Errno) {
+	var regs unix.PtraceRegsArm64
+	if unix.PtraceGetRegSetArm64(tid, unix.NT_PRSTATUS, &regs) != nil {
+		return
+	}
+	regs.Regs[0] = -uint64(errno)
+	_ = unix.PtraceSetRegSetArm64(tid, unix.NT_PRSTATUS, &regs)
+	skip := int32(-1)
+	value := unix.Iovec{Base: (*byte)(unsafe.Pointer(&skip)), Len: 4}
+	_, _, _ = unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_SETREGSET, uintptr(tid), unix.NT_ARM_SYSTEM_CALL, uintptr(unsafe.Pointer(&value)), 0, 0)
+}
+
+func legacyRules() []rule { return nil }
