@@ -116,3 +116,33 @@ func TestShippedToolsDescribeTheInstalledOnes(t *testing.T) {
 		})
 	}
 }
+
+func TestExampleAndManualLoad(t *testing.T) {
+	files := tree{
+		"notes/a.txt": "", "a/a_test.go": "", "package.json": `{"workspaces": ["p"]}`,
+		"p/package.json": `{"scripts": {"build": "x", "test": "x"}}`,
+	}
+	example, err := os.ReadFile("../../WORKSPACE.example")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := graph(mustLoad(t, string(example), files)); !slices.Contains(got, "not-empty/notes/a.txt:") {
+		t.Errorf("got %q", got)
+	}
+	manual, err := os.ReadFile("../../docs/workspace.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	blocks := regexp.MustCompile("(?s)```python\n(.*?)```").FindAllSubmatch(manual, -1)
+	if len(blocks) == 0 {
+		t.Error("the manual has no example")
+	}
+	for _, block := range blocks {
+		mustLoad(t, string(block[1]), files)
+	}
+	for _, argument := range strings.Fields(stepArguments + " " + toolArguments) {
+		if !strings.Contains(string(manual), "`"+argument+"`") {
+			t.Errorf("the manual does not describe %s", argument)
+		}
+	}
+}

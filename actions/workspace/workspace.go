@@ -23,6 +23,9 @@ const (
 	sharedName = "WORKSPACE" // Bazel uses it too
 )
 
+// ErrBazel is part of Load's error for a file that was not written for tq.
+var ErrBazel = errors.New("this looks like Bazel's WORKSPACE; put tq's steps beside it in " + ownName + ", which 'tq init' writes")
+
 // Options is how a load sees the workspace. Paths are relative to the root.
 type Options struct {
 	// Glob returns, sorted, the files that normalized patterns take in.
@@ -72,7 +75,7 @@ func Load(file string, options Options) (*actions.Project, error) {
 		err = l.check()
 	}
 	if err != nil && name == sharedName && isBazel(source) {
-		return nil, fmt.Errorf("%w\nThis looks like Bazel's WORKSPACE. Put tq's steps beside it in %s; 'tq init' writes one", err, ownName)
+		return nil, fmt.Errorf("%w\n%w", err, ErrBazel)
 	}
 	if err != nil {
 		return nil, err

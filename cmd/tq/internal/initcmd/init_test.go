@@ -1,0 +1,172 @@
+package initcmd
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tq/tq/actions"
+)
+
+type tree map[string]string
+
+func (files tree) write(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range files {
+		if err := create(filepath.Join(dir, name), text); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+// initialized returns the steps that init writes for the files, and its notes.
+func initialized(t *testing.T, files tree) ([]*actions.Step, string) {
+	t.Helper()
+	dir := files.write(t)
+	r, err := initialize(dir, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := openProject(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Log(p.text("WORKSPACE"))
+	loaded, err := p.load("WORKSPACE", p.text("WORKSPACE"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return loaded.Steps, strings.Join(r.Notes, "\n")
+}
+
+// summary gives each step as "name<need,need", with a star if it has the network.
+func summary(steps []*actions.Step) string {
+	var all []string
+	for _, s := range steps {
+		text, separator := s.Name, "<"
+		if s.Network {
+			text += "*"
+		}
+		for _, need := range s.Needs {
+			text, separator = text+separator+need.Name, ","
+		}
+		all = append(all, text)
+	}
+	return strings.Join(all, " ")
+}
+
+func TestProjects(t *testing.T) {
+	for name, c := range map[string]struct {
+		files         tree
+		steps, detail string // the detail is in a command or a note
+	}{
+		"go": {tree{
+			"go.mod": "module m\r\nrequire x.test/y v1.0.0\r\n", "a_test.go": "package m", "b/b_test.go": "package b", "Makefile": "test:",
+			"e2e/e_test.go": "//go:build e2e\n\npackage e", "sub/go.mod": "", "sub/s_test.go": "//go:build s\n\npackage s",
+		}, "fetch* build<fetch test/.<fetch test/b<fetch", `all the tests of "./e2e", so`},
+		"go with no tests": {tree{"go.mod": "module m", "testdata/a_test.go": "package a"}, "build", "go build"},
+		"node": {tree{
+			"package.json": "\ufeff" + `{"scripts": {"build": "tsc", "test": "vitest"}, "devDependencies": {"vitest": "*"}}`, "package-lock.json": "{}",
+		}, "install* build<install test<install,build", "npm ci"},
+		"node workspaces": {tree{
+			"package.json": "{}", "pnpm-workspace.yaml": "packages:\n  - p/*\n",
+			"p/a/package.json": `{"name": "a", "scripts": {"build": "x", "test": "x"}, "dependencies": {"b": "workspace:*"}}`,
+			"p/b/package.json": `{"name": "b", "scripts": {"build": "x", "test": "echo \"Error: no test specified\" && exit 1"}}`,
+		}, "install* build/a<install,build/b build/b<install test/a<install,build/a", "pnpm has no lock file"},
+		"python": {tree{
+			"pyproject.toml": "[project]\nname = 'p'\n[dependency-groups]\ndev = []\ntests = [\n'a>=1',\n]", "src/p/a.py": "", "tests/test_a.py": "",
+		}, "install* test<install", ".pydeps tests pytest"},
+		"several": {tree{
+			"Cargo.toml": "", "Cargo.lock": "", "package.json": `{"scripts": {"test": "node --test"}}`, "pyproject.toml": "[tool.ruff]",
+		}, "test fetch* cargo-test<fetch", "cargo fetch --locked"},
+		"make":       {tree{"Makefile": "test := 1\nall:\nlint check: all\n", "package.json": "{}"}, "test", "make check"},
+		"make alone": {tree{"Makefile": ".PHONY: test\nall:\n"}, "build", "make"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			steps, text := initialized(t, c.files)
+			for _, s := range steps {
+				text += "\n" + strings.Join(s.Cmd, " ")
+			}
+			if summary(steps) != c.steps || !strings.Contains(text, c.detail) {
+				t.Errorf("got %s\nwant %s, with %q in:%s", summary(steps), c.steps, c.detail, text)
+			}
+		})
+	}
+}
+
+func TestTurbo(t *testing.T) {
+	steps, notes := initialized(t, tree{
+		"package.json":     `{"workspaces": ["p/*"], "scripts": {"gen": "x"}}`,
+		"p/a/package.json": `{"name": "a", "scripts": {"build": "x", "test": "x", "dev": "x", "clean": "x"}, "dependencies": {"b": "*"}}`,
+		"p/b/package.json": `{"name": "b", "scripts": {"build": "x"}}`,
+		"p/b/turbo.json":   "{}",
+		"turbo.json": `{ // comments are allowed
+			"globalEnv": ["CI"], "globalDependencies": [".env"],
+			"tasks": {
+				"//#gen": {},
+				"topo": {"dependsOn": ["^topo", "//#gen"]},
+				"build": {"dependsOn": ["^build", "topo"], "outputs": ["dist/**", ".next/**", "!.next/cache/**"], "env": ["API_*", "!API_X"], "passThroughEnv": ["T"]},
+				"b#build": {"outputs": ["lib/**", "src/gen/**"]},
+				"test": {"dependsOn": ["build", "b#build"]},
+				"dev": {"persistent": true},
+				"clean": {"cache": false},
+			}}`,
+	})
+	const want = "install* root/gen<install build/b<install build/a<install,build/b,root/gen clean/a<install test/a<install,build/a,build/b"
+	if got := summary(steps); got != want {
+		t.Fatalf("got  %s\nwant %s", got, want)
+	}
+	build, clean := steps[3], steps[4]
+	if got := strings.Join(slices.Concat(build.Outputs, build.Visible, build.PassEnv, build.UnkeyedEnv), " "); got != "p/a/{dist,.next} !p/a/.next/cache .env CI API_* T" {
+		t.Errorf("build has %s", got)
+	}
+	if !steps[2].AutoOutputs || clean.Cache || !slices.Contains(clean.Tags, "manual") {
+		t.Errorf("got %+v and %+v", steps[2], clean)
+	}
+	for _, want := range []string{`left out "dev"`, `"!API_X"`, `"p/b/turbo.json"`, `"b#build" are "auto"`} {
+		if !strings.Contains(notes, want) {
+			t.Errorf("no %s in:\n%s", want, notes)
+		}
+	}
+}
+
+func TestWhatIsWritten(t *testing.T) {
+	const ours = `step("a", cmd = "true")`
+	for name, c := range map[string]struct {
+		files            tree
+		ci, written, err string
+	}{
+		"ours":            {files: tree{"WORKSPACE": ours}, err: "WORKSPACE exists"},
+		"ours, broken":    {files: tree{"WORKSPACE": "step("}, err: "WORKSPACE exists"},
+		"ours beside":     {files: tree{"WORKSPACE.tq": ""}, err: "WORKSPACE.tq exists"},
+		"bazel":           {files: tree{"WORKSPACE": `workspace(name = "x")`}, written: "WORKSPACE.tq"},
+		"bazel module":    {files: tree{"MODULE.bazel": ""}, written: "WORKSPACE.tq"},
+		"github":          {files: tree{}, ci: "github", written: "WORKSPACE .github/workflows/tq.yml"},
+		"workflow only":   {files: tree{"WORKSPACE": ours}, ci: "gitlab", written: ".gitlab-ci.yml"},
+		"gitlab has one":  {files: tree{".gitlab-ci.yml": "x:"}, ci: "gitlab", written: "WORKSPACE .gitlab/tq.yml"},
+		"workflow exists": {files: tree{".github/workflows/tq.yml": "x:"}, ci: "github", err: "tq.yml exists"},
+		"other provider":  {files: tree{}, ci: "travis", err: "github or gitlab"},
+		"bad manifest":    {files: tree{"package.json": "{"}, err: "package.json:"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.files["Makefile"] = "all:"
+			dir := c.files.write(t)
+			r, err := initialize(dir, c.ci)
+			if strings.Join(r.Written, " ") != c.written || (err == nil) != (c.err == "") || err != nil && !strings.Contains(err.Error(), c.err) {
+				t.Errorf("wrote %q, with the error %v", r.Written, err)
+			}
+			for file, want := range c.files {
+				if got, _ := os.ReadFile(filepath.Join(dir, file)); string(got) != want {
+					t.Errorf("%s became %q", file, got)
+				}
+			}
+		})
+	}
+	if _, err := initialize(t.TempDir(), ""); err == nil || !strings.Contains(err.Error(), "found nothing to run") {
+		t.Errorf("in an empty folder: %v", err)
+	}
+}
