@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tq/tq/cmd/tq/internal/initcmd"
 	"github.com/tq/tq/cmd/tq/internal/servecmd"
 )
 
@@ -30,6 +31,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
+	root.AddCommand(initcmd.Command())
 	root.AddCommand(servecmd.Command())
 	return root
 }
