@@ -3,6 +3,7 @@ package outcomes
 import (
 	"cmp"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -150,13 +151,21 @@ func (j *junitReader) endNote() {
 		return
 	}
 	j.inNote = false
-	details := message(j.details.String())
+	details := message(withoutGoFraming(j.details.String()))
 	if j.test.Outcome == journal.TestSkipped {
-		j.test.Message = cmp.Or(j.summary, details)
+		j.test.Message = cmp.Or(withoutGoFraming(j.summary), details)
 		return
 	}
 	j.test.locate(pytestLocation(), details)
 	j.test.Message = message(j.test.Message + "\n\n" + paragraphs(j.summary, details))
+}
+
+// withoutGoFraming tidies what gotestsum copies from go test -v.
+func withoutGoFraming(text string) string {
+	if !strings.HasPrefix(text, "=== RUN ") {
+		return text
+	}
+	return strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(text)), isGoFraming), "")
 }
 
 func (j *junitReader) endTest() {
