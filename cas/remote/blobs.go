@@ -1,0 +1,153 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
+
+	"github.com/tq/tq/cas"
+)
+
+const (
+	// smallBlobBytes is the most that travels in a batch, and the size of a stream's chunks.
+	smallBlobBytes = 128 << 10
+	// askFirstBytes is the size from which an upload costs more than asking whether it is needed.
+	askFirstBytes = 1 << 20
+	// digestsPerEntry lets a long list be spread over batches of any limit.
+	digestsPerEntry = 500
+)
+
+// Missing returns those of digests that the server lacks, in their order.
+func (c *Client) Missing(ctx context.Context, digests []cas.Digest) ([]cas.Digest, error) {
+	if err := c.stopped(ctx); err != nil {
+		return nil, err
+	}
+	c.ask(c.instance) // Uploads are wanted next.
+	var entries []*entry
+	for part := range slices.Chunk(slices.DeleteFunc(slices.Clone(digests), isEmpty), digestsPerEntry) {
+		e := &entry{digests: part, size: int64(len(part)) * entryBytes}
+		c.finds.add(e)
+		entries = append(entries, e)
+	}
+	var missing []cas.Digest
+	for _, e := range entries {
+		if err := c.outcome(ctx, e); err != nil {
+			return nil, err
+		}
+		missing = append(missing, e.digests...)
+	}
+	return missing, nil
+}
+
+// Get opens a blob. An open blob holds memory that other calls may be waiting
+// for, so read and close it without waiting on another Get.
+func (c *Client) Get(ctx context.Context, digest cas.Digest) (io.ReadCloser, error) {
+	if isEmpty(digest) {
+		return io.NopCloser(bytes.NewReader(nil)), nil
+	}
+	offered, err := c.cacheCapabilities(ctx)
+	if err != nil {
+		return nil, err
+	}
+	get := c.download
+	if c.isSmall(digest) {
+		get = c.getSmall
+	}
+	blob, err := get(ctx, digest, slices.Contains(offered.GetSupportedCompressors(), repb.Compressor_ZSTD))
+	if err != nil {
+		return nil, fmt.Errorf("blob %s: %w", digest, err)
+	}
+	return cas.Verify(blob, digest), nil
+}
+
+// Put stores a blob. It asks first whether the server lacks a large one; for
+// small ones, ask with Missing for many at once.
+func (c *Client) Put(ctx context.Context, digest cas.Digest, source cas.Source) error {
+	if isEmpty(digest) {
+		_, err := readSmall(digest, source)
+		return err
+	}
+	offered, err := c.cacheCapabilities(ctx)
+	if err != nil {
+		return err
+	}
+	if limit := offered.GetMaxCasBlobSizeBytes(); limit > 0 && digest.Size > limit {
+		return fmt.Errorf("blob %s is over the limit of %d bytes that remote %s sets", digest, limit, c.address)
+	}
+	if c.isSmall(digest) {
+		return c.putSmall(ctx, digest, source, slices.Contains(offered.GetSupportedBatchUpdateCompressors(), repb.Compressor_ZSTD))
+	}
+	if digest.Size >= askFirstBytes {
+		if missing, err := c.Missing(ctx, []cas.Digest{digest}); len(missing) == 0 {
+			return err
+		}
+	}
+	return c.upload(ctx, digest, source, slices.Contains(offered.GetSupportedCompressors(), repb.Compressor_ZSTD))
+}
+
+func isEmpty(digest cas.Digest) bool { return digest.Size == 0 && digest == cas.Sum(nil) }
+
+func (c *Client) isSmall(digest cas.Digest) bool {
+	return digest.Size <= min(smallBlobBytes, c.batchBytes.Load()-entryBytes)
+}
+
+func (c *Client) outcome(ctx context.Context, e *entry) error {
+	if err := c.await(ctx, e.done); err != nil {
+		return err
+	}
+	return e.err
+}
+
+func (c *Client) getSmall(ctx context.Context, digest cas.Digest, zstd bool) (io.ReadCloser, error) {
+	e := &entry{digest: digest, size: digest.Size + entryBytes, packed: zstd && digest.Size >= packedFromBytes}
+	release, err := c.reserve(ctx, c.batchMemory, e.size)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	c.gets.add(e)
+	if err := c.outcome(ctx, e); err != nil {
+		return nil, err
+	}
+	data := e.data
+	if e.packed {
+		if data, err = c.codec.unpack(data, digest.Size); err != nil {
+			return nil, err
+		}
+	}
+	return io.NopCloser(bytes.NewReader(data)), nil
+}
+
+func (c *Client) putSmall(ctx context.Context, digest cas.Digest, source cas.Source, zstd bool) error {
+	e := &entry{digest: digest, size: digest.Size + entryBytes}
+	release, err := c.reserve(ctx, c.batchMemory, e.size)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if e.data, err = readSmall(digest, source); err != nil {
+		return err
+	}
+	if zstd && digest.Size >= packedFromBytes {
+		if packed := c.codec.pack(e.data); len(packed) < len(e.data) {
+			e.data, e.packed = packed, true
+		}
+	}
+	c.puts.add(e)
+	return c.outcome(ctx, e)
+}
+
+func readSmall(digest cas.Digest, source cas.Source) ([]byte, error) {
+	blob, err := source()
+	if err != nil {
+		return nil, err
+	}
+	defer blob.Close()
+	data := bytes.NewBuffer(make([]byte, 0, digest.Size+bytes.MinRead))
+	_, err = data.ReadFrom(cas.Verify(blob, digest))
+	return data.Bytes(), err
+}

@@ -1,0 +1,195 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	retry "github.com/cenkalti/backoff/v5"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/tq/tq/cas"
+)
+
+const (
+	firstRetryDelay = 20 * time.Millisecond
+	// maxAttempts take about 2 s.
+	maxAttempts = 8
+	// fewAttempts take about 0.3 s. They are for a server that cannot be dialled.
+	fewAttempts = 5
+	// fullAttempts are for a server that has no room, which seldom passes soon.
+	fullAttempts = 2
+)
+
+func newBackOff() *retry.ExponentialBackOff {
+	return &retry.ExponentialBackOff{InitialInterval: firstRetryDelay, RandomizationFactor: 0.3, Multiplier: 2, MaxInterval: time.Second}
+}
+
+// A call is one exchange with the server, over all its attempts.
+type call struct {
+	client *Client
+	ctx    context.Context
+	// end releases the call, and its stream if it has one.
+	end   func()
+	clock stallClock
+
+	grant    *grant
+	renewed  bool
+	failures int
+	delays   *retry.ExponentialBackOff
+}
+
+func (c *Client) newCall(ctx context.Context) *call {
+	k := &call{client: c, clock: stallClock{client: c}, delays: newBackOff()}
+	k.ctx, k.end = c.bind(ctx)
+	return k
+}
+
+// unary makes a call of one request and one answer.
+func (c *Client) unary(ctx context.Context, send func(context.Context) error) error {
+	k := c.newCall(ctx)
+	defer k.end()
+	return k.do(func(ctx context.Context) error {
+		return k.clock.wait(func() error { return send(ctx) })
+	})
+}
+
+// do repeats attempt until it succeeds or its failure is final.
+func (k *call) do(attempt func(context.Context) error) error {
+	for {
+		ctx, err := k.authorize()
+		if err != nil {
+			return err
+		}
+		if err = attempt(ctx); status.Code(err) != codes.Unauthenticated {
+			k.grant.suspect.Store(false)
+		}
+		if err == nil {
+			return nil
+		}
+		if err = k.recover(err); err != nil {
+			return err
+		}
+	}
+}
+
+// authorize returns the context for an attempt.
+func (k *call) authorize() (context.Context, error) {
+	c := k.client
+	err := c.stopped(k.ctx)
+	if err != nil {
+		return nil, err
+	}
+	if k.grant, err = c.credentials.get(c.life); err != nil {
+		return nil, c.giveUp(err.Error())
+	}
+	return metadata.NewOutgoingContext(k.ctx, k.grant.headers), nil
+}
+
+// recover returns nil when it is time for another attempt, else the final error.
+func (k *call) recover(err error) error {
+	c := k.client
+	if stopped := c.stopped(k.ctx); stopped != nil {
+		return stopped
+	}
+	failure, fromServer := status.FromError(err)
+	if !fromServer {
+		return err
+	}
+	if failure.Code() == codes.Unauthenticated && !k.renewed && c.credentials.refuse(k.grant) {
+		k.renewed = true
+		return nil
+	}
+	if !isTransient(failure.Code()) {
+		return c.explain(failure)
+	}
+	k.failures++
+	delay := max(k.delays.NextBackOff(), retryDelay(failure))
+	switch {
+	case failure.Code() == codes.ResourceExhausted && k.failures >= fullAttempts && retryDelay(failure) == 0:
+		return c.explain(failure) // A full server still serves reads.
+	case k.failures >= maxAttempts, delay >= c.patience && retryDelay(failure) > 0,
+		k.failures >= fewAttempts && c.conn.GetState() == connectivity.TransientFailure:
+		return c.giveUp(c.describe(failure))
+	}
+	return k.clock.wait(func() error {
+		select {
+		case <-time.After(delay):
+			return nil
+		case <-k.ctx.Done():
+			return c.stopped(k.ctx)
+		}
+	})
+}
+
+// forgive forgets past failures, for a call that has got further since.
+func (k *call) forgive() {
+	k.failures, k.renewed = 0, false
+	k.delays.Reset()
+}
+
+func isTransient(code codes.Code) bool {
+	switch code {
+	case codes.Unavailable, codes.DeadlineExceeded, codes.Aborted, codes.Internal, codes.Unknown, codes.ResourceExhausted, codes.Canceled:
+		return true
+	}
+	return false
+}
+
+func retryDelay(failure *status.Status) time.Duration {
+	for _, detail := range failure.Details() {
+		if info, ok := detail.(*errdetails.RetryInfo); ok {
+			return info.GetRetryDelay().AsDuration()
+		}
+	}
+	return 0
+}
+
+// A serverError is a server's final answer. It is no gRPC status, so that it is
+// never retried and never shows the server's words unmasked.
+type serverError struct {
+	code codes.Code
+	text string
+}
+
+func (e *serverError) Error() string { return e.text }
+
+func (e *serverError) Unwrap() error {
+	switch e.code {
+	case codes.NotFound:
+		return cas.ErrNotFound
+	case codes.DataLoss:
+		return cas.ErrDamaged
+	case codes.Unauthenticated, codes.PermissionDenied:
+		return ErrDenied
+	}
+	return nil
+}
+
+func (c *Client) explain(failure *status.Status) error {
+	text := "remote " + c.address + " answered " + c.describe(failure)
+	switch failure.Code() {
+	case codes.Unauthenticated:
+		text += ": set TQ_TOKEN to a valid token"
+	case codes.PermissionDenied:
+		text += ": ask for credentials that allow it"
+	}
+	return &serverError{code: failure.Code(), text: text}
+}
+
+// describe makes a server's words fit to print.
+func (c *Client) describe(failure *status.Status) string {
+	return fmt.Sprintf("%v %.300q", failure.Code(), c.credentials.mask(failure.Message()))
+}
+
+// codeOf returns the code of a server's final answer, else OK.
+func codeOf(err error) codes.Code {
+	if answer, ok := err.(*serverError); ok { //nolint:errorlint // One that a Source wrapped is another call's.
+		return answer.code
+	}
+	return codes.OK
+}

@@ -1,0 +1,184 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/tq/tq/cas"
+)
+
+// maxStarts bounds how often the engine is asked to run one action.
+const maxStarts = 4
+
+// Execute runs the action under key, whose Action, Command and inputs are
+// already stored. Should the engine lack some, upload is called to send them
+// again. The action may run more than once.
+//
+// The response has either the status OK and a result, whatever its exit code,
+// or the status DeadlineExceeded if the command timed out. Every other outcome
+// is an error. An execution may be silent for as long as ctx allows, provided
+// that the engine answers other calls; one that is gone gives ErrUnavailable,
+// and a server that is only a cache gives errors.ErrUnsupported.
+func (c *Client) Execute(ctx context.Context, instance string, key cas.Key, skipCache bool,
+	upload func(ctx context.Context, missing []cas.Digest) error,
+) (*repb.ExecuteResponse, error) {
+	if err := c.checkExecutes(ctx, instance); err != nil {
+		return nil, err
+	}
+	e := &execution{
+		call:    c.newCall(ctx),
+		request: &repb.ExecuteRequest{InstanceName: instance, ActionDigest: cas.Digest(key).Proto(), SkipCacheLookup: skipCache},
+	}
+	defer e.call.end()
+	go c.probe(e.call.ctx, instance)
+	for {
+		if err := e.call.do(e.follow); err != nil {
+			return nil, err
+		}
+		outcome := status.FromProto(e.response.GetStatus())
+		missing := missingBlobs(outcome)
+		switch code := outcome.Code(); {
+		case code == codes.OK && e.response.GetResult() == nil:
+			return nil, fmt.Errorf("remote %s finished action %s without a result", c.address, key)
+		case code == codes.OK, code == codes.DeadlineExceeded:
+			if err := checkResult(e.response.GetResult()); err != nil {
+				return nil, err
+			}
+			return e.response, nil
+		case e.starts >= maxStarts, len(missing) == 0 && !isTransient(code):
+			return nil, c.explain(outcome)
+		case len(missing) > 0:
+			if err := upload(ctx, missing); err != nil {
+				return nil, err
+			}
+		}
+		e.operation = ""
+	}
+}
+
+type execution struct {
+	call    *call
+	request *repb.ExecuteRequest
+
+	operation string // the engine's name for the run under way, once known
+	starts    int
+	response  *repb.ExecuteResponse
+}
+
+// follow starts the action or rejoins it, and returns nil once there is a
+// response. An error is about the stream, and may be retried.
+func (e *execution) follow(ctx context.Context) error {
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
+	began, rejoining := time.Now(), e.operation != ""
+	err := e.receive(ctx)
+	if err == nil {
+		return nil
+	}
+	// Load balancers cut silent streams, however well the action is doing.
+	lasted := time.Since(began) > e.call.client.patience/2
+	if lasted {
+		e.call.forgive()
+		e.call.clock.restart(0)
+	}
+	failure := status.Convert(err)
+	switch code := failure.Code(); {
+	case ctx.Err() != nil, code == codes.Unauthenticated:
+		return err
+	case rejoining && code == codes.NotFound:
+		failure = status.New(codes.Aborted, "the engine lost the operation")
+	case e.operation != "" && isTransient(code):
+		return err
+	case code == codes.Unavailable && !lasted:
+		e.starts--
+		return err
+	case code == codes.DeadlineExceeded: // Of the stream, not of the command.
+		failure = status.New(codes.Aborted, failure.Message())
+	}
+	e.response = &repb.ExecuteResponse{Status: failure.Proto()}
+	return nil
+}
+
+func (e *execution) receive(ctx context.Context) error {
+	engine := repb.NewExecutionClient(e.call.client.conn)
+	var stream grpc.ServerStreamingClient[longrunningpb.Operation]
+	err := e.call.clock.wait(func() (err error) {
+		if e.operation != "" {
+			stream, err = engine.WaitExecution(ctx, &repb.WaitExecutionRequest{Name: e.operation})
+		} else {
+			e.starts++
+			stream, err = engine.Execute(ctx, e.request)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for {
+		operation, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return status.Error(codes.Unavailable, "the stream ended before the action")
+		} else if err != nil {
+			return err
+		}
+		if name := operation.GetName(); name != "" {
+			e.operation = name
+		}
+		if operation.GetDone() {
+			e.response = responseOf(operation)
+			return nil
+		}
+	}
+}
+
+func responseOf(operation *longrunningpb.Operation) *repb.ExecuteResponse {
+	response := &repb.ExecuteResponse{Status: operation.GetError()}
+	if response.Status == nil && operation.GetResponse().UnmarshalTo(response) != nil {
+		return &repb.ExecuteResponse{}
+	}
+	return response
+}
+
+func missingBlobs(outcome *status.Status) []cas.Digest {
+	var missing []cas.Digest
+	for _, detail := range outcome.Details() {
+		failure, _ := detail.(*errdetails.PreconditionFailure)
+		for _, violation := range failure.GetViolations() {
+			digest, err := cas.ParseDigest(strings.TrimPrefix(violation.GetSubject(), "blobs/"))
+			if err == nil && violation.GetType() == "MISSING" {
+				missing = append(missing, digest)
+			}
+		}
+	}
+	return missing
+}
+
+// probe tells a silent action from an engine that is gone, by a call that the
+// stall clock does watch. Executions share probes. Keepalive pings would not do:
+// servers hang up on clients that send them often.
+func (c *Client) probe(ctx context.Context, instance string) {
+	ticker := time.NewTicker(c.patience / 2)
+	defer ticker.Stop()
+	for {
+		seen := c.probes.Load()
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if c.probes.CompareAndSwap(seen, seen+1) {
+			_, _ = c.getCapabilities(c.life, instance)
+		}
+	}
+}
