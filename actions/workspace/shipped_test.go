@@ -52,8 +52,9 @@ node_install("install", node)
 node_script("build", node, needs = ["install", "^build"], outputs = ["dist"])
 node_script("test", node, needs = [":build"])`, files)
 		equal(t, graph(p), []string{"install:", "build/app: install build/util", "build/util: install", "test/app: build/app", "test/@a/types: build/util"})
-		equal(t, p.Steps[0].Outputs, []string{"node_modules", "p/app/node_modules", "p/types/node_modules", "p/util/node_modules"})
-		equal(t, p.Steps[1].Cmd, []string{manager, "run", "build"})
+		equal(t, p.Steps[0].Outputs[:4], []string{"node_modules", "p/app/node_modules", "p/types/node_modules", "p/util/node_modules"})
+		isFlag := func(arg string) bool { return arg[0] == '-' }
+		equal(t, slices.DeleteFunc(p.Steps[1].Cmd, isFlag), []string{manager, "run", "build"})
 		equal(t, p.Steps[1].Outputs, []string{"p/app/dist"})
 	}
 }

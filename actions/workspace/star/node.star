@@ -37,7 +37,7 @@ def node_workspace(dir = ".", manager = None):
     manager = manager or root.get("packageManager", "").partition("@")[0]
     if not manager:
         manager = "pnpm" if pnpm != None or names[0] in locks else "yarn" if names[1] in locks else "npm"
-    if manager not in _INSTALL:
+    if manager not in _COMMANDS:
         fail("node_workspace: the package manager is %r; say manager = \"npm\", \"pnpm\" or \"yarn\"" % manager)
 
     patterns = root.get("workspaces", [])
@@ -71,13 +71,23 @@ def node_workspace(dir = ".", manager = None):
     for package in packages.values():
         package["uses"] = [used for used in package["uses"] if used in packages]
     own_locks = {"npm": names[2:], "pnpm": names[:1], "yarn": names[1:2]}[manager]
-    return {"dir": dir, "manager": manager, "locked": any([lock in locks for lock in own_locks]), "packages": packages}
+    return {
+        "dir": dir,
+        "manager": manager,
+        "run": _COMMANDS[manager][2].split(),
+        "locked": any([lock in locks for lock in own_locks]),
+        "packages": packages,
+    }
 
-# For each manager, how to install with a lock file, and without.
-_INSTALL = {
-    "npm": ("npm ci", "npm install --no-package-lock"),
-    "pnpm": ("pnpm install --frozen-lockfile", "pnpm install --no-lockfile"),
-    "yarn": ("yarn install --frozen-lockfile", "yarn install --no-lockfile"),
+# pnpm's usual wrappers in .bin hold the checkout's path, and links do not.
+_PNPM = "pnpm --config.prefer-symlinked-executables=true"
+_PNPM_INSTALL = _PNPM + ' install --store-dir "${npm_config_cache:-$TMPDIR}/pnpm"'
+
+# For each manager: how to install with a lock file and without, and how to run a script.
+_COMMANDS = {
+    "npm": ("npm ci", "npm install --no-package-lock", "npm run"),
+    "pnpm": (_PNPM_INSTALL + " --frozen-lockfile", _PNPM_INSTALL + " --no-lockfile", _PNPM + " --config.verify-deps-before-run=false run"),
+    "yarn": ("yarn install --frozen-lockfile", "yarn install --no-lockfile", "yarn run"),
 }
 
 def node_install(name, node, **kwargs):
@@ -87,10 +97,13 @@ def node_install(name, node, **kwargs):
         _join(package["dir"], "node_modules").removeprefix(dir + "/")
         for package in node["packages"].values()
     ]))
-    install = _INSTALL[node["manager"]][0 if node["locked"] else 1]
+    install = _COMMANDS[node["manager"]][0 if node["locked"] else 1]
 
     # An output must exist, and a package may have nothing of its own to install.
     cmd = ["sh", "-ec", install + '; mkdir -p -- "$@"', "sh"] + folders
+    if node["manager"] == "pnpm":
+        # These hold times and paths, so no two installs would be alike.
+        folders = folders + ["!node_modules/.modules.yaml", "!node_modules/.pnpm-workspace-state*"]
     step(name, **({"cmd": cmd, "dir": dir, "network": True, "outputs": folders} | kwargs))
 
 def _nearest_steps(packages, script, names):
@@ -129,4 +142,4 @@ def node_script(script, node, needs = [], only = None, skip = [], **kwargs):
                 makers += _nearest_steps(packages, need[1:], [name])
             else:
                 makers.append(need)
-        step(own, cmd = [node["manager"], "run", script], dir = package["dir"], needs = makers, **kwargs)
+        step(own, cmd = node["run"] + [script], dir = package["dir"], needs = makers, **kwargs)

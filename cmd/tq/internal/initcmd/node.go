@@ -11,6 +11,7 @@ import (
 // A nodeProject is what node_workspace() in @tq//node.star returns.
 type nodeProject struct {
 	Manager  string
+	Run      []string // what goes before a script's name
 	Locked   bool
 	Packages map[string]nodePackage
 
@@ -141,5 +142,5 @@ func (d *draft) addScript(n *nodeProject, script string, args ...string) {
 }
 
 func (d *draft) addRootScript(n *nodeProject, name, script string, args ...string) {
-	d.add("step", append([]string{quote(name), listArg("cmd", n.Manager, "run", script)}, args...)...)
+	d.add("step", append([]string{quote(name), listArg("cmd", append(slices.Clone(n.Run), script)...)}, args...)...)
 }
