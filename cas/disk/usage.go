@@ -31,7 +31,7 @@ func readUsage(file *os.File) usage {
 	var u usage
 	data, _ := io.ReadAll(io.LimitReader(file, 128))
 	text, _ := unseal(data)
-	if _, err := fmt.Sscan(text, &u.bytes, &u.counted, &u.lastUses); err != nil {
+	if _, err := fmt.Sscanf(text, "%d %d %d", &u.bytes, &u.counted, &u.lastUses); err != nil {
 		return usage{}
 	}
 	return u
