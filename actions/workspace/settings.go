@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.starlark.net/starlark"
 
@@ -92,11 +93,14 @@ func (l *loader) tool(name string, args []starlark.Tuple) error {
 	if t.Version == nil || t.Programs == nil {
 		return fmt.Errorf(`it needs programs, and a command that prints their version, such as version = [%q, "--version"]`, name)
 	}
+	if !slices.ContainsFunc(t.Programs, func(name string) bool { return !strings.ContainsAny(name, "*?[") }) {
+		return errors.New("programs: all are globs; add one plain name, by which tq finds the tool in PATH")
+	}
 	tools := l.project.Tools
 	switch i := slices.IndexFunc(tools, func(other *actions.Tool) bool { return other.Name == name }); {
 	case i < 0:
 		l.project.Tools = append(tools, t)
-	case within(tools[i].Pos, "@tq/"):
+	case strings.HasPrefix(tools[i].Pos, shippedPrefix):
 		tools[i] = t
 	default:
 		return fmt.Errorf("that name is taken, at %s", tools[i].Pos)

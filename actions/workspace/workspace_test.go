@@ -173,6 +173,7 @@ func TestBadInput(t *testing.T) {
 		"load('m.star', 'm')\nm()":         "m.star:2: step \"x\": cmd: got the int 1, want a list\n  from WORKSPACE:2",
 		"read('nothing')":                  "there is no file nothing",
 		"glob(['[a'])":                     "glob: bad pattern",
+		"tool('t*', version = 'x')":        "add one plain name",
 		"tool('t')":                        "prints their version",
 		"tool('t', folders = ['/usr'])":    "holds more than this tool",
 		"tool('go', version = 'x')\n" + "tool('go', version = 'y')": "taken, at WORKSPACE:1",
