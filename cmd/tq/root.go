@@ -8,6 +8,7 @@ import (
 
 	"github.com/tq/tq/cmd/tq/internal/initcmd"
 	"github.com/tq/tq/cmd/tq/internal/servecmd"
+	"github.com/tq/tq/cmd/tq/internal/timingscmd"
 )
 
 func rootCommand() *cobra.Command {
@@ -33,5 +34,6 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(initcmd.Command())
 	root.AddCommand(servecmd.Command())
+	root.AddCommand(timingscmd.Command())
 	return root
 }
