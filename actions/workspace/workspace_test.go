@@ -238,7 +238,9 @@ func TestLimits(t *testing.T) {
 		"for i in range(100001): step(str(i), cmd = 'x')": "100,000 steps",
 		"while True: pass": "10^8 operations",
 	} {
-		if _, err := load(source, nil); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "WORKSPACE:1:") {
+		l := newLoader("/ws", "WORKSPACE", Options{})
+		l.thread.Steps = maxOperations - 5_000_000 // counting all the way takes seconds
+		if _, err := l.exec("WORKSPACE", []byte(source)); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "WORKSPACE:1:") {
 			t.Errorf("%s: got %v", source, err)
 		}
 	}
