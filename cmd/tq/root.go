@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/cmd/tq/internal/initcmd"
+	"github.com/tq/tq/cmd/tq/internal/reportcmd"
 	"github.com/tq/tq/cmd/tq/internal/servecmd"
 	"github.com/tq/tq/cmd/tq/internal/timingscmd"
 )
@@ -33,6 +34,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(initcmd.Command())
+	root.AddCommand(reportcmd.Command())
 	root.AddCommand(servecmd.Command())
 	root.AddCommand(timingscmd.Command())
 	return root

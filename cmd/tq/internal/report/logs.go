@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"unicode/utf8"
 
 	"github.com/tq/tq/executor/journal"
 )
@@ -99,11 +100,23 @@ func (f *follower) read(limit int64, emit func(line string)) {
 		f.offset += int64(n)
 		for line := range bytes.Lines(buffer[:n]) {
 			f.partial = append(f.partial, line...)
-			if line[len(line)-1] == '\n' || len(f.partial) >= chunk {
+			if line[len(line)-1] == '\n' {
 				f.flush(emit)
+			} else if len(f.partial) >= chunk {
+				f.breakLine(emit)
 			}
 		}
 	}
+}
+
+// breakLine passes on a very long line up to its last character, which may not be whole.
+func (f *follower) breakLine(emit func(line string)) {
+	end := len(f.partial) - 1
+	for end > len(f.partial)-utf8.UTFMax && !utf8.RuneStart(f.partial[end]) {
+		end--
+	}
+	emit(string(f.partial[:end]))
+	f.partial = append(f.partial[:0], f.partial[end:]...)
 }
 
 // flush passes on a line, whether or not it has ended.
