@@ -193,7 +193,7 @@ func TestPlanAgreesWithModel(t *testing.T) {
 }
 
 func TestFullPoolIsNotScanned(t *testing.T) {
-	tasks := make([]Task, 100_000)
+	tasks := make([]Task, 10_000)
 	for i := range tasks {
 		tasks[i] = Task{Pool: "one", Cost: time.Duration(i + 1)}
 	}

@@ -18,11 +18,11 @@ func Graph(w io.Writer, format string, names []string, needs func(string) []stri
 			fmt.Fprintln(b, Label(joinSet(" <- ", name, strings.Join(needs(name), ", "))))
 		}
 	case "dot":
-		b.WriteString("digraph tq {\n  rankdir=LR;\n  node [shape=box];\n")
+		fmt.Fprint(b, "digraph tq {\n  rankdir=LR;\n  node [shape=box];\n")
 		drawGraph(b, names, needs, "  n%d [label=\"%s\"];\n", "  n%d -> n%d;\n", strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;").Replace)
-		b.WriteString("}\n")
+		fmt.Fprintln(b, "}")
 	case "mermaid":
-		b.WriteString("flowchart LR\n")
+		fmt.Fprintln(b, "flowchart LR")
 		drawGraph(b, names, needs, "  n%d[\"%s\"]\n", "  n%d --> n%d\n", escapeMermaid)
 	default:
 		return fmt.Errorf("no graph format %q; use text, dot or mermaid", format)
