@@ -30,6 +30,12 @@ func (p *Pool) helperDir(serial int64) string {
 }
 
 func (p *Pool) start(isolate bool) (*client, error) {
+	p.mu.Lock()
+	closed := p.closed
+	p.mu.Unlock()
+	if closed {
+		return nil, errors.New("the pool is closed")
+	}
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err

@@ -36,7 +36,7 @@ func folders(path string) iter.Seq[string] {
 }
 
 func (l *layer) add(path string) error {
-	if _, hidden := l.marks[path]; hidden {
+	if l.marks[path] != "" {
 		return nil
 	}
 	for dir := range folders(path) {
@@ -101,8 +101,9 @@ func (l *layer) prune(dir string) error {
 
 // set makes the layer hide these paths and no others.
 func (l *layer) set(paths map[string]bool) (err error) {
+	outdated := l.outdated()
 	for path := range l.marks {
-		if !paths[path] {
+		if outdated || !paths[path] {
 			err = cmp.Or(err, l.remove(path))
 		}
 	}
@@ -110,6 +111,18 @@ func (l *layer) set(paths map[string]bool) (err error) {
 		err = cmp.Or(err, l.add(path))
 	}
 	return err
+}
+
+// outdated reports whether one of the layer's folders no longer passes for the real one.
+func (l *layer) outdated() bool {
+	for dir := range l.folders {
+		var ours, theirs unix.Stat_t
+		if dir != "." && (unix.Fstatat(l.workspace, dir, &theirs, unix.AT_SYMLINK_NOFOLLOW) != nil ||
+			unix.Fstatat(l.fd, dir, &ours, 0) != nil || ours.Mode != theirs.Mode) {
+			return true
+		}
+	}
+	return false
 }
 
 // refresh uncovers the folders that have come to be since they got a stand-in.

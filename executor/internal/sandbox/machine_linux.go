@@ -94,12 +94,19 @@ func mountBelow(root string) string {
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	for line := range strings.Lines(readText("/proc/self/mountinfo")) {
 		if fields := strings.Split(line, " "); len(fields) > 4 {
-			if point := unescape.Replace(fields[4]); point != root && within(point, root) {
+			if point := unescape.Replace(fields[4]); point != root && within(point, root) && !covered(point) {
 				return point
 			}
 		}
 	}
 	return ""
+}
+
+// covered reports whether a mount is out of sight under a later one.
+func covered(point string) bool {
+	var st unix.Statx_t
+	err := unix.Statx(unix.AT_FDCWD, point, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, 0, &st)
+	return errors.Is(err, unix.ENOENT) || err == nil && st.Attributes_mask&^st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
 func exists(path string) bool {

@@ -85,7 +85,7 @@ func (p *Pool) Run(ctx context.Context, spec *Spec) (*Result, error) {
 	can := p.Abilities()
 	c, err := p.acquire(can.Isolate.OK && !spec.Unconfined, spec.Mask)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("sandbox: %w", err)
 	}
 	cmd := &command{
 		Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Timeout: spec.Timeout,
@@ -151,21 +151,24 @@ func (p *Pool) acquire(isolate bool, mask *Mask) (*client, error) {
 		p.waiting--
 		c = p.takeIdle(isolate, mask)
 	}
-	closed := p.closed
+	if c != nil {
+		p.busy++
+		p.mu.Unlock()
+		return c, nil
+	}
+	p.mu.Unlock()
+	return p.acquireNew(isolate)
+}
+
+func (p *Pool) acquireNew(isolate bool) (*client, error) {
+	p.mu.Lock()
 	p.busy++
 	p.mu.Unlock()
-
-	var err error
-	if closed {
-		err = errors.New("the pool is closed")
-	} else if c == nil {
-		c, err = p.start(isolate)
-	}
+	c, err := p.start(isolate)
 	if err != nil {
-		p.giveBack(c, false)
-		return nil, fmt.Errorf("sandbox: %w", err)
+		p.giveBack(nil, false)
 	}
-	return c, nil
+	return c, err
 }
 
 // takeIdle prefers a helper that has the mask, and then the one that has had the

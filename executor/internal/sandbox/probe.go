@@ -61,14 +61,3 @@ func (p *Pool) canary(isolate bool, observe *Ability) error {
 	}
 	return nil
 }
-
-func (p *Pool) acquireNew(isolate bool) (*client, error) {
-	p.mu.Lock()
-	p.busy++
-	p.mu.Unlock()
-	c, err := p.start(isolate)
-	if err != nil {
-		p.giveBack(nil, false)
-	}
-	return c, err
-}

@@ -96,10 +96,10 @@ func (t *tree) opened(n *node, flags int) {
 	creates, truncates := flags&unix.O_CREAT != 0, flags&unix.O_TRUNC != 0
 	writes := flags&unix.O_ACCMODE != unix.O_RDONLY || truncates
 	switch {
+	case creates && flags&unix.O_EXCL != 0:
+		t.created(n)
 	case flags&(unix.O_PATH|unix.O_DIRECTORY) != 0, n.now.exists && !n.now.isFile():
 		t.note(n, Stat)
-	case creates && flags&unix.O_EXCL != 0:
-		t.write(n, Stat, n.now.exists)
 	case creates && truncates:
 		t.write(n, 0, false)
 	case truncates:
@@ -146,9 +146,10 @@ func (t *tree) linked(n *node) {
 	if n == nil {
 		return
 	}
-	t.note(n, lookAt(n))
-	if n.now.exists && !n.now.isDir() && n.zone != zoneProc {
-		t.touch(n) // its ctime moves
+	if n.zone == zoneWorkspace && n.now.exists && !n.now.isDir() {
+		t.altered(n) // its ctime moves
+	} else {
+		t.note(n, lookAt(n))
 	}
 }
 

@@ -36,7 +36,10 @@ type Ability struct {
 
 // A Mask is the paths, relative to the root, that most commands do not see. None
 // lies within another, and they need not exist. It is never changed, so a pool
-// knows it by its address and prepares it once.
+// knows it by its address and prepares it once. After removing a folder that holds
+// masked paths, or changing its mode, use a new Mask.
+//
+// Each command pays one lstat for each missing folder on the way to a masked path.
 type Mask struct{ Paths []string }
 
 // A Bind shows the host folder Source, writable, at the workspace path Target.
@@ -51,7 +54,8 @@ type Spec struct {
 	Timeout        time.Duration
 
 	// These apply in namespaces only. The command does not see Mask less Unhide,
-	// nor Hide, which may lie within paths of Unhide.
+	// nor Hide, which may lie within paths of Unhide. A path of Unhide may also hold
+	// masked paths, or lie within one.
 	Mask   *Mask
 	Unhide []string
 	Hide   []string
@@ -62,12 +66,12 @@ type Spec struct {
 	Network    bool
 	Unconfined bool // in place, with no limit on writes or on the network
 	Observe    bool
-	Profile    bool // fill Result.Profile
+	Profile    bool // fill Result.Profile, if the command is observed
 }
 
 // A Result is what a command did. Call Release when done with it.
 type Result struct {
-	ExitCode  int // 127 or 126, with a line in Stderr, where it could not start
+	ExitCode  int // 127 or 126, with a line in Stderr, where it could not start; -1 after a signal
 	Signal    int // the signal that ended it, else 0
 	TimedOut  bool
 	Cancelled bool
@@ -130,13 +134,14 @@ type Access struct {
 	Exists bool
 	Beyond []string
 
+	// A folder's size and ctime may be those of an overlay's layer.
 	Mode       fs.FileMode
 	Size       int64
 	ChangeTime int64  // ctime in nanoseconds
 	Target     string // of a link
 
 	// Entries is a listed workspace folder's content, with the command's own
-	// changes undone, sorted by name.
+	// changes undone, sorted by name. It has the mount points of Binds.
 	Entries []Entry
 	// SHA256 is set in place only: the old content of a regular workspace file
 	// that the command looked at and then changed.
