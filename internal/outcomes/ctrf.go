@@ -21,7 +21,7 @@ type ctrfTest struct {
 	Message  string
 	Trace    string
 	FilePath string
-	Line     int
+	Line     float64
 }
 
 type ctrfReader struct {
@@ -30,7 +30,7 @@ type ctrfReader struct {
 	listed  bool
 	tests   int
 	failed  int
-	summary struct{ Failed int }
+	summary struct{ Failed json.Number }
 }
 
 func readCTRF(r io.Reader, rep *report) error {
@@ -46,6 +46,7 @@ func readCTRF(r io.Reader, rep *report) error {
 	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("is malformed near byte %d: %w", c.d.InputOffset(), err)
 	}
+	declared, _ := c.summary.Failed.Float64()
 	switch {
 	case errors.Is(err, io.EOF) && c.d.InputOffset() == 0:
 		return errEmpty
@@ -55,8 +56,8 @@ func readCTRF(r io.Reader, rep *report) error {
 		return err
 	case !c.listed:
 		return errNotCTRF
-	case c.summary.Failed > 0 && c.failed == 0:
-		return fmt.Errorf("counts %d failures and lists none", c.summary.Failed)
+	case declared > 0 && c.failed == 0:
+		return fmt.Errorf("counts %v failures and lists none", declared)
 	case c.d.More():
 		return fmt.Errorf("is malformed: more follows the report, near byte %d", c.d.InputOffset())
 	}
@@ -111,7 +112,7 @@ func (c *ctrfReader) list() error {
 }
 
 func (c *ctrfReader) add(t ctrfTest) {
-	test := Case{Test: journal.Test{Name: t.Name, File: t.FilePath, Line: t.Line, Message: t.Message}}
+	test := Case{Test: journal.Test{Name: t.Name, File: t.FilePath, Line: int(t.Line), Message: t.Message}}
 	switch t.Status {
 	case "passed":
 		test.Outcome = journal.TestPassed

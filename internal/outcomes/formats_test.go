@@ -138,7 +138,7 @@ func TestDamagedReports(t *testing.T) {
 		{"junit", strings.Repeat("<testsuite>", 1000), nil, []string{"over 256 deep"}},
 		{"trx", `<TestRun><ResultSummary outcome="Failed"><RunInfo outcome="Error"><Text>host crashed</Text></RunInfo></ResultSummary></TestRun>`, nil, []string{"host crashed"}},
 		{"ctrf", `{"results":{"tests":[{"name":"a","status":"good"},7]}}`, nil, []string{`unknown status "good"`, "number for an object", "unknown status"}},
-		{"ctrf", `{"results":{"summary":{"failed":2},"tests":[]}}`, nil, []string{"lists none"}},
+		{"ctrf", `{"results":{"summary":{"failed":2.0},"tests":[]}}`, nil, []string{"lists none"}},
 		{"ctrf", `{"tests":[]}`, nil, []string{"results.tests"}},
 		{"tap", "1..3\nok 1 a\nBail out! no database\nok 2 b\n", map[string]string{"|a": "passed"}, []string{"bailed out: no database"}},
 		{"tap", "1..3\nok 1 a\n", map[string]string{"|a": "passed"}, []string{"planned 3 tests and reported 1"}},
@@ -183,7 +183,7 @@ func TestSizeLimit(t *testing.T) {
 	if offset, _ := f.Seek(0, io.SeekCurrent); offset != 0 {
 		t.Errorf("read %d bytes before refusing", offset)
 	}
-	Read("tap", "stream", struct{ io.Reader }{f}, tests)
+	Read("tap", "stream", &limitedReader{r: f, left: 1 << 20}, tests) // a stream has no size; a lower limit is quicker
 	expect(t, tests, nil, "file: is over the limit of 256 MiB", "stream: is over the limit of 256 MiB")
 }
 
