@@ -83,6 +83,7 @@ type Client struct {
 	capabilities   sync.Map // instance name to *capabilities
 	batchBytes     atomic.Int64
 	probes         atomic.Int64
+	sentEmptyBlob  atomic.Bool
 	finds, gets    batcher
 	puts           batcher
 	batchMemory    *semaphore.Weighted

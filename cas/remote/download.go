@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -51,14 +52,22 @@ func (c *Client) download(ctx context.Context, digest cas.Digest, packed bool) (
 		d.decoder = c.codec.decoders.Get().(*zstd.Decoder)
 		err = d.decoder.Reset(d.chunks)
 	}
-	if err != nil {
+	// A first chunk proves nothing: Buildbarn sends an empty frame before NotFound.
+	first := make([]byte, 1)
+	if err == nil {
+		_, err = io.ReadFull(d, first)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
 		_ = d.Close()
 		return nil, err
 	}
-	return d, nil
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(first[:d.offset]), d), d}, nil
 }
 
-// open waits for the first chunk, so that a missing blob is known at once.
+// open starts a stream at the offset reached.
 func (d *download) open(packed bool) error {
 	c := d.call.client
 	request := &bytestream.ReadRequest{ResourceName: c.resourceName("", d.digest, packed), ReadOffset: d.offset}
@@ -106,18 +115,15 @@ func (d *download) resume(err error) error {
 	case broken == nil && errors.Is(err, io.EOF):
 		return io.EOF
 	case broken == nil:
-		return fmt.Errorf("blob %s: %w", d.digest, errUnpacking(err))
+		return errUnpacking(err)
 	case d.offset == d.digest.Size && !errors.Is(broken, cas.ErrDamaged):
 		return io.EOF // All that the stream lost was its end.
 	}
 	d.dropDecoder()
-	if err = d.call.recover(broken); err == nil {
-		err = d.open(false)
+	if err := d.call.recover(broken); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("blob %s: %w", d.digest, err)
-	}
-	return nil
+	return d.open(false)
 }
 
 func (d *download) dropDecoder() {

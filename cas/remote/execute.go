@@ -23,7 +23,8 @@ const maxStarts = 4
 
 // Execute runs the action under key, whose Action, Command and inputs are
 // already stored. Should the engine lack some, upload is called to send them
-// again. The action may run more than once.
+// again. The action may run more than once. With skipCache a cached result is an
+// error; as some engines ignore the request, give such an Action a new salt too.
 //
 // The response has either the status OK and a result, whatever its exit code,
 // or the status DeadlineExceeded if the command timed out. Every other outcome
@@ -34,6 +35,9 @@ func (c *Client) Execute(ctx context.Context, instance string, key cas.Key, skip
 	upload func(ctx context.Context, missing []cas.Digest) error,
 ) (*repb.ExecuteResponse, error) {
 	if err := c.checkExecutes(ctx, instance); err != nil {
+		return nil, err
+	}
+	if err := c.sendEmptyBlob(ctx); err != nil {
 		return nil, err
 	}
 	e := &execution{
@@ -51,6 +55,8 @@ func (c *Client) Execute(ctx context.Context, instance string, key cas.Key, skip
 		switch code := outcome.Code(); {
 		case code == codes.OK && e.response.GetResult() == nil:
 			return nil, fmt.Errorf("remote %s finished action %s without a result", c.address, key)
+		case skipCache && e.response.GetCachedResult():
+			return nil, fmt.Errorf("remote %s answered action %s from its cache, though told to skip it", c.address, key)
 		case code == codes.OK, code == codes.DeadlineExceeded:
 			if err := checkResult(e.response.GetResult()); err != nil {
 				return nil, err
@@ -65,6 +71,18 @@ func (c *Client) Execute(ctx context.Context, instance string, key cas.Key, skip
 		}
 		e.operation = ""
 	}
+}
+
+// sendEmptyBlob is for Justbuild, which lacks it until it is sent, against the protocol.
+func (c *Client) sendEmptyBlob(ctx context.Context) error {
+	if c.sentEmptyBlob.Load() {
+		return nil
+	}
+	if err := c.putSmall(ctx, cas.Sum(nil), cas.Bytes(nil), false); err != nil && codeOf(err) == codes.OK {
+		return err
+	}
+	c.sentEmptyBlob.Store(true)
+	return nil
 }
 
 type execution struct {
@@ -98,7 +116,7 @@ func (e *execution) follow(ctx context.Context) error {
 		return err
 	case rejoining && code == codes.NotFound:
 		failure = status.New(codes.Aborted, "the engine lost the operation")
-	case e.operation != "" && isTransient(code):
+	case e.operation != "" && isCut(failure):
 		return err
 	case code == codes.Unavailable && !lasted:
 		e.starts--
@@ -108,6 +126,16 @@ func (e *execution) follow(ctx context.Context) error {
 	}
 	e.response = &repb.ExecuteResponse{Status: failure.Proto()}
 	return nil
+}
+
+// isCut tells a broken stream from an engine's own failure, after which
+// Justbuild would let WaitExecution wait for ever.
+func isCut(failure *status.Status) bool {
+	switch failure.Code() {
+	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
+		return true
+	}
+	return strings.Contains(failure.Message(), "RST_STREAM") // gRPC gives some of these the code Internal.
 }
 
 func (e *execution) receive(ctx context.Context) error {

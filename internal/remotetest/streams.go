@@ -35,7 +35,8 @@ func parseResource(name string) (digest cas.Digest, packed bool, err error) {
 	return digest, packed, err
 }
 
-// Read ignores the offset of a compressed read, as Buildbarn does.
+// Read has Buildbarn's habits with compression: it ignores the offset, and sends
+// an empty frame before an error.
 func (s *streams) Read(request *bytestream.ReadRequest, stream bytestream.ByteStream_ReadServer) error {
 	digest, packed, err := parseResource(request.GetResourceName())
 	if err != nil {
@@ -43,6 +44,9 @@ func (s *streams) Read(request *bytestream.ReadRequest, stream bytestream.ByteSt
 	}
 	data, err := s.serve(digest, packed)
 	if err != nil {
+		if packed {
+			_ = stream.Send(&bytestream.ReadResponse{Data: encoder().EncodeAll(nil, nil)})
+		}
 		return err
 	}
 	if offset := request.GetReadOffset(); offset < 0 || offset > digest.Size {

@@ -18,6 +18,7 @@ import (
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tq/tq/cas"
 )
@@ -232,7 +233,8 @@ func newResult(t testing.TB, store cas.Store) *repb.ActionResult {
 		OutputDirectories: []*repb.OutputDirectory{{Path: "out/docs", TreeDigest: tree.Proto()}},
 		OutputSymlinks:    []*repb.OutputSymlink{{Path: "out/link", Target: "a/../app"}},
 		StdoutDigest:      put(t, store, []byte(rand.Text())).Proto(),
-		ExecutionMetadata: &repb.ExecutedActionMetadata{Worker: "storetest"},
+		// Servers fill in these two where they are left out.
+		ExecutionMetadata: &repb.ExecutedActionMetadata{Worker: "storetest", WorkerCompletedTimestamp: timestamppb.Now()},
 	}
 }
 
