@@ -170,7 +170,7 @@ func (t *tree) discover(dir *node, name string) *node {
 	if z, begins := t.view.zones[n.path]; begins {
 		n.zone = z
 	}
-	ok := true
+	var ok bool
 	if n.zone == zoneProc {
 		n.now = state{exists: true, mode: fs.ModeDir}
 		if name == "cwd" || name == "root" || name == "exe" || strings.HasSuffix(dir.path, "/fd") {
