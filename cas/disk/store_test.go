@@ -40,7 +40,7 @@ func openStore(t testing.TB, dir string, limit int64) *Store {
 // content is the same for the same seed and size.
 func content(seed, size int) []byte {
 	data := make([]byte, size)
-	rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8), byte(seed >> 16)}).Read(data)
+	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8), byte(seed >> 16)}).Read(data)
 	return data
 }
 

@@ -68,7 +68,7 @@ func start(t *testing.T, limit int64, config Config) fixture {
 // content is the same for the same seed and size, and half of it compresses.
 func content(seed, size int) []byte {
 	data := make([]byte, size)
-	rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(data[:(size+1)/2])
+	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(data[:(size+1)/2])
 	return data
 }
 
@@ -251,7 +251,7 @@ func TestGetTree(t *testing.T) {
 		}
 	}
 	sizes, tokens, err := pages(&repb.GetTreeRequest{RootDigest: digest, PageSize: 8})
-	if err != io.EOF || !slices.Equal(sizes, []int{8, 8, 5}) || tokens[2] != "" {
+	if !errors.Is(err, io.EOF) || !slices.Equal(sizes, []int{8, 8, 5}) || tokens[2] != "" {
 		t.Fatalf("%v, %q, %v", sizes, tokens, err)
 	}
 	if sizes, _, _ := pages(&repb.GetTreeRequest{RootDigest: digest, PageToken: tokens[0]}); !slices.Equal(sizes, []int{13}) {

@@ -3,6 +3,7 @@ package server
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"math"
 
@@ -75,7 +76,7 @@ func copyRange(ctx context.Context, w io.Writer, blob io.Reader, offset, length 
 			return err
 		}
 	}
-	if err := skip(ctx, blob, math.MaxInt64); err != io.EOF {
+	if err := skip(ctx, blob, math.MaxInt64); !errors.Is(err, io.EOF) {
 		return err
 	}
 	_, err := w.Write(chunk)
@@ -106,7 +107,7 @@ func (s sender) Write(p []byte) (int, error) {
 func (s *service) Write(stream bytestream.ByteStream_WriteServer) error {
 	ctx := stream.Context()
 	first, err := stream.Recv()
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return invalid("the upload has no request")
 	}
 	if err != nil {
@@ -183,7 +184,7 @@ func (u *upload) Read(p []byte) (int, error) {
 			return 0, io.EOF
 		}
 		request, err := u.stream.Recv()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return 0, invalid("the upload ended without finish_write")
 		}
 		if err == nil {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"io"
 	"sync"
 
@@ -68,7 +69,7 @@ func (d *decompressor) Read(p []byte) (int, error) {
 	switch {
 	case d.input.err != nil:
 		return n, d.input.err
-	case err != nil && err != io.EOF:
+	case err != nil && !errors.Is(err, io.EOF):
 		return n, invalid("bad zstd data: %v", err)
 	}
 	return n, err
@@ -87,7 +88,7 @@ type input struct {
 
 func (i *input) Read(p []byte) (int, error) {
 	n, err := i.Reader.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		i.err = err
 	}
 	return n, err
