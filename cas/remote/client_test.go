@@ -125,6 +125,7 @@ func BenchmarkStore(b *testing.B) {
 }
 
 func TestConformanceWithoutCompressionAndWithTinyBatches(t *testing.T) {
+	t.Parallel()
 	storetest.Run(t, func(t *testing.T) cas.Store {
 		_, client := startMock(t, remotetest.Config{Capabilities: func(c *repb.ServerCapabilities) {
 			c.CacheCapabilities = &repb.CacheCapabilities{MaxBatchTotalSizeBytes: 2000}
@@ -143,6 +144,7 @@ func TestNothingIsDialledUntilNeeded(t *testing.T) {
 }
 
 func TestManyTinyBlobsUnderAMessageCap(t *testing.T) {
+	t.Parallel()
 	const count = 100_000
 	mock, client := startMock(t, remotetest.Config{MaxMessageBytes: 4_000_000})
 	ctx := t.Context()

@@ -44,6 +44,7 @@ func TestGivesUpForGood(t *testing.T) {
 		{"internal errors", remotetest.Faults{Before: failWith(codes.Internal)}, false, small},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			mock := remotetest.Start(t, remotetest.Config{})
 			client := connect(t, remote.Options{Address: mock.Address, Patience: shortPatience})
 			mock.SetFaults(c.faults)
