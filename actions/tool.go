@@ -3,7 +3,7 @@ package actions
 // A Tool is a set of programs that is known by its version and not by its files.
 // It counts as installed when one of its programs is in PATH.
 //
-// In Env, Folders, Packages, Downloads and ChosenBy, $NAME stands for one of
+// In Env, Folders, Packages, Downloads, Unkeyed and ChosenBy, $NAME stands for one of
 // Locations, for HOME (the user's), for CACHE (a folder that tq keeps for the
 // tool), or else for a name that Locate prints. An entry with an empty one is dropped.
 type Tool struct {
@@ -19,6 +19,7 @@ type Tool struct {
 	Folders   []string // known by the version
 	Packages  []string // known by content; a bare name means any folder so named within Folders
 	Downloads []string // pinned by a lock file; a step with network may fill them
+	Unkeyed   []string // the tool's own locks, logs and credentials: in no key
 
 	Env        map[string]string
 	Flags      map[string]string // as Env, but put before the step's own value

@@ -7,9 +7,11 @@ import (
 	"os"
 
 	"github.com/tq/tq/cmd/tq/internal/exit"
+	"github.com/tq/tq/executor"
 )
 
 func main() {
+	executor.Init()
 	os.Exit(run())
 }
 

@@ -33,6 +33,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
+	root.AddCommand(runCommand(), whyCommand(), listCommand(), versionCommand())
 	root.AddCommand(initcmd.Command())
 	root.AddCommand(reportcmd.Command())
 	root.AddCommand(servecmd.Command())

@@ -1,0 +1,254 @@
+package actions
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
+	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/actions/internal/wire"
+	"github.com/tq/tq/cas"
+	"google.golang.org/protobuf/types/known/timestamppb"
+)
+
+// machineInstance holds, in the disk store, what is true of this machine alone.
+const machineInstance = "tq-machine"
+
+// answerLife bounds the harm of a version manager whose choice tq cannot see.
+const answerLife = 24 * time.Hour
+
+// An install is a tool as one PATH and one set of choosing files select it.
+type install struct {
+	*Tool
+	cache     *Cache
+	id        [32]byte
+	dir, path string // where to ask it, and with which PATH
+	binDir    string // the folder of PATH that holds it
+	locations map[string]string
+
+	located    answer
+	wasLocated atomic.Bool
+	version    answer
+	furnished  sync.Once
+	furnishing *toolSettings
+}
+
+type answer struct {
+	once sync.Once
+	text string
+	err  error
+}
+
+// writeTool digests a tool's definition and the user's variables that it depends on.
+func (c *Cache) writeTool(out *wire.Writer, tool *Tool) {
+	out.String(tool.Name)
+	for _, list := range [...][]string{tool.Programs, tool.Version, tool.Locate, tool.ChosenBy, tool.Folders, tool.Packages, tool.Downloads, tool.Unkeyed, tool.When, tool.Visible, tool.Caches} {
+		out.Strings(list)
+	}
+	writeMap(out, tool.Env)
+	writeMap(out, tool.Flags)
+	for _, location := range tool.Locations {
+		out.Strings([]string{location.Name, location.Default, c.env[location.Name]})
+	}
+}
+
+type installKey struct {
+	tool      *Tool
+	dir, path string
+}
+
+// install returns a tool as the step would find it, or nil if it is not installed.
+func (a *Action) install(r *files.Reader, tool *Tool) *install {
+	key := installKey{tool, a.step.Dir, a.searchPath()}
+	in, basis, _ := share(a.Cache, key, func(r *files.Reader) (*install, files.Basis, error) {
+		return a.findInstall(r, key), r.Basis(), nil
+	})
+	r.Rely(basis)
+	return in
+}
+
+func (a *Action) findInstall(r *files.Reader, key installKey) *install {
+	in := &install{Tool: key.tool, cache: a.Cache, dir: filepath.Join(a.root, key.dir), path: key.path, locations: map[string]string{}}
+	id := &wire.Writer{}
+	for _, name := range in.Programs {
+		if strings.ContainsAny(name, "*?[") {
+			continue
+		}
+		if found := a.lookPath(r, name); found.file != "" {
+			in.binDir = cmp.Or(in.binDir, found.dir)
+			id.String(found.file)
+			writeStamp(id, found.stamp)
+		}
+	}
+	if in.binDir == "" {
+		return nil
+	}
+	a.writeTool(id, in.Tool)
+	id.Strings([]string{key.path, a.env["HOME"]})
+	for _, location := range in.Locations {
+		fallback, _ := in.expand(context.Background(), location.Default)
+		in.locations[location.Name] = cmp.Or(a.env[location.Name], fallback)
+	}
+	for _, template := range in.ChosenBy {
+		name, ok := in.expand(context.Background(), template)
+		if !ok {
+			continue
+		}
+		for dir := range upwards(in.dir) {
+			path := name
+			if !filepath.IsAbs(name) {
+				path = join(dir, name)
+			}
+			if node, info, _ := r.Resolve(path); info.Kind != files.Absent {
+				_, digest, _ := r.Hash(node)
+				id.String(name)
+				id.Hash(digest.Hash)
+			}
+			if path == name {
+				break
+			}
+		}
+	}
+	in.id = sha256.Sum256(id.Data)
+	same, _ := a.shared.LoadOrStore(in.id, in)
+	return same.(*install)
+}
+
+func writeStamp(out *wire.Writer, s files.Stamp) {
+	out.Int(s.Size)
+	out.Int(s.Mtime)
+	out.Int(s.Ctime)
+}
+
+// expand fills in a template, and is false if one of its names is empty.
+func (in *install) expand(ctx context.Context, template string) (string, bool) {
+	return in.expandWith(ctx, template, "")
+}
+
+func (in *install) expandWith(ctx context.Context, template, cacheDir string) (string, bool) {
+	whole := template != ""
+	text := os.Expand(template, func(name string) string {
+		value, isLocation := in.locations[name]
+		switch {
+		case isLocation:
+		case name == "HOME":
+			value = in.cache.env["HOME"]
+		case name == "CACHE":
+			value = cacheDir
+		case in.id != [32]byte{}:
+			value = in.locate(ctx, name)
+		}
+		whole = whole && value != ""
+		return value
+	})
+	if !whole {
+		return "", false
+	}
+	return text, true
+}
+
+// locate returns one of the values that the tool's Locate prints.
+func (in *install) locate(ctx context.Context, name string) string {
+	if len(in.Locate) == 0 {
+		return ""
+	}
+	text, _ := in.ask(ctx, &in.located, in.Locate, nil)
+	in.wasLocated.Store(true)
+	for line := range strings.Lines(text) {
+		if value, ok := strings.CutPrefix(line, name+"="); ok {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
+
+// A toolFolder is a folder that a template of a tool stands for.
+type toolFolder struct {
+	template, path string
+}
+
+// folders returns the folders of templates, through any links, and adds the links to ways.
+func (in *install) folders(ctx context.Context, r *files.Reader, templates []string, ways map[string]bool) []toolFolder {
+	var found []toolFolder
+	for _, template := range templates {
+		path, ok := in.expand(ctx, template)
+		if !ok || !filepath.IsAbs(path) {
+			continue
+		}
+		paths := []string{filepath.Clean(path)}
+		if strings.ContainsAny(template, "*?[") {
+			paths, _ = filepath.Glob(path)
+		}
+		for _, path := range paths {
+			end, info, links := r.Resolve(path)
+			if info.Kind == files.Absent {
+				path = realPath(path)
+			} else {
+				path = end.Path()
+			}
+			for _, link := range links {
+				if ways != nil {
+					ways[link.Path()] = true
+				}
+			}
+			found = append(found, toolFolder{template, path})
+		}
+	}
+	return found
+}
+
+// identity is what a step that ran the tool is keyed by: its version, and what tq sets for it.
+func (in *install) identity(ctx context.Context) (string, error) {
+	// A version manager's shim stays as it is when the toolchain behind it is replaced.
+	version, err := in.ask(ctx, &in.version, in.Version, func(id *wire.Writer) {
+		r := in.cache.tree.Reader()
+		for _, folder := range in.folders(ctx, r, in.Folders, nil) {
+			for _, name := range in.Programs {
+				if _, info, _ := r.Resolve(filepath.Join(folder.path, "bin", name)); info.Kind == files.File {
+					writeStamp(id, info.Stamp)
+				}
+			}
+		}
+	})
+	if err != nil {
+		return "", fmt.Errorf("tool %s does not tell its version: %w", in.Name, err)
+	}
+	settings := &wire.Writer{}
+	writeMap(settings, in.Env)
+	writeMap(settings, in.Flags)
+	return fmt.Sprintf("%s (settings %.8s)", strings.Join(strings.Fields(version), " "), cas.Sum(settings.Data).Hex()), nil
+}
+
+// ask runs one of the tool's commands, unless the store has its answer.
+func (in *install) ask(ctx context.Context, a *answer, args []string, more func(*wire.Writer)) (string, error) {
+	a.once.Do(func() {
+		id := &wire.Writer{Data: slices.Clone(in.id[:])}
+		id.Strings(args)
+		if more != nil {
+			more(id)
+		}
+		store, key := in.cache.Store, keyOf(id.Data)
+		if kept, err := store.GetResult(ctx, machineInstance, key); err == nil {
+			if age := time.Since(kept.GetExecutionMetadata().GetWorkerCompletedTimestamp().AsTime()); age >= 0 && age < answerLife {
+				a.text = string(kept.GetStdoutRaw())
+				return
+			}
+		}
+		if a.text, a.err = in.cache.Ask(ctx, in.dir, in.path, args); a.err == nil {
+			_ = store.PutResult(ctx, machineInstance, key, &repb.ActionResult{ // it can be asked again
+				StdoutRaw:         []byte(a.text),
+				ExecutionMetadata: &repb.ExecutedActionMetadata{WorkerCompletedTimestamp: timestamppb.Now()},
+			})
+		}
+	})
+	return a.text, a.err
+}

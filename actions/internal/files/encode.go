@@ -1,0 +1,140 @@
+package files
+
+import (
+	"io/fs"
+
+	"github.com/tq/tq/actions/internal/wire"
+)
+
+const wanted = ^uint32(0) // in Node.index while encoding
+
+// Encode writes the nodes that exist below root, and those that bases rest on.
+func (t *Tree) Encode(out *wire.Writer, root *Node, bases []Basis) {
+	for _, b := range bases {
+		for _, d := range b.deps {
+			if d.aspect == deep {
+				d.node.wantAll()
+			}
+			d.node.index = wanted
+		}
+	}
+	root.wantAll()
+	out.Uint(uint64(t.top.prune() + 1))
+	var next uint32
+	t.top.encode(out, &next)
+}
+
+func (n *Node) wantAll() {
+	n.index = wanted
+	for _, child := range n.children {
+		if child.kind > Absent {
+			child.wantAll()
+		}
+	}
+}
+
+// prune leaves exactly the nodes to be saved marked as wanted, and counts those below n.
+func (n *Node) prune() (count int) {
+	for _, child := range n.children {
+		if below := child.prune(); below > 0 {
+			child.index = wanted
+			count += below
+		}
+	}
+	for _, child := range n.children {
+		// A saved listing must be whole.
+		if n.flags&listed != 0 && child.kind > Absent && (n.index == wanted || count > 0) {
+			child.want()
+		}
+	}
+	for _, child := range n.children {
+		if child.index == wanted {
+			count++
+		}
+	}
+	return count
+}
+
+// want marks a node that is saved for its name alone.
+func (n *Node) want() {
+	if n.index != wanted {
+		n.index, n.flags = wanted, 0
+	}
+}
+
+func (n *Node) encode(out *wire.Writer, next *uint32) {
+	*next++
+	n.index = *next
+	out.String(n.name)
+	out.Uint(uint64(n.flags&stored)<<3 | uint64(n.kind))
+	for a := range aspects {
+		out.Uint(uint64(n.versions[a].Load()))
+	}
+	if n.flags&stamped != 0 && n.kind != Absent {
+		out.Uint(uint64(n.stamp.Size))
+		out.Int(n.stamp.Mtime)
+		out.Int(n.stamp.Ctime)
+		out.Uint(n.stamp.Inode)
+		out.Uint(uint64(n.stamp.Perm))
+	}
+	if n.flags&hashed != 0 {
+		out.Hash(n.hash)
+	}
+	count := 0
+	for _, child := range n.children {
+		if child.index == wanted {
+			count++
+		}
+	}
+	out.Uint(uint64(count))
+	for _, child := range n.children {
+		if child.index == wanted {
+			child.encode(out, next)
+		}
+	}
+}
+
+// Decode reads what Encode wrote. If in has failed afterwards, the tree is of no use.
+func Decode(in *wire.Reader) *Tree {
+	count := max(in.Count(), 1)
+	d := decoder{in: in, nodes: make([]Node, count), links: make([]*Node, count)}
+	tree := &Tree{loaded: d.nodes}
+	tree.top = d.node(nil)
+	return tree
+}
+
+// A decoder hands out nodes and lists of children from two blocks.
+type decoder struct {
+	in    *wire.Reader
+	nodes []Node
+	links []*Node
+}
+
+func (d *decoder) node(parent *Node) *Node {
+	n, in := &d.nodes[0], d.in
+	d.nodes = d.nodes[1:]
+	n.parent, n.name = parent, in.String()
+	bits := in.Uint()
+	n.kind, n.flags = Kind(bits&7), flags(bits>>3)&stored
+	for a := range aspects {
+		if version := uint32(in.Uint()); version != 0 {
+			n.versions[a].Store(version)
+		}
+	}
+	if n.flags&stamped != 0 && n.kind != Absent {
+		n.stamp = Stamp{Size: int64(in.Uint()), Mtime: in.Int(), Ctime: in.Int(), Inode: in.Uint(), Perm: fs.FileMode(in.Uint())}
+	}
+	if n.flags&hashed != 0 {
+		n.hash = in.Hash()
+	}
+	count := in.Count()
+	if count >= len(d.links) {
+		in.Failed = true
+		return n
+	}
+	n.children, d.links = d.links[:0:count], d.links[count:]
+	for range count {
+		n.children = append(n.children, d.node(n))
+	}
+	return n
+}

@@ -1,0 +1,260 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+
+	"crypto/sha256"
+
+	"github.com/tq/tq/cas"
+	"golang.org/x/sys/unix"
+)
+
+// A Reader asks a tree questions on one goroutine, and notes what the answers rest on.
+type Reader struct {
+	tree  *Tree
+	basis Basis
+	fresh map[*Node]bool // non-nil where each node is looked at anew, once
+	tick  int64
+}
+
+// Reader answers from what this process has seen, and asks the disk only for the rest.
+func (t *Tree) Reader() *Reader { return &Reader{tree: t} }
+
+// FreshReader looks at each path again before it answers.
+func (t *Tree) FreshReader() *Reader { return &Reader{tree: t, fresh: map[*Node]bool{}} }
+
+// Fresh reports whether the reader looks at each path again.
+func (r *Reader) Fresh() bool { return r.fresh != nil }
+
+// Info is what a path is.
+type Info struct {
+	Kind      Kind
+	Stamp     Stamp
+	Target    string // of a link
+	Delivered bool   // this process put it there, and its stamp stands
+}
+
+// look brings a locked node up to date.
+func (r *Reader) look(n *Node) {
+	if n.flags&assumed != 0 || n.flags&checked != 0 && (r.fresh == nil || r.fresh[n]) {
+		return
+	}
+	if r.fresh != nil {
+		r.fresh[n] = true
+	}
+	if r.tick == 0 {
+		r.tick = Tick() // an early reading only makes a stamp seem younger
+	}
+	var st unix.Stat_t
+	n.take(&st, unix.Lstat(n.Path(), &st), r.tick)
+}
+
+func (r *Reader) info(n *Node) Info {
+	info := Info{Kind: n.kind, Stamp: n.stamp, Delivered: n.flags&delivered != 0}
+	if n.kind == Link {
+		if n.extra == nil {
+			target, _ := os.Readlink(n.Path()) // if it has just gone, its stamp has too
+			n.extra = &extra{target: target}
+		}
+		info.Target = n.extra.target
+	}
+	return info
+}
+
+// Stat says what a path is. Its parent must be known to be a folder.
+func (r *Reader) Stat(n *Node) Info {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	r.look(n)
+	r.basis.note(n, self)
+	return r.info(n)
+}
+
+// Hash is Stat, with the digest of a regular file.
+func (r *Reader) Hash(n *Node) (Info, cas.Digest, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	r.look(n)
+	if n.kind == File && n.flags&hashed == 0 {
+		if err := r.hash(n); err != nil {
+			return r.info(n), cas.Digest{}, err
+		}
+	}
+	r.basis.note(n, self)
+	return r.info(n), cas.Digest{Hash: n.hash, Size: n.stamp.Size}, nil
+}
+
+// ErrMoving means that a file changed each time that it was read.
+var ErrMoving = errors.New("it keeps changing")
+
+var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
+
+func (r *Reader) hash(n *Node) error {
+	path := n.Path()
+	for range 3 {
+		hash, st, err := hashFile(path)
+		if err != nil && err != unix.ENOENT && err != unix.ELOOP {
+			return &os.PathError{Op: "read", Path: path, Err: err}
+		}
+		if err == nil && stampOf(&st) == n.stamp {
+			n.hash, n.flags = hash, n.flags|hashed
+			r.tree.changed.Store(true)
+			return nil
+		}
+		now := Tick()
+		if n.take(&st, unix.Lstat(path, &st), now); n.kind != File {
+			return nil
+		}
+	}
+	return fmt.Errorf("read %s: %w", path, ErrMoving)
+}
+
+// hashFile returns a file's hash, and its state once it has been read.
+func hashFile(path string) (hash [32]byte, st unix.Stat_t, err error) {
+	// Not blocking, in case a pipe has taken the file's place.
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return hash, st, err
+	}
+	defer unix.Close(fd)
+	buffer := buffers.Get().(*[128 << 10]byte)
+	defer buffers.Put(buffer)
+	sum := sha256.New()
+	for total := int64(0); ; {
+		n, err := unix.Read(fd, buffer[:])
+		if err == unix.EINTR {
+			continue
+		}
+		if err != nil {
+			return hash, st, err
+		}
+		sum.Write(buffer[:n])
+		total += int64(n)
+		if n < len(buffer) {
+			if err := unix.Fstat(fd, &st); err != nil {
+				return hash, st, err
+			}
+			if n == 0 || total == st.Size {
+				sum.Sum(hash[:0])
+				return hash, st, nil
+			}
+		}
+	}
+}
+
+// Content returns up to limit bytes of a regular file, and nil for any other path.
+func (r *Reader) Content(n *Node, limit int64) ([]byte, error) {
+	if r.Stat(n).Kind != File {
+		return nil, nil
+	}
+	file, err := os.Open(n.Path())
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
+// List returns a folder's entries by name, and none for any other path. The caller must not change them.
+func (r *Reader) List(dir *Node) ([]Entry, error) {
+	entries, version, err := r.list(dir)
+	r.basis.deps = append(r.basis.deps, dep{dir, listing, version})
+	return entries, err
+}
+
+// Peek is List for a caller whose answer rests only on the entry that it finds, and says so by Stat.
+func (r *Reader) Peek(dir *Node) []Entry {
+	entries, _, _ := r.list(dir)
+	return entries
+}
+
+func (r *Reader) list(dir *Node) ([]Entry, uint32, error) {
+	dir.mu.Lock()
+	defer dir.mu.Unlock()
+	r.look(dir)
+	if dir.kind == Dir && dir.flags&(current|assumed) == 0 {
+		if err := r.tree.list(dir, dir.Path()); err != nil {
+			return nil, 0, err
+		}
+	}
+	version := dir.versions[listing].Load()
+	if dir.kind != Dir {
+		return nil, version, nil
+	}
+	if dir.extra == nil || dir.extra.listAt != version {
+		entries := make([]Entry, 0, len(dir.children))
+		for _, child := range dir.children {
+			child.mu.Lock()
+			if child.kind > Absent {
+				entries = append(entries, Entry{child, child.kind})
+			}
+			child.mu.Unlock()
+		}
+		dir.extra = &extra{entries: entries, listAt: version}
+	}
+	return dir.extra.entries, version, nil
+}
+
+// Find walks from a folder along a clean relative path, and follows no link. Where
+// the way ends early, it returns the node that is not a folder, and false.
+func (r *Reader) Find(dir *Node, path string) (*Node, bool) {
+	if path == "." || path == "" {
+		return dir, true
+	}
+	for {
+		name, rest, deeper := strings.Cut(path, "/")
+		n := dir.Child(name)
+		if !deeper {
+			return n, true
+		}
+		// A change to a folder shows in all below it, so only the last node is noted.
+		n.mu.Lock()
+		r.look(n)
+		isDir := n.kind == Dir
+		if !isDir {
+			r.basis.note(n, self)
+		}
+		n.mu.Unlock()
+		if !isDir {
+			return n, false
+		}
+		dir, path = n, rest
+	}
+}
+
+// Resolve follows an absolute path through links. It returns the node where the
+// way ends, which is Absent if it leads nowhere, and the links on the way.
+func (r *Reader) Resolve(path string) (end *Node, info Info, links []*Node) {
+	end, info = r.tree.top, Info{Kind: Dir}
+	for path != "" {
+		var name string
+		name, path, _ = strings.Cut(path, "/")
+		switch {
+		case name == "" || name == ".":
+			continue
+		case info.Kind != Dir || len(links) > 40:
+			return end, Info{Kind: Absent}, links
+		case name == "..":
+			if end.parent != nil {
+				end = end.parent
+			}
+			continue
+		}
+		next := end.Child(name)
+		if info = r.Stat(next); info.Kind != Link {
+			end = next
+			continue
+		}
+		links = append(links, next)
+		if strings.HasPrefix(info.Target, "/") {
+			end = r.tree.top
+		}
+		path, info = info.Target+"/"+path, Info{Kind: Dir}
+	}
+	return end, info, links
+}

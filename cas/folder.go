@@ -1,0 +1,207 @@
+package cas
+
+import (
+	"encoding/hex"
+	"io/fs"
+	"iter"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// A Folder is a Merkle tree: a Directory message with all that lies below it.
+// It never changes. A nil Folder is an empty one.
+type Folder struct {
+	entries []Entry
+	perm    fs.FileMode
+	encoded []byte
+	digest  Digest
+}
+
+// An Entry is a file, a link or a folder within a Folder.
+type Entry struct {
+	Name   string
+	Mode   fs.FileMode // the type and, but for a link, the permissions
+	Digest Digest      // of a file
+	Target string      // of a link
+	Folder *Folder     // of a folder
+}
+
+// The modes that a Directory message states without a node property.
+const (
+	PlainMode      fs.FileMode = 0o644
+	ExecutableMode fs.FileMode = 0o755
+	FolderMode                 = fs.ModeDir | 0o755
+)
+
+// NewFolder takes over entries, whose names must differ. Only the permissions of mode count.
+func NewFolder(entries []Entry, mode fs.FileMode) *Folder {
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	encoded := encodeDirectory(entries, mode.Perm())
+	return &Folder{entries: entries, perm: mode.Perm(), encoded: encoded, digest: Sum(encoded)}
+}
+
+// Named returns the entry that leads to the folder.
+func (f *Folder) Named(name string) Entry {
+	return Entry{Name: name, Mode: fs.ModeDir | f.perm, Folder: f}
+}
+
+// Merge returns a folder with the entries of both. Where they clash, other's stand.
+func (f *Folder) Merge(other *Folder) *Folder {
+	if len(f.Entries()) == 0 && other != nil {
+		return other
+	}
+	if len(other.Entries()) == 0 {
+		return f
+	}
+	merged := slices.Clone(other.entries)
+	for _, mine := range f.entries {
+		i, clash := other.search(mine.Name)
+		if !clash {
+			merged = append(merged, mine)
+		} else if theirs := merged[i].Folder; theirs != nil && mine.Folder != nil {
+			merged[i] = mine.Folder.Merge(theirs).Named(mine.Name)
+		}
+	}
+	return NewFolder(merged, other.perm)
+}
+
+func (f *Folder) search(name string) (int, bool) {
+	return slices.BinarySearchFunc(f.Entries(), name, func(e Entry, name string) int { return strings.Compare(e.Name, name) })
+}
+
+// Entries returns the folder's entries by name. The caller must not change them.
+func (f *Folder) Entries() []Entry {
+	if f == nil {
+		return nil
+	}
+	return f.entries
+}
+
+// Digest returns the digest of the Directory message.
+func (f *Folder) Digest() Digest {
+	if f == nil {
+		return Sum(nil)
+	}
+	return f.digest
+}
+
+// Find returns the entry at a relative path.
+func (f *Folder) Find(path string) (Entry, bool) {
+	name, rest, deeper := strings.Cut(path, "/")
+	i, ok := f.search(name)
+	switch {
+	case !ok:
+		return Entry{}, false
+	case deeper:
+		return f.entries[i].Folder.Find(rest)
+	}
+	return f.entries[i], true
+}
+
+// All yields every entry below the folder with its path, parents first.
+func (f *Folder) All() iter.Seq2[string, Entry] {
+	return func(yield func(string, Entry) bool) { f.walk("", yield) }
+}
+
+func (f *Folder) walk(prefix string, yield func(string, Entry) bool) bool {
+	for _, entry := range f.Entries() {
+		path := prefix + entry.Name
+		if !yield(path, entry) || entry.Folder != nil && !entry.Folder.walk(path+"/", yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// Directories yields the Directory message of the folder and of each distinct
+// one below it, the folder's own first.
+func (f *Folder) Directories() iter.Seq2[Digest, []byte] {
+	return func(yield func(Digest, []byte) bool) {
+		if f == nil {
+			yield(Sum(nil), nil)
+			return
+		}
+		seen := map[Digest]bool{f.digest: true}
+		for queue := []*Folder{f}; len(queue) > 0; queue = queue[1:] {
+			if !yield(queue[0].digest, queue[0].encoded) {
+				return
+			}
+			for _, entry := range queue[0].entries {
+				if entry.Folder != nil && !seen[entry.Folder.digest] {
+					seen[entry.Folder.digest] = true
+					queue = append(queue, entry.Folder)
+				}
+			}
+		}
+	}
+}
+
+// Tree returns the folder as one Tree message.
+func (f *Folder) Tree() []byte {
+	var tree []byte
+	field := protowire.Number(1)
+	for _, directory := range f.Directories() {
+		tree = appendBytes(tree, field, directory)
+		field = 2
+	}
+	return tree
+}
+
+// encodeDirectory writes the canonical form without building messages, since
+// every key needs a few. A test holds it equal to proto.Marshal.
+func encodeDirectory(entries []Entry, perm fs.FileMode) []byte {
+	out := make([]byte, 0, 96*len(entries))
+	node := make([]byte, 0, 256)
+	for _, e := range entries {
+		if e.Mode.IsRegular() {
+			node = appendDigest(appendName(node[:0], e.Name), e.Digest)
+			usual := PlainMode
+			if e.Mode&0o100 != 0 {
+				node, usual = appendVarint(node, 4, 1), ExecutableMode
+			}
+			out = appendBytes(out, 1, appendMode(node, 6, e.Mode.Perm(), usual))
+		}
+	}
+	for _, e := range entries {
+		if e.Mode.IsDir() {
+			out = appendBytes(out, 2, appendDigest(appendName(node[:0], e.Name), e.Folder.Digest()))
+		}
+	}
+	for _, e := range entries {
+		if e.Mode&fs.ModeSymlink != 0 {
+			out = appendBytes(out, 3, appendBytes(appendName(node[:0], e.Name), 2, []byte(e.Target)))
+		}
+	}
+	return appendMode(out, 5, perm, FolderMode.Perm())
+}
+
+func appendName(b []byte, name string) []byte {
+	return protowire.AppendString(protowire.AppendTag(b, 1, protowire.BytesType), name)
+}
+
+func appendDigest(b []byte, d Digest) []byte {
+	var buffer [80]byte
+	message := hex.AppendEncode(append(buffer[:0], 1<<3|byte(protowire.BytesType), 2*byte(len(d.Hash))), d.Hash[:])
+	return appendBytes(b, 2, appendVarint(message, 2, uint64(d.Size)))
+}
+
+// appendMode adds NodeProperties with a unix_mode, unless perm is the usual one.
+func appendMode(b []byte, field protowire.Number, perm, usual fs.FileMode) []byte {
+	if perm == usual {
+		return b
+	}
+	return appendBytes(b, field, appendBytes(nil, 3, appendVarint(nil, 1, uint64(perm))))
+}
+
+func appendBytes(b []byte, field protowire.Number, value []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(b, field, protowire.BytesType), value)
+}
+
+func appendVarint(b []byte, field protowire.Number, value uint64) []byte {
+	if value == 0 {
+		return b
+	}
+	return protowire.AppendVarint(protowire.AppendTag(b, field, protowire.VarintType), value)
+}

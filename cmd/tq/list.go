@@ -1,0 +1,72 @@
+package main
+
+import (
+	"os"
+	"strings"
+
+	"github.com/tq/tq/cmd/tq/internal/report"
+	"github.com/tq/tq/executor"
+	"github.com/spf13/cobra"
+)
+
+// listedStep is a step as tq list --json gives it.
+type listedStep struct {
+	Name    string   `json:"name"`
+	Defined string   `json:"defined"`
+	Cmd     []string `json:"cmd"`
+	Dir     string   `json:"dir"`
+	Needs   []string `json:"needs,omitempty"`
+	Tags    []string `json:"tags,omitempty"`
+	Inputs  []string `json:"inputs,omitempty"`
+	Outputs []string `json:"outputs,omitempty"`
+	Auto    bool     `json:"auto_outputs,omitempty"`
+}
+
+func listCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list [STEP or GLOB...]",
+		Short:   "List the steps, or those that a selection brings",
+		Example: "  tq list\n  tq list --changed\n  tq list e2e --graph=dot | dot -Tsvg > steps.svg",
+	}
+	options := &executor.Options{Dir: ".", Environ: os.Environ(), Emit: printWarnings}
+	selection := selectionFlags(cmd, options)
+	graph := cmd.Flags().String("graph", "", "draw what needs what, as `FORMAT`: text, dot or mermaid")
+	cmd.Flags().Lookup("graph").NoOptDefVal = "text"
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.MarkFlagsMutuallyExclusive("graph", "json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		w, err := executor.Open(*options)
+		if err != nil {
+			return err
+		}
+		defer w.Close()
+		steps := w.Project.Steps
+		// With no selection at all, even the default mode leaves nothing out of a list.
+		if s := selection(args); options.Mode != "" || len(s.Names)+len(s.Tags) > 0 || s.Failed || s.Changed || s.Shard != "" {
+			if steps, err = w.Select(cmd.Context(), s); err != nil {
+				return err
+			}
+		}
+		listed, names, needs := []listedStep{}, []string{}, map[string][]string{}
+		for _, s := range steps {
+			for _, need := range s.Needs {
+				needs[s.Name] = append(needs[s.Name], need.Name)
+			}
+			names = append(names, s.Name)
+			listed = append(listed, listedStep{s.Name, s.Pos, s.Cmd, s.Dir, needs[s.Name], s.Tags, s.Inputs, s.Outputs, s.AutoOutputs})
+		}
+		switch {
+		case *asJSON:
+			return printJSON(os.Stdout, listed)
+		case *graph != "":
+			return report.Graph(os.Stdout, *graph, names, func(name string) []string { return needs[name] })
+		}
+		for i, s := range listed {
+			if names[i] = report.Label(s.Name); len(s.Tags) > 0 {
+				names[i] += "\t[" + report.Label(strings.Join(s.Tags, ", ")) + "]"
+			}
+		}
+		return report.Lines(os.Stdout, os.Getenv, names)
+	}
+	return cmd
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/tq/tq/executor"
+	"github.com/spf13/cobra"
+)
+
+// cacheFlags adds the flags that say which results may be taken.
+func cacheFlags(cmd *cobra.Command) *executor.Options {
+	options := &executor.Options{Dir: ".", Environ: os.Environ()}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Remote, "remote", "", "the shared cache at `ADDR`, grpc:// or grpcs://, or off (TQ_REMOTE)")
+	flags.StringArrayVar(&options.From, "from", nil, "also take the results of a `SCOPE`, such as pr/12")
+	flags.BoolVar(&options.NoCache, "no-cache", false, "take no result, and start with empty caches (TQ_CACHE=0)")
+	return options
+}
+
+// defaultBranch stands for --changed with no value. No ref can have this name.
+const defaultBranch = "the default branch"
+
+// selectionFlags adds the flags that choose steps. Call the result with the arguments.
+func selectionFlags(cmd *cobra.Command, options *executor.Options) func(names []string) executor.Selection {
+	var s executor.Selection
+	flags := cmd.Flags()
+	flags.StringVar(&options.Mode, "mode", "", "select by a `MODE` of the WORKSPACE")
+	flags.StringSliceVar(&s.Tags, "tag", nil, "only steps with this `TAG`, or another that is given")
+	flags.BoolVar(&s.Failed, "failed", false, "only steps that failed the last time, or that a failure kept from running")
+	flags.StringVar(&s.ChangedRef, "changed", "", "only steps that the changes since the merge base with `REF` reach")
+	flags.Lookup("changed").NoOptDefVal = defaultBranch
+	flags.StringVar(&s.Shard, "shard", "", "only part `I/N` of the steps, from 1; auto takes it from the CI provider")
+	flags.StringVar(&s.ShardTimes, "shard-times", "", "balance the shards by a steps.tsv `FILE` that they all share")
+	return func(names []string) executor.Selection {
+		s.Names, s.Changed = names, flags.Changed("changed")
+		if s.ChangedRef == defaultBranch {
+			s.ChangedRef = ""
+		}
+		return s
+	}
+}
+
+// interruptible returns a context that ends at the first signal to stop.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+}
+
+func printJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

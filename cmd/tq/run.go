@@ -1,0 +1,141 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/tq/tq/actions/workspace"
+	"github.com/tq/tq/cmd/tq/internal/exit"
+	"github.com/tq/tq/cmd/tq/internal/report"
+	"github.com/tq/tq/executor"
+	"github.com/tq/tq/executor/journal"
+	"github.com/spf13/cobra"
+)
+
+// runRequest is the command line of tq run.
+type runRequest struct {
+	options *executor.Options
+	executor.RunOptions
+	dryRun, verbose, asJSON bool
+	junit                   string
+}
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [STEP or GLOB...]",
+		Short: "Run steps and what they need, and skip the ones already done",
+		Long: `Run the named steps, or else all, with the steps that they need. A name also
+selects the steps below it: unit selects unit/parser.
+
+Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 interrupted.`,
+		Example: `  tq run
+  tq run lint 'unit/*'
+  tq run --changed --mode quick
+  tq run --failed -v`,
+	}
+	r := &runRequest{options: cacheFlags(cmd)}
+	selection := selectionFlags(cmd, r.options)
+	flags := cmd.Flags()
+	flags.BoolVar(&r.Rerun, "rerun", false, "take no result for the selected steps, and keep the caches warm")
+	flags.BoolVar(&r.dryRun, "dry-run", false, "say what would run, and run nothing")
+	flags.IntVarP(&r.Jobs, "jobs", "j", 0, "run `N` steps at once (default three per four processors, from 2 to 12)")
+	flags.IntVar(&r.LightJobs, "light-jobs", 0, "run `N` light steps at once (default 4, or 2 in CI)")
+	flags.BoolVar(&r.FailFast, "fail-fast", false, "stop everything at the first failure")
+	flags.Float64Var(&r.TimeoutScale, "timeout-scale", 1, "stretch every time limit by a `FACTOR`")
+	flags.BoolVar(&r.Profile, "profile", false, "record every process of every step")
+	flags.BoolVar(&r.Timings, "timings", false, "ask the steps for phase timings, in .tq/last/timings")
+	flags.BoolVarP(&r.verbose, "verbose", "v", false, "stream the logs, and name the cached steps too")
+	flags.BoolVar(&r.asJSON, "json", false, "print the run's record as JSON, and the rest to standard error")
+	flags.StringVar(&r.junit, "junit", "", "write the whole run as JUnit XML to `FILE`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r.Selection = selection(args)
+		if err := r.check(cmd); err != nil {
+			return err
+		}
+		ctx, stop := interruptible(cmd.Context())
+		defer stop()
+		if r.dryRun {
+			return dryRun(ctx, r)
+		}
+		return r.once(ctx)
+	}
+	return cmd
+}
+
+func (r *runRequest) check(cmd *cobra.Command) error {
+	for name, value := range map[string]int{"jobs": r.Jobs, "light-jobs": r.LightJobs} {
+		if cmd.Flags().Changed(name) && value < 1 {
+			return fmt.Errorf("--%s must be at least 1", name)
+		}
+	}
+	if !(r.TimeoutScale > 0) {
+		return errors.New("--timeout-scale must be above 0, such as 2.5")
+	}
+	if r.ShardTimes != "" && r.Shard == "" {
+		return errors.New("--shard-times needs --shard")
+	}
+	return nil
+}
+
+func (r *runRequest) once(ctx context.Context) (err error) {
+	file, err := workspace.Find(r.options.Dir)
+	if err != nil {
+		return err
+	}
+	root := filepath.Dir(file)
+	var out io.Writer = os.Stdout
+	if r.asJSON {
+		out = os.Stderr
+	}
+	display := report.New(report.Options{Out: out, Root: root, Verbose: r.verbose, Getenv: os.Getenv})
+	defer display.Close()
+	options := *r.options
+	options.Emit = display.Handle
+	w, err := executor.OpenForRun(ctx, options)
+	if err != nil {
+		return orInterrupted(ctx, err)
+	}
+	defer func() {
+		if closeErr := w.Close(); closeErr != nil {
+			display.Handle(journal.Warning{Text: closeErr.Error()})
+		}
+	}()
+	r.Report = func(run *journal.Run) []byte { return report.Text(run, root) }
+	run, err := w.Run(ctx, r.RunOptions)
+	if err == nil {
+		err = r.export(run, root)
+	}
+	if err == nil && slices.ContainsFunc(run.Steps, func(s *journal.Step) bool { return s.Status.Failed() }) {
+		err = exit.Failed
+	}
+	return orInterrupted(ctx, err)
+}
+
+func (r *runRequest) export(run *journal.Run, root string) error {
+	if r.junit != "" {
+		var xml bytes.Buffer
+		if err := report.JUnit(&xml, run, root); err != nil {
+			return err
+		}
+		if err := errors.Join(os.MkdirAll(filepath.Dir(r.junit), 0o777), os.WriteFile(r.junit, xml.Bytes(), 0o666)); err != nil {
+			return fmt.Errorf("--junit: %w", err)
+		}
+	}
+	if r.asJSON {
+		return printJSON(os.Stdout, run)
+	}
+	return nil
+}
+
+func orInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return exit.Interrupted
+	}
+	return err
+}

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tq/tq/actions"
+	"github.com/tq/tq/cmd/tq/internal/report"
+	"github.com/tq/tq/executor"
+	"github.com/tq/tq/executor/journal"
+	"github.com/spf13/cobra"
+)
+
+func whyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "why STEP...",
+		Short: "Say why a step would run, or ran",
+		Long: `Compare a step with the nearest result, here or in CI, and name each file,
+variable and tool that differs. Nothing runs, and nothing is recorded.`,
+		Example: "  tq why unit/parser\n  tq why test --from pr/12 --json",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	options := cacheFlags(cmd)
+	cmd.Flags().StringVar(&options.Mode, "mode", "", "with the variables of a `MODE`")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, stop := interruptible(cmd.Context())
+		defer stop()
+		w, forecasts, _, err := preview(ctx, *options, executor.Selection{Names: args}, false)
+		if err != nil {
+			return err
+		}
+		forecasts = slices.DeleteFunc(forecasts, func(f *executor.Forecast) bool { return !f.Chosen })
+		if *asJSON {
+			return printJSON(os.Stdout, forecasts)
+		}
+		last, _ := journal.Read(w.Project.Root, "") // there may be none
+		var lines []string
+		for _, f := range forecasts {
+			lines = append(lines, explanation(f, last)...)
+		}
+		return report.Lines(os.Stdout, os.Getenv, lines)
+	}
+	return cmd
+}
+
+func preview(ctx context.Context, options executor.Options, s executor.Selection, rerun bool) (*executor.Workspace, []*executor.Forecast, int, error) {
+	options.Emit = printWarnings
+	w, err := executor.Open(options)
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	defer w.Close()
+	forecasts, leftOut, err := w.Preview(ctx, s, rerun)
+	return w, forecasts, leftOut, orInterrupted(ctx, err)
+}
+
+func printWarnings(event journal.Event) {
+	if warning, ok := event.(journal.Warning); ok {
+		fmt.Fprintln(os.Stderr, "warning:", report.Label(warning.Text))
+	}
+}
+
+func explanation(f *executor.Forecast, last *journal.Run) []string {
+	name := report.Label(f.Step)
+	lines := []string{name + " would run"}
+	if f.Cached {
+		lines[0] = name + " is CACHED: " + describeOrigin(f.Nearest)
+	} else if f.Cause != "" {
+		lines[0] += ": " + report.Label(f.Cause)
+	}
+	if len(f.Differences) > 0 {
+		heading := "  it differs from the nearest result"
+		if f.Nearest != nil {
+			heading += " (" + describeOrigin(f.Nearest) + ")"
+		}
+		lines = append(lines, heading+":")
+	}
+	for _, d := range f.Differences {
+		line := fmt.Sprintf("    %-8s %s %s", d.Change, d.What, report.Label(d.Name))
+		if d.Change == "changed" || d.What == "variable" {
+			line += report.Label(fmt.Sprintf(": was %.200s, is %.200s", d.Was, d.Now))
+		}
+		lines = append(lines, line)
+	}
+	if len(f.After) > 0 {
+		lines = append(lines, "  "+report.Label(strings.Join(f.After, ", "))+" would run first, and new outputs there would run this too")
+	}
+	if f.Cached && last != nil {
+		for _, step := range last.Steps {
+			if step.Name == f.Step && report.Ran(step) {
+				lines = append(lines, "  it ran in the last run: "+report.Label(step.Cause))
+			}
+		}
+	}
+	return lines
+}
+
+func describeOrigin(o *actions.Origin) string {
+	text := fmt.Sprintf("key %.12s, made %s ago in %s", o.Key.Hex(), report.Duration(max(time.Since(o.Made), 0)), o.Scope)
+	if o.Commit != "" {
+		text += fmt.Sprintf(" at commit %.12s", o.Commit)
+	}
+	return report.Label(text)
+}
+
+func dryRun(ctx context.Context, r *runRequest) error {
+	w, forecasts, leftOut, err := preview(ctx, *r.options, r.Selection, r.Rerun)
+	if err != nil {
+		return err
+	}
+	if r.asJSON {
+		return printJSON(os.Stdout, map[string]any{"policy": w.Policy.Row, "steps": forecasts, "left_out": leftOut})
+	}
+	lines := []string{"tq: " + report.Label(w.Policy.Row) + "; dry run"}
+	var would, may, cached int
+	for _, f := range forecasts {
+		switch name := report.Label(f.Step); {
+		case !f.Cached:
+			would++
+			lines = append(lines, fmt.Sprintf("would run %s (%s)", name, report.Label(f.Summary())))
+		case len(f.After) > 0:
+			may++
+			lines = append(lines, fmt.Sprintf("may run %s (if the outputs of %s change)", name, report.Label(strings.Join(f.After, ", "))))
+		default:
+			if cached++; r.verbose {
+				lines = append(lines, "CACHED "+name)
+			}
+		}
+	}
+	lines = append(lines, fmt.Sprintf("steps: %d would run, %d may run, %d CACHED; %d left out", would, may, cached, leftOut))
+	return report.Lines(os.Stdout, os.Getenv, lines)
+}

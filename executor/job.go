@@ -1,0 +1,321 @@
+package executor
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/tq/tq/actions"
+	"github.com/tq/tq/cas"
+	"github.com/tq/tq/executor/internal/host"
+	"github.com/tq/tq/executor/internal/sandbox"
+	"github.com/tq/tq/executor/journal"
+	"golang.org/x/sys/unix"
+)
+
+// A job is a task that must run its command.
+type job struct {
+	*Workspace
+	*task
+	whole           context.Context // outlives a stop by another step's failure
+	stdout, stderr  *os.File        // opened to append; may be one file
+	kept, keptShown string
+	timeout         time.Duration
+	profile         bool
+	extraEnv        map[string]string // outside the key
+	extraWritable   []string
+	coldCaches      *sync.Map
+
+	failedBefore string // how the last attempt failed, if this one is a retry
+	wall         time.Duration
+	exitCode     int
+	killed       bool // from outside
+}
+
+// An outcome is what one run of the command left.
+type outcome struct {
+	*sandbox.Result
+	launch   *actions.Launch
+	trace    *actions.Trace
+	logStart int64
+	old      *oldOutputs // in place only
+}
+
+// say adds a line of tq's own to the step's log.
+func (j *job) say(format string, args ...any) {
+	fmt.Fprintf(j.stderr, "tq: "+format+"\n", args...)
+}
+
+// attempt runs the command once, and sets the verdict.
+func (j *job) attempt(ctx context.Context) {
+	s := &j.record
+	s.Failure, s.Hints, s.Tests, s.Again, j.killed = "", nil, nil, nil, false
+	o, err := j.command(ctx)
+	if err == nil && o.Conflict != "" {
+		j.action.SetConflict(o.Conflict)
+		err = j.forget(o)
+		if err == nil {
+			o, err = j.command(ctx)
+		}
+	}
+	if err != nil {
+		if j.fail(err.Error()); ctx.Err() != nil {
+			s.Status, s.Failure, s.Cause = journal.NotRun, "", stoppedCause
+		}
+		return
+	}
+	defer o.Release()
+	j.measure(o)
+	j.action.Wrote(o.trace)
+	if why := o.launch.Unobserved; why != "" && j.step.Observe && j.machine.probe().Observe.OK && s.Attempts == 1 {
+		j.note("it ran unobserved, keyed by the whole tree: %s", why)
+	}
+	if j.judge(o); s.Status == journal.Pass {
+		if err := j.conclude(o); err != nil {
+			j.fail(err.Error())
+		}
+	}
+	if s.Status != journal.Pass && s.Status != journal.Flaky {
+		j.afterFailure(o)
+	}
+}
+
+// forget undoes a run that has no verdict.
+func (j *job) forget(o *outcome) error {
+	defer o.Release()
+	j.action.Wrote(o.trace)
+	if j.stdout != j.stderr {
+		_ = j.stdout.Truncate(0)
+	}
+	_ = j.stderr.Truncate(o.logStart)
+	if o.old == nil {
+		return nil
+	}
+	gone, err := j.scratch.name("")
+	if err != nil {
+		return err
+	}
+	return j.restoreOld(o.old, gone)
+}
+
+func (j *job) command(ctx context.Context) (*outcome, error) {
+	pool, err := j.machine.sandbox()
+	if err != nil {
+		return nil, err
+	}
+	o := &outcome{}
+	if o.launch, err = j.action.Launch(ctx); err != nil {
+		return nil, err
+	}
+	spec := j.spec(o.launch)
+	if j.step.Ports > 0 {
+		base, release, err := host.Ports(j.options.Getenv, j.step.Ports)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		spec.Env = append(spec.Env, "TQ_PORT_BASE="+strconv.Itoa(base))
+	}
+	if o.launch.InPlace {
+		o.old, err = j.clearPlace(o.launch)
+	} else {
+		err = j.seedCaches(o.launch)
+	}
+	if err != nil {
+		return nil, err
+	}
+	o.logStart, _ = j.stderr.Seek(0, io.SeekEnd)
+	flush, err := maskStreams(spec, j.action.Secrets())
+	if err == nil {
+		o.Result, err = pool.Run(ctx, spec)
+		flush()
+	}
+	if err != nil {
+		if o.old != nil {
+			_ = j.restoreOld(o.old, j.kept) // else they go back when the run ends
+		}
+		return nil, fmt.Errorf("the sandbox failed: %w", err)
+	}
+	o.trace = traceOf(o.Result)
+	return o, nil
+}
+
+func (j *job) spec(l *actions.Launch) *sandbox.Spec {
+	spec := &sandbox.Spec{
+		Args: j.step.Cmd, Dir: j.step.Dir, Stdout: j.stdout, Stderr: j.stderr, Timeout: j.timeout,
+		Mask: j.machine.mask(l.Mask), Unhide: l.Unhide, Hide: l.Hide, Expose: l.Exposed,
+		Writable: slices.Concat(l.Writable, j.extraWritable), Network: j.step.Network,
+		Unconfined: !j.step.Sandbox, Observe: l.Unobserved == "", Profile: j.profile,
+	}
+	env := maps.Clone(l.Env)
+	maps.Copy(env, j.extraEnv)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		spec.Env = append(spec.Env, name+"="+env[name])
+	}
+	if !l.InPlace {
+		for _, mount := range slices.Concat(l.Mounts, l.Caches) {
+			spec.Binds = append(spec.Binds, sandbox.Bind(mount))
+		}
+	}
+	return spec
+}
+
+func traceOf(result *sandbox.Result) *actions.Trace {
+	trace := &actions.Trace{
+		Isolated: result.Isolated, Observed: result.Observed, Incomplete: result.Incomplete,
+		Refused: result.Refused, Private: result.Private, Writes: result.Writes,
+		Accesses: make([]actions.Access, len(result.Accesses)),
+	}
+	for i, a := range result.Accesses {
+		has := func(ops sandbox.Op) bool { return a.Ops&ops != 0 }
+		trace.Accesses[i] = actions.Access{
+			Path: a.Path, Passed: has(sandbox.Traverse), Looked: has(sandbox.Stat | sandbox.Read | sandbox.Exec),
+			Ran: has(sandbox.Exec), Listed: has(sandbox.List), Wrote: has(sandbox.Write), Denied: has(sandbox.Denied),
+			Exists: a.Exists, Beyond: a.Beyond, Mode: a.Mode, Size: a.Size, ChangeTime: a.ChangeTime,
+			Target: a.Target, SHA256: a.SHA256, Unstable: a.Unstable,
+		}
+		if len(a.Entries) > 0 {
+			trace.Accesses[i].Entries = make(map[string]os.FileMode, len(a.Entries))
+			for _, entry := range a.Entries {
+				trace.Accesses[i].Entries[entry.Name] = entry.Type
+			}
+		}
+	}
+	for _, change := range result.Changes {
+		trace.Changes = append(trace.Changes, actions.Change(change))
+	}
+	return trace
+}
+
+func (j *job) measure(o *outcome) {
+	s := &j.record
+	j.wall, s.CPU, s.Processes = o.Wall, s.CPU+o.CPU, s.Processes+o.Processes
+	mask := masker(j.action.Secrets())
+	for _, p := range o.Profile {
+		args := slices.Clone(p.Args)
+		for i := range args {
+			args[i] = mask.Replace(args[i])
+		}
+		s.Profile = append(s.Profile, journal.Process{
+			PID: p.PID, Parent: p.Parent, Program: mask.Replace(p.Program), Args: args,
+			Start: p.Start.Sub(j.opened), End: p.End.Sub(j.opened), CPU: p.CPU, Peak: p.Peak,
+		})
+	}
+}
+
+// judge gives the verdict of the command and its tests.
+func (j *job) judge(o *outcome) {
+	s := &j.record
+	j.exitCode = o.ExitCode
+	if o.Signal != 0 {
+		j.exitCode = 128 + o.Signal // as a shell would pass it on
+	}
+	if o.Cancelled {
+		s.Status, s.Cause = journal.NotRun, stoppedCause
+		return
+	}
+	s.Tests = j.readTests(o)
+	switch {
+	case o.TimedOut:
+		j.fail("timed out after " + j.timeout.Round(time.Millisecond).String())
+		s.Status = journal.Stuck
+	case o.Signal != 0:
+		j.fail("killed by " + unix.SignalName(syscall.Signal(o.Signal)))
+	case o.ExitCode != 0:
+		j.fail("exit " + strconv.Itoa(o.ExitCode))
+	case s.Tests != nil && s.Tests.Failed > 0:
+		j.fail("exit 0, but tests failed")
+	case s.Tests != nil && s.Tests.Passed < j.step.MinTests:
+		j.fail(fmt.Sprintf("%d tests ran, and min_tests is %d", s.Tests.Passed, j.step.MinTests))
+	default:
+		s.Status, j.usable = journal.Pass, true
+	}
+	j.killed = !o.TimedOut && slices.Contains([]syscall.Signal{unix.SIGKILL, unix.SIGTERM, unix.SIGHUP}, syscall.Signal(j.exitCode-128))
+}
+
+// conclude stores a pass and delivers its outputs. Its error fails the step.
+func (j *job) conclude(o *outcome) error {
+	ctx, s := j.whole, &j.record
+	product, err := j.action.Collect(ctx, o.trace)
+	if err != nil {
+		return err
+	}
+	var result *actions.Result
+	if j.failedBefore != "" {
+		s.Status, s.Failure = journal.Flaky, fmt.Sprintf("%s, then passed on attempt %d", j.failedBefore, s.Attempts)
+		j.action.NotStored("it passed only on a retry")
+	} else if j.action.Stores() {
+		if result, err = j.action.Record(ctx, j.pass(o, product)); err != nil {
+			j.note("not stored: %v", err)
+		}
+	}
+	if o.old != nil {
+		err = j.settleInPlace(o.old, product)
+	} else if err = j.deliver(ctx, j.task, product.Outputs, product.Removed, j.fetchFrom(o)); err == nil {
+		j.keepStrays(o, false)
+	}
+	if err != nil {
+		return fmt.Errorf("its outputs could not be delivered: %w", err)
+	}
+	s.Notes = append(s.Notes, j.action.MissingNeeds(o.trace)...)
+	if result != nil {
+		s.Key, s.Scope = cas.Digest(result.Key).Hex(), string(result.Scope)
+		j.action.Remember(ctx, result)
+	}
+	return nil
+}
+
+func (j *job) pass(o *outcome, product *actions.Product) *actions.Pass {
+	pass := &actions.Pass{Trace: o.trace, Product: product, Log: j.stdout.Name(), Duration: o.Wall, CPU: o.CPU, Processes: o.Processes}
+	if j.stderr != j.stdout {
+		pass.Stderr = j.stderr.Name()
+	}
+	if tests := j.record.Tests; tests != nil {
+		pass.Report, _ = json.Marshal(tests)
+		pass.Tests, _ = json.Marshal(summary(tests))
+	}
+	return pass
+}
+
+// logTail is how much of a failed step's log is searched for the names of what it lacked.
+const logTail = 16 << 10
+
+func (j *job) afterFailure(o *outcome) {
+	s := &j.record
+	if o.old != nil {
+		if err := j.restoreOld(o.old, j.kept); err != nil {
+			j.note("its old outputs could not be put back: %v", err)
+		}
+	} else {
+		j.keepStrays(o, true)
+	}
+	j.sealKept()
+	if s.Status == journal.NotRun {
+		return
+	}
+	tail := make([]byte, logTail)
+	end, _ := j.stderr.Seek(0, io.SeekEnd)
+	n, _ := j.stderr.ReadAt(tail, max(end-logTail, o.logStart))
+	mask := masker(j.action.Secrets())
+	for _, hint := range j.action.Hints(o.trace, string(tail[:n])) {
+		s.Hints = append(s.Hints, mask.Replace(hint))
+	}
+	j.suggestRerun()
+	if s.Status == journal.Fail && !j.killed {
+		if key, found := j.action.Withdraw(j.whole); found {
+			s.Key = cas.Digest(key).Hex()
+			j.note("it passed before on the same inputs, and that pass is withdrawn: it is flaky, or has an input that tq cannot see")
+		}
+	}
+}
+
+func (j *job) inRoot(path string) string { return filepath.Join(j.Project.Root, path) }

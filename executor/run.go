@@ -1,0 +1,298 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/tq/tq/actions"
+	"github.com/tq/tq/executor/internal/host"
+	"github.com/tq/tq/executor/internal/sched"
+	"github.com/tq/tq/executor/journal"
+)
+
+// RunOptions say what to run, and how. A zero number is the default.
+type RunOptions struct {
+	Selection
+	Rerun        bool // the chosen steps take no result; their makers may
+	Jobs         int
+	LightJobs    int
+	FailFast     bool
+	TimeoutScale float64
+	Profile      bool
+	Timings      bool
+	// Report gives the text of report.txt.
+	Report func(*journal.Run) []byte
+}
+
+// lookupsWithRemote is how many lookups may wait for a remote at once.
+const lookupsWithRemote = 512
+
+// A run is one Run. One goroutine decides what starts; others look up and execute.
+type run struct {
+	*Workspace
+	RunOptions
+	choice *choice
+	cache  *actions.Cache
+	writer *journal.Writer
+	record *journal.Run
+
+	plan     *sched.Plan
+	tasks    []task
+	slots    *host.Pool
+	done     chan *task
+	lookups  chan struct{}
+	underWay int             // lookups and executions
+	running  int             // executions that hold a job slot
+	whole    context.Context // ends at an interrupt only; what has passed is recorded under it
+	stop     context.CancelFunc
+	fatal    error
+
+	sandboxReady func() error
+	coldCaches   sync.Map
+}
+
+// A task is one step's way through a run.
+type task struct {
+	index  int
+	step   *actions.Step
+	action *actions.Action
+	record journal.Step
+	usable bool  // what needs it may go on
+	fatal  error // keeps every step from running
+}
+
+// Run gets the selected steps done. An error means that tq could not do what was
+// asked; the steps' verdicts are in the record.
+func (w *Workspace) Run(ctx context.Context, options RunOptions) (*journal.Run, error) {
+	r := &run{Workspace: w, RunOptions: options, cache: w.newCache()}
+	var err error
+	if r.choice, err = w.choose(ctx, func() *actions.Cache { return r.cache }, options.Selection); err != nil {
+		return nil, err
+	}
+	if r.slots, err = host.Slots(w.options.Getenv); err != nil {
+		return nil, err
+	}
+	defer r.slots.Close()
+	if err := r.makePlan(); err != nil {
+		return nil, err
+	}
+	if r.writer, err = journal.Begin(w.Project.Root, w.opened); err != nil {
+		return nil, err
+	}
+	r.record = &journal.Run{
+		ID: r.writer.ID(), Started: w.opened, Policy: w.Policy.Row, Sandbox: w.machine.lastKnown(),
+		Mode: w.options.Mode, Selection: options.words(), Shard: r.choice.shard, Jobs: r.Jobs,
+		Selected: len(r.tasks), LeftOut: len(w.Project.Steps) - len(r.tasks), Steps: make([]*journal.Step, 0, len(r.tasks)),
+	}
+	w.emit(journal.RunStarted{Run: r.record})
+	var meter *host.Meter
+	if r.Profile {
+		meter = host.StartMeter()
+	}
+	r.loop(ctx)
+	r.record.Load, r.record.Interrupted = meter.Stop(), ctx.Err() != nil
+	r.end(ctx)
+	return r.record, r.fatal
+}
+
+func (r *run) makePlan() error {
+	r.Jobs = cmp.Or(r.Jobs, sched.DefaultJobs(runtime.GOMAXPROCS(0)))
+	r.TimeoutScale = cmp.Or(r.TimeoutScale, 1)
+	if r.LightJobs == 0 {
+		if r.LightJobs = 4; r.Policy.CI {
+			r.LightJobs = 2
+		}
+	}
+	steps := r.choice.steps
+	places, planned := make(map[*actions.Step]int, len(steps)), make([]sched.Task, len(steps))
+	r.tasks = make([]task, len(steps))
+	for i, step := range steps {
+		t := &r.tasks[i]
+		t.index, t.step, t.action, t.record.Name = i, step, r.cache.Action(step), step.Name
+		if err := t.action.CheckInputs(); err != nil {
+			return err
+		}
+		places[step] = i
+		planned[i] = sched.Task{Cost: cmp.Or(r.checkout.History(step.Name).Duration, step.Estimate, time.Second), Light: step.Light, Pool: step.Pool}
+		for _, need := range step.Needs {
+			planned[i].Needs, t.record.Needs = append(planned[i].Needs, places[need]), append(t.record.Needs, need.Name)
+		}
+	}
+	r.plan = sched.New(planned, sched.Limits{Jobs: r.Jobs, LightJobs: r.LightJobs, Pools: r.Project.Pools})
+	r.done, r.lookups = make(chan *task, len(steps)), make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+	if r.Remote != nil {
+		r.lookups = make(chan struct{}, lookupsWithRemote)
+	}
+	r.sandboxReady = sync.OnceValue(r.readySandbox)
+	return nil
+}
+
+func (r *run) readySandbox() error {
+	pool, err := r.machine.sandbox()
+	if err != nil {
+		return err
+	}
+	go host.Calibrate(r.options.Getenv)
+	go pool.Abilities()
+	r.cache.Mask() // while the helper starts
+	return r.machine.ready()
+}
+
+func (r *run) now() time.Duration { return time.Since(r.opened) }
+
+func (r *run) loop(ctx context.Context) {
+	r.whole = ctx
+	ctx, r.stop = context.WithCancel(ctx)
+	defer r.stop()
+	for !r.plan.Done() {
+		if ctx.Err() != nil {
+			for _, i := range r.plan.Abandon() {
+				r.skip(&r.tasks[i], stoppedCause)
+			}
+		} else if r.lookUpUnblocked(ctx) {
+			continue
+		}
+		var retry <-chan time.Time
+		if !r.startQueued(ctx) {
+			retry = time.After(50 * time.Millisecond)
+		}
+		if r.underWay == 0 && retry == nil {
+			continue
+		}
+		select {
+		case t := <-r.done:
+			r.underWay--
+			r.arrived(ctx, t)
+		case <-retry:
+		}
+	}
+}
+
+const stoppedCause = "the run was stopped"
+
+// lookUpUnblocked reports whether a step ended on the spot, and so may have unblocked more.
+func (r *run) lookUpUnblocked(ctx context.Context) (ended bool) {
+	for _, i := range r.plan.Unblocked() {
+		t := &r.tasks[i]
+		t.record.Ready = r.now()
+		t.record.Start = t.record.Ready
+		if r.Rerun && r.choice.chosen[t.step] {
+			t.record.Cause = "--rerun"
+			r.plan.Want(i)
+		} else if result, ok := t.action.Recall(); ok {
+			t.took(result)
+			r.finish(t)
+			ended = true
+		} else {
+			r.spawn(t, func() {
+				r.lookups <- struct{}{}
+				defer func() { <-r.lookups }()
+				r.lookUp(ctx, t)
+			})
+		}
+	}
+	return ended
+}
+
+// startQueued reports whether the host gave all the slots that the run asked for.
+func (r *run) startQueued(ctx context.Context) (sated bool) {
+	want := min(r.Jobs, r.running+r.plan.Queued())
+	granted := r.slots.Resize(want)
+	r.plan.SetJobs(granted)
+	for {
+		i, slot, ok := r.plan.Start()
+		if !ok {
+			return granted >= want
+		}
+		t := &r.tasks[i]
+		if t.record.Slot, t.record.Start = slot, r.now(); slot > 0 {
+			r.running++
+		}
+		r.spawn(t, func() { r.execute(ctx, t) })
+	}
+}
+
+func (r *run) spawn(t *task, work func()) {
+	r.underWay++
+	go func() {
+		work()
+		r.done <- t
+	}()
+}
+
+// arrived takes a task back from its lookup or its execution.
+func (r *run) arrived(ctx context.Context, t *task) {
+	if t.record.Slot > 0 {
+		r.running--
+	}
+	if t.record.Status == "" && ctx.Err() == nil {
+		r.plan.Want(t.index)
+		return
+	}
+	if t.record.Status == "" {
+		t.record.Status, t.record.Cause = journal.NotRun, stoppedCause
+	}
+	if r.FailFast && t.record.Status.Failed() {
+		r.stop()
+	}
+	if t.fatal != nil {
+		r.fatal = t.fatal
+		r.stop()
+	}
+	r.finish(t)
+}
+
+func (r *run) finish(t *task) {
+	t.record.End = r.now()
+	r.publish(t)
+	cause := stoppedCause
+	if t.record.Status != journal.NotRun && !t.usable {
+		cause = fmt.Sprintf("%s failed", t.step.Name)
+	}
+	for _, i := range r.plan.Finish(t.index, t.usable) {
+		skipped := &r.tasks[i]
+		r.skip(skipped, cause)
+		if cause != stoppedCause {
+			r.checkout.SetHistory(skipped.step.Name, actions.History{Duration: r.checkout.History(skipped.step.Name).Duration, Failed: true})
+		}
+	}
+}
+
+func (r *run) skip(t *task, cause string) {
+	now := r.now()
+	t.record.Status, t.record.Cause, t.record.Ready, t.record.Start, t.record.End = journal.NotRun, cause, now, now, now
+	r.publish(t)
+}
+
+func (r *run) publish(t *task) {
+	r.record.Steps = append(r.record.Steps, &t.record)
+	r.emit(journal.StepDone{Step: &t.record})
+}
+
+// end waits for the uploads, and writes what the run leaves behind.
+func (r *run) end(ctx context.Context) {
+	var saving sync.WaitGroup
+	saving.Go(func() {
+		if err := r.checkout.Save(); err != nil {
+			r.warn(err.Error())
+		}
+	})
+	r.cache.Close()
+	if err := r.Store.Trim(ctx); err != nil && ctx.Err() == nil {
+		r.warn("the store cannot be kept to its size: " + err.Error())
+	}
+	saving.Wait()
+	r.record.Wall, r.record.Warnings = r.now(), r.warnings
+	var report []byte
+	if r.Report != nil {
+		report = r.Report(r.record)
+	}
+	if err := r.writer.Finish(r.record, report); err != nil {
+		r.warn("the run's record could not be written: " + err.Error())
+	}
+	r.emit(journal.RunDone{Run: r.record})
+}
