@@ -186,7 +186,8 @@ tool(
     downloads = ["$CARGO_HOME/registry", "$CARGO_HOME/git"],
     network_env = ["CARGO_HTTP_*", "CARGO_NET_*", "CARGO_REGISTRIES_*", "CARGO_REGISTRY_*"],
     when = ["Cargo.toml"],
-    caches = ["target"],
+    # Cargo judges the rest of target by file times, and passes a changed source that looks old.
+    caches = ["target/debug/incremental"],
 )
 
 # C and C++. What --version prints names the distribution; these macros do not.
