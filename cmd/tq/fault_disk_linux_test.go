@@ -1,0 +1,178 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/cmd/tq/internal/tqtest"
+)
+
+// faultOwnMounts runs a test again in a mount namespace of its own, and reports
+// whether the caller is that second run.
+func faultOwnMounts(t *testing.T) bool {
+	if os.Getenv("TQ_TEST_MOUNTS") == t.Name() {
+		return true
+	}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), "TQ_TEST_MOUNTS="+t.Name(), "TQ_TEST_BINARY="+tqtest.Binary)
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+	}
+	out, err := cmd.CombinedOutput()
+	if cmd.ProcessState == nil || err == nil && bytes.Contains(out, []byte("--- SKIP")) {
+		t.Skipf("no mount namespace here: %v %s", err, out)
+	}
+	if t.Logf("%s", out); err != nil {
+		t.Error(err)
+	}
+	return false
+}
+
+// faultDisk mounts a file system in memory.
+func faultDisk(t *testing.T, options string) string {
+	dir := t.TempDir()
+	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, options); err != nil {
+		t.Skip("cannot mount: ", err)
+	}
+	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
+	return dir
+}
+
+// fill leaves so many blocks of a disk free, until the result is called.
+func (f *faulty) fill(disk string, blocks int) (free func()) {
+	var stat unix.Statfs_t
+	f.must(unix.Statfs(disk, &stat))
+	f.must(os.WriteFile(disk+"/filler", make([]byte, max(0, int64(stat.Bavail)-int64(blocks))*stat.Bsize), 0o666))
+	return func() { f.must(os.Remove(disk + "/filler")) }
+}
+
+// Trouble with the store changes nothing even in the run that meets it.
+func TestFaultStoreOnAnotherDisk(t *testing.T) {
+	t.Parallel()
+	if !faultOwnMounts(t) {
+		return
+	}
+	f, disk := newFaulty(t, t.TempDir()), faultDisk(t, "size=8m")
+	f.Env["TQ_CACHE_DIR"] = disk + "/store"
+	for _, f.Env["TQ_SANDBOX"] = range faultSize([]string{""}, []string{"", "in-place"}) {
+		f.fault = "a store on another file system"
+		f.setVersion(0)
+		f.next()
+
+		f.fault = "a read-only store"
+		f.must(unix.Mount("", disk, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""))
+		f.remove(f.Path("out"))
+		f.scribble()
+		f.wantCached()
+		if faultsInFull() {
+			f.setVersion(1)
+			if out := f.next(); !strings.Contains(out.String(), "read-only file system") {
+				t.Errorf("no warning of %s: %s", f.fault, out)
+			}
+			f.next("--no-cache")
+		}
+		f.must(unix.Mount("", disk, "", unix.MS_REMOUNT|unix.MS_BIND, ""))
+
+		for round := range faultSize(1, 25) {
+			blocks := f.IntN(100) * min(round, 1)
+			f.fault = fmt.Sprintf("a store with %d blocks free", blocks)
+			f.remove(f.store([]string{"results", "blobs", "."}[round%3]))
+			f.setVersion(faultSize(0, round%faultVersions))
+			f.scribble()
+			free := f.fill(disk, blocks)
+			out := f.Try("run")
+			if blocks == 0 && !strings.Contains(out.String(), "no space left") {
+				t.Errorf("no warning of %s: %s", f.fault, out)
+			}
+			f.wantRight(out)
+			free()
+			f.next()
+		}
+		if faultsInFull() {
+			f.wantCached()
+		}
+	}
+}
+
+// With the checkout's own disk full a run may fail, but only that run.
+func TestFaultCheckoutOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	if !faultOwnMounts(t) {
+		return
+	}
+	disk := faultDisk(t, "size=16m")
+	f := newFaulty(t, disk)
+	f.Env["TQ_CACHE_SIZE"] = "900KiB"
+	f.next()
+	for range faultSize(1, 80) {
+		f.Env["TQ_SANDBOX"] = []string{"", "in-place"}[f.IntN(2)]
+		blocks := max(0, f.IntN(150)-20)
+		f.fault = fmt.Sprintf("a disk with %d blocks free, TQ_SANDBOX=%s", blocks, f.Env["TQ_SANDBOX"])
+		f.setVersion(faultSize(0, f.IntN(faultVersions)))
+		f.scribble()
+		free := f.fill(disk, blocks)
+		f.wantClear(f.Try("run"))
+		free()
+		f.next()
+	}
+}
+
+// wantClear is for a run that may fail, but not crash.
+func (f *faulty) wantClear(out tqtest.Output) {
+	f.t.Helper()
+	if text := out.String(); out.Code < 0 || out.Code > 2 || strings.Contains(text, "goroutine ") || out.Code == 2 && !strings.Contains(text, "tq: ") {
+		f.t.Fatalf("with %s: %s", f.fault, out)
+	}
+}
+
+// limited runs tq after some ulimit commands.
+func (f *faulty) limited(limits string, args ...string) tqtest.Output {
+	cmd := f.Command("sh", append([]string{"-ec", limits + `; exec "$@"`, "sh", tqtest.Binary}, args...)...)
+	out, err := cmd.CombinedOutput()
+	if _, ran := errors.AsType[*exec.ExitError](err); !ran {
+		f.must(err)
+	}
+	return tqtest.Output{Code: cmd.ProcessState.ExitCode(), Stdout: string(out)}
+}
+
+func TestFaultFewOpenFiles(t *testing.T) {
+	t.Parallel()
+	const least, enough = 10, 64
+	f := newFaulty(t, t.TempDir())
+	for round := range faultSize(1, 2*(enough-least)+2) {
+		limit := faultSize(least+f.IntN(20), enough-round/2)
+		f.Env["TQ_SANDBOX"] = []string{"", "in-place"}[round%2]
+		f.fault = fmt.Sprintf("a limit of %d open files, TQ_SANDBOX=%s", limit, f.Env["TQ_SANDBOX"])
+		if f.IntN(2) == 0 {
+			f.remove(f.store())
+		}
+		f.change()
+		f.scribble()
+		out := f.limited(fmt.Sprint("ulimit -n ", limit), "run", "-j2")
+		if f.wantClear(out); limit == enough {
+			f.wantRight(out)
+		}
+		f.next()
+	}
+}
+
+// files lists the regular files below a folder.
+func (f *faulty) files(dir string) (paths []string) {
+	f.walk(dir, func(path string, entry fs.DirEntry) {
+		if entry.Type().IsRegular() {
+			paths = append(paths, path)
+		}
+	})
+	return paths
+}
