@@ -1,0 +1,179 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+// A monoCase is one row of the table.
+type monoCase struct {
+	name      string
+	yardstick string // ninja's case that it is compared with
+	rounds    int    // for each five that are asked for
+	applies   func(*runner) bool
+	time      func(*runner) (sample, error)
+}
+
+func (b *bench) mono() error {
+	for _, size := range b.sizes {
+		if err := b.monoOfSize(size); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) monoOfSize(size int) error {
+	runners, err := b.runners()
+	if err != nil {
+		return err
+	}
+	base := filepath.Join(b.dir, fmt.Sprint("mono-", size))
+	for _, r := range runners {
+		dir := filepath.Join(base, strings.ReplaceAll(r.name, " ", "-"))
+		r.repo, r.store, r.times = repo{dir: dir, size: size}, dir+".store", map[string]samples{}
+		if err := r.repo.generate(r.config(size)); err != nil {
+			return err
+		}
+		if r.stop != nil {
+			defer r.stop(dir)
+		}
+	}
+	server, err := b.serve(filepath.Join(base, "server"))
+	if err != nil {
+		return err
+	}
+	defer server.stop()
+	cases, err := monoCases(size, server)
+	if err != nil {
+		return err
+	}
+	for _, c := range cases {
+		for range max(c.rounds*b.rounds/5, 1) {
+			for _, r := range runners {
+				if !c.applies(r) {
+					continue
+				}
+				s, err := c.time(r)
+				if err != nil {
+					return fmt.Errorf("%s, %s: %w", r.name, c.name, err)
+				}
+				r.times[c.name] = append(r.times[c.name], s)
+			}
+		}
+	}
+	return printMono(size, cases, runners)
+}
+
+func monoCases(size int, server *server) ([]monoCase, error) {
+	const cold, idle, edited = "cold", "nothing to do", "one leaf edited"
+	all, caching, tq := func(*runner) bool { return true }, func(r *runner) bool { return r.caches }, func(r *runner) bool { return r.isTQ }
+	delayed, err := server.delayed(50 * time.Millisecond)
+	if err != nil {
+		return nil, err
+	}
+	remote := "TQ_REMOTE=grpc://" + server.address
+	filled := map[*runner]bool{}
+	fromServer := func(address string) func(r *runner) (sample, error) {
+		return func(r *runner) (sample, error) {
+			if !filled[r] {
+				filled[r] = true
+				if _, err := r.inClone(r.store+".ci", size, remote, "TQ_CI=master"); err != nil {
+					return sample{}, err
+				}
+			}
+			if err := os.RemoveAll(r.store + ".empty"); err != nil {
+				return sample{}, err
+			}
+			return r.inClone(r.store+".empty", 0, "TQ_REMOTE=grpc://"+address)
+		}
+	}
+	return []monoCase{
+		{cold, cold, 3, all, func(r *runner) (sample, error) {
+			if err := errors.Join(r.deleteOutputs(), shell(r.repo.dir, `rm -rf .tq .ninja_* .turbo "$1"`, r.store)); err != nil {
+				return sample{}, err
+			}
+			settle()
+			return r.build(&r.repo, r.store, size)
+		}},
+		{idle, idle, 25, all, func(r *runner) (sample, error) { return r.build(&r.repo, r.store, 0) }},
+		{"nothing to do, remote set", idle, 25, tq, func(r *runner) (sample, error) { return r.build(&r.repo, r.store, 0, remote) }},
+		{edited, edited, 15, all, func(r *runner) (sample, error) {
+			if err := r.repo.setLeaf(r.repo.edits + 1); err != nil {
+				return sample{}, err
+			}
+			return r.build(&r.repo, r.store, 1)
+		}},
+		{"outputs deleted", idle, 5, caching, func(r *runner) (sample, error) {
+			if err := r.deleteOutputs(); err != nil {
+				return sample{}, err
+			}
+			settle()
+			return r.build(&r.repo, r.store, 0)
+		}},
+		{"fresh clone, warm store", idle, 3, caching, func(r *runner) (sample, error) { return r.inClone(r.store, 0) }},
+		{"fresh clone, tq serve", idle, 3, tq, fromServer(server.address)},
+		{"fresh clone, 50 ms away", idle, 1, tq, fromServer(delayed)},
+	}, nil
+}
+
+func (r *runner) deleteOutputs() error {
+	if r.forget != nil {
+		return r.forget(r.repo.dir)
+	}
+	return r.repo.deleteOutputs()
+}
+
+func (r *runner) build(in *repo, store string, steps int, env ...string) (sample, error) {
+	s, ran, err := r.run(in.dir, store, env...)
+	if err == nil && ran != steps {
+		err = fmt.Errorf("it ran %d steps, not %d:\n%s", ran, steps, s.output[max(len(s.output)-2000, 0):])
+	}
+	if err == nil {
+		err = in.check(filepath.Join(in.dir, r.outputs))
+	}
+	return s, err
+}
+
+func (r *runner) inClone(store string, steps int, env ...string) (sample, error) {
+	clone := &repo{dir: r.repo.dir + ".clone", size: r.repo.size}
+	if err := errors.Join(removeAll(clone.dir), removeAll(clone.dir+".bazel"), shell(r.repo.dir, `git clone -q . "$1"`, clone.dir)); err != nil {
+		return sample{}, err
+	}
+	if r.stop != nil {
+		defer r.stop(clone.dir)
+	}
+	settle()
+	return r.build(clone, store, steps, env...)
+}
+
+func printMono(size int, cases []monoCase, runners []*runner) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintf(table, "\nmono-%d: median seconds (× ninja)", size)
+	for _, r := range runners {
+		fmt.Fprintf(table, "\t%s", r.name)
+	}
+	peaks := make([]int64, len(runners))
+	for _, c := range cases {
+		fmt.Fprintf(table, "\n%s", c.name)
+		for i, r := range runners {
+			if times := r.times[c.name]; len(times) > 0 {
+				fmt.Fprintf(table, "\t%.4f (%.2f)", times.median(), times.median()/runners[0].times[c.yardstick].median())
+				peaks[i] = max(peaks[i], times.peakMiB())
+			} else {
+				fmt.Fprint(table, "\t-")
+			}
+		}
+	}
+	fmt.Fprint(table, "\npeak MiB, nothing to do / any case")
+	for i, r := range runners {
+		fmt.Fprintf(table, "\t%d / %d", r.times[cases[1].name].peakMiB(), peaks[i])
+	}
+	fmt.Fprintln(table)
+	return table.Flush()
+}
