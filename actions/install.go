@@ -208,6 +208,37 @@ func (in *install) folders(ctx context.Context, r *files.Reader, templates []str
 
 // identity is what a step that ran the tool is keyed by: its version, and what tq sets for it.
 func (in *install) identity(ctx context.Context) (string, error) {
+	version, err := in.askVersion(ctx)
+	if err != nil {
+		return "", fmt.Errorf("tool %s does not tell its version: %w", in.Name, err)
+	}
+	settings := &wire.Writer{}
+	writeMap(settings, in.Env)
+	writeMap(settings, in.Flags)
+	return fmt.Sprintf("%s (settings %.8s)", version, cas.Sum(settings.Data).Hex()), nil
+}
+
+// A ToolVersion is what an installed tool says of itself.
+type ToolVersion struct {
+	Name, Version string
+	Err           error
+}
+
+// Tools asks the tools that the step would find for their versions.
+func (a *Action) Tools(ctx context.Context) []ToolVersion {
+	versions := make([]ToolVersion, len(a.Project.Tools))
+	var asked sync.WaitGroup
+	for i, tool := range a.Project.Tools {
+		if in := a.install(a.tree.Reader(), tool); in != nil {
+			versions[i].Name = tool.Name
+			asked.Go(func() { versions[i].Version, versions[i].Err = in.askVersion(ctx) })
+		}
+	}
+	asked.Wait()
+	return slices.DeleteFunc(versions, func(v ToolVersion) bool { return v.Name == "" })
+}
+
+func (in *install) askVersion(ctx context.Context) (string, error) {
 	// A version manager's shim stays as it is when the toolchain behind it is replaced.
 	version, err := in.ask(ctx, &in.version, in.Version, func(id *wire.Writer) {
 		r := in.cache.tree.Reader()
@@ -219,13 +250,7 @@ func (in *install) identity(ctx context.Context) (string, error) {
 			}
 		}
 	})
-	if err != nil {
-		return "", fmt.Errorf("tool %s does not tell its version: %w", in.Name, err)
-	}
-	settings := &wire.Writer{}
-	writeMap(settings, in.Env)
-	writeMap(settings, in.Flags)
-	return fmt.Sprintf("%s (settings %.8s)", strings.Join(strings.Fields(version), " "), cas.Sum(settings.Data).Hex()), nil
+	return strings.Join(strings.Fields(version), " "), err
 }
 
 // ask runs one of the tool's commands, unless the store has its answer.

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/cas"
@@ -36,14 +35,10 @@ func (v *valuer) assumedReads(unobserved string) []Read {
 	if !strings.Contains(v.step.Cmd[0], "/") {
 		reads = append(reads, Read{Kind: ReadProgram, Path: v.step.Cmd[0]})
 	}
-	var asked sync.WaitGroup
 	for _, tool := range v.Project.Tools {
 		reads = append(reads, Read{Kind: ReadTool, Path: tool.Name})
-		if in := v.install(v.view.r, tool); in != nil {
-			asked.Go(func() { _, _ = in.identity(v.ctx) }) // side by side; valuing takes the answers
-		}
 	}
-	asked.Wait()
+	v.Tools(v.ctx) // side by side; valuing takes the answers
 	return reads
 }
 

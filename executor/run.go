@@ -273,19 +273,9 @@ func (r *run) publish(t *task) {
 	r.emit(journal.StepDone{Step: &t.record})
 }
 
-// end waits for the uploads, and writes what the run leaves behind.
+// end writes what the run leaves behind.
 func (r *run) end(ctx context.Context) {
-	var saving sync.WaitGroup
-	saving.Go(func() {
-		if err := r.checkout.Save(); err != nil {
-			r.warn(err.Error())
-		}
-	})
-	r.cache.Close()
-	if err := r.Store.Trim(ctx); err != nil && ctx.Err() == nil {
-		r.warn("the store cannot be kept to its size: " + err.Error())
-	}
-	saving.Wait()
+	r.leave(ctx, r.cache)
 	r.record.Wall, r.record.Warnings = r.now(), r.warnings
 	var report []byte
 	if r.Report != nil {

@@ -105,6 +105,16 @@ func newWorkspace(options Options, root string) *Workspace {
 	return &Workspace{options: options, opened: time.Now(), scratch: &scratch{root: root}}
 }
 
+// openBare stands in for a WORKSPACE that holds only the given steps.
+func (w *Workspace) openBare(steps ...*actions.Step) (err error) {
+	w.checkout = actions.OpenCheckout(w.scratch.root, w.options.Environ)
+	w.Project = &actions.Project{Root: w.scratch.root, Steps: steps}
+	if w.Project.Tools, err = workspace.Tools(); err != nil {
+		return err
+	}
+	return w.connect()
+}
+
 func (w *Workspace) closeOn(err *error) {
 	if *err != nil {
 		_ = w.Close()
@@ -131,16 +141,20 @@ func (w *Workspace) connect() (err error) {
 		return err
 	}
 	if address := cmp.Or(o.Remote, o.Getenv("TQ_REMOTE"), w.Project.Remote); address != "" && address != "off" {
-		own := w.Policy.Write
-		if own == "" || own == scope.Local {
-			own = scope.Trusted
-		}
 		w.Remote, err = remote.New(remote.Options{
-			Address: address, Instance: own.Instance(w.Project.Instance), Getenv: o.Getenv,
+			Address: address, Instance: w.sharedScope().Instance(w.Project.Instance), Getenv: o.Getenv,
 			Progress: func(done, total int64) { w.emit(journal.Transfer{Done: done, Total: total}) },
 		})
 	}
 	return err
+}
+
+// sharedScope is the scope under which the run deals with a remote's blobs.
+func (w *Workspace) sharedScope() scope.Scope {
+	if own := w.Policy.Write; own != "" && own != scope.Local {
+		return own
+	}
+	return scope.Trusted
 }
 
 // OpenStore opens the disk store that TQ_CACHE_DIR and TQ_CACHE_SIZE describe.
@@ -173,6 +187,21 @@ func (w *Workspace) newCache() *actions.Cache {
 		Abilities: w.machine.abilities, Machine: w.machine.lastKnown,
 		Ask: w.ask, Scratch: w.emptyCache, Warn: w.warn,
 	})
+}
+
+// leave waits for the uploads, keeps what was learned of the files, and tends the store.
+func (w *Workspace) leave(ctx context.Context, cache *actions.Cache) {
+	var saving sync.WaitGroup
+	saving.Go(func() {
+		if err := w.checkout.Save(); err != nil {
+			w.warn(err.Error())
+		}
+	})
+	cache.Close()
+	if err := w.Store.Trim(ctx); err != nil && ctx.Err() == nil {
+		w.warn("the store cannot be kept to its size: " + err.Error())
+	}
+	saving.Wait()
 }
 
 func (w *Workspace) emit(event journal.Event) {

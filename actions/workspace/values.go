@@ -112,6 +112,9 @@ func toInt(v starlark.Value, least, most int) (int, error) {
 	return n, nil
 }
 
+// ParseDuration reads a duration as a WORKSPACE would.
+func ParseDuration(text string) (time.Duration, error) { return toDuration(starlark.String(text)) }
+
 // toDuration takes Go's durations, with days in front: "1d12h".
 func toDuration(v starlark.Value) (time.Duration, error) {
 	s, _ := v.(starlark.String)

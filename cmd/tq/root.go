@@ -17,6 +17,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "tq",
 		Short:         "Run a project's build and test steps, and skip the ones already done",
+		Example:       "  tq init        # write a first WORKSPACE\n  tq run         # run what is not done yet\n  tq why test    # say why a step would run",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(*cobra.Command, []string) error {
@@ -33,7 +34,8 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), whyCommand(), listCommand(), versionCommand())
+	root.AddCommand(completeFromProject(runCommand()), completeFromProject(whyCommand()), completeFromProject(listCommand()))
+	root.AddCommand(execCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(initcmd.Command())
 	root.AddCommand(reportcmd.Command())
 	root.AddCommand(servecmd.Command())

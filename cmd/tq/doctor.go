@@ -1,0 +1,44 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/tq/tq/cmd/tq/internal/report"
+	"github.com/tq/tq/executor"
+	"github.com/spf13/cobra"
+)
+
+func doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Say what this machine can isolate, observe and reach",
+		Long: `Try the sandbox, the store, the remote and the tools, and give the remedy for
+what does not work. tq runs with any of them missing, so the exit status is 0.`,
+		Example: "  tq doctor\n  tq doctor --remote grpcs://cache.example.com --json",
+		Args:    cobra.NoArgs,
+	}
+	options := cacheFlags(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, stop := interruptible(cmd.Context())
+		defer stop()
+		findings, err := executor.Examine(ctx, *options)
+		if err = orInterrupted(ctx, err); err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(os.Stdout, findings)
+		}
+		var lines []string
+		for _, f := range findings {
+			verdict := map[bool]string{true: "ok", false: "NO"}[f.OK]
+			lines = append(lines, fmt.Sprintf("%s  %-13s %s", verdict, report.Label(f.Name), report.Label(f.Detail)))
+			if f.Remedy != "" {
+				lines = append(lines, fmt.Sprintf("    %-13s %s", "remedy", report.Label(f.Remedy)))
+			}
+		}
+		return report.Lines(os.Stdout, os.Getenv, lines)
+	}
+	return cmd
+}
