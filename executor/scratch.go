@@ -96,8 +96,10 @@ func (s *scratch) close() error {
 		return nil
 	}
 	defer s.folder.Close()
-	_, err := clearScratch(s.root, s.folder.Name())
-	return err
+	if _, err := restoreScratch(s.root, s.folder.Name()); err != nil {
+		return err
+	}
+	return sandbox.RemoveAll(s.folder.Name())
 }
 
 func lockFile(path string, flag int) (*os.File, error) {
@@ -112,9 +114,12 @@ func lockFile(path string, flag int) (*os.File, error) {
 	return file, nil
 }
 
-// clearScratch removes a scratch folder, once the user's files in it are back.
-func clearScratch(root, folder string) (displaced []string, err error) {
-	entries, _ := os.ReadDir(folder)
+// restoreScratch puts the user's files in a scratch folder back.
+func restoreScratch(root, folder string) (displaced []string, err error) {
+	entries, err := os.ReadDir(folder)
+	if err != nil && !os.IsNotExist(err) && !errors.Is(err, unix.ENOTDIR) {
+		return nil, fmt.Errorf("files that were moved aside cannot be put back: %w", err)
+	}
 	rescue := &outputs.Rescue{Folder: displacedFolder(root)}
 	for _, entry := range entries {
 		aside := outputs.Aside{Root: root, Folder: filepath.Join(folder, entry.Name())}
@@ -127,7 +132,7 @@ func clearScratch(root, folder string) (displaced []string, err error) {
 			return nil, fmt.Errorf("files that were moved aside to %s cannot be put back: %w", aside.Folder, err)
 		}
 	}
-	return rescue.Displaced, sandbox.RemoveAll(folder)
+	return rescue.Displaced, nil
 }
 
 func displacedFolder(root string) string {
@@ -137,22 +142,62 @@ func displacedFolder(root string) string {
 // recoverScratch clears up after runs that were killed.
 func (w *Workspace) recoverScratch() error {
 	root := w.scratch.root
-	entries, _ := os.ReadDir(ownFolder(root, "tmp"))
+	entries, _ := os.ReadDir(ownFolder(root))
 	for _, entry := range entries {
-		folder, err := lockFile(ownFolder(root, "tmp", entry.Name()), os.O_RDONLY)
-		if err != nil {
-			continue
+		if strings.HasSuffix(entry.Name(), ".tmp") { // half of a state file
+			_ = os.Remove(ownFolder(root, entry.Name()))
 		}
-		displaced, err := clearScratch(root, folder.Name())
-		folder.Close()
-		if err != nil {
+	}
+	entries, _ = os.ReadDir(ownFolder(root, "tmp"))
+	for _, entry := range entries {
+		if err := w.recoverFolder(ownFolder(root, "tmp", entry.Name())); err != nil {
 			return err
-		}
-		if len(displaced) > 0 {
-			w.warn("an earlier run was killed; its old outputs are back, and what stood in their place is in " + filepath.Dir(displaced[0]))
 		}
 	}
 	return nil
+}
+
+func (w *Workspace) recoverFolder(path string) error {
+	folder, err := lockFile(path, os.O_RDONLY)
+	if err != nil {
+		return nil // its owner lives
+	}
+	defer folder.Close()
+	w.awaitHelpers(path)
+	displaced, err := restoreScratch(w.scratch.root, path)
+	if len(displaced) > 0 {
+		w.warn("an earlier run was killed; its old outputs are back, and what stood in their place is in " + filepath.Dir(displaced[0]))
+	}
+	if err != nil {
+		return err
+	}
+	if err := sandbox.RemoveAll(path); err != nil {
+		w.warn("what an earlier run left cannot be removed: " + err.Error())
+	}
+	return nil
+}
+
+// helpersPatience bounds the wait for a step that SIGKILL does not end.
+const helpersPatience = 10 * time.Second
+
+// awaitHelpers waits for the steps of a killed run, which outlive it by a moment
+// and may write all the while. Their helpers lock the sandbox's folder.
+func (w *Workspace) awaitHelpers(scratch string) {
+	entries, _ := os.ReadDir(scratch)
+	deadline := time.Now().Add(helpersPatience)
+	for _, entry := range entries {
+		for said := false; entry.IsDir() && time.Now().Before(deadline); said = true {
+			folder, err := lockFile(filepath.Join(scratch, entry.Name()), os.O_RDONLY)
+			if !errors.Is(err, unix.EWOULDBLOCK) {
+				folder.Close()
+				break
+			}
+			if !said {
+				w.emit(journal.Waiting{Reason: "the steps of a killed run are ending"})
+			}
+			time.Sleep(5 * time.Millisecond)
+		}
+	}
 }
 
 // lock waits until no other run works in the checkout.

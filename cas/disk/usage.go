@@ -117,7 +117,7 @@ func (s *Store) Trim(ctx context.Context) error {
 		return s.limit > 0 && (u.bytes > s.limit || wrote && (age > recountAfter || age < -clockSlack))
 	}
 	// A writer that died, or a usage file that cannot be written, leaves the estimate short.
-	unsure := wrote && (s.sweepTemp() || err != nil) && s.limit > 0
+	unsure := (s.sweepTemp() || wrote && err != nil) && s.limit > 0
 	if !unsure && !due(u) {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -35,7 +36,7 @@ func Prepare(root string) error {
 		err = replaceFile(ignore, everything)
 	}
 	if err == nil && !current {
-		err = replaceFile(filepath.Join(root, tqDir, "format"), strconv.Itoa(format)+"\n")
+		err = replaceFile(filepath.Join(root, tqDir, "format"), formatLine(format)+"\n")
 	}
 	if err != nil {
 		return fmt.Errorf("tq needs a folder %s that it can write to: %w", filepath.Join(root, tqDir), err)
@@ -46,12 +47,20 @@ func Prepare(root string) error {
 // checkFormat reports whether .tq says that it has this format. A newer one is an error.
 func checkFormat(root string) (current bool, err error) {
 	text, _ := os.ReadFile(filepath.Join(root, tqDir, "format"))
-	found, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	if err == nil && found > format {
+	line := strings.TrimSpace(string(text))
+	digits, sum, _ := strings.Cut(line, " ")
+	found, err := strconv.Atoi(digits)
+	if err == nil && found > format && (sum == "" || line == formatLine(found)) {
 		return false, fmt.Errorf("%s was written by a newer tq (format %d; this one knows %d): upgrade tq, or move that folder away",
 			filepath.Join(root, tqDir), found, format)
 	}
-	return found == format, nil
+	return line == formatLine(format), nil
+}
+
+// formatLine has a checksum, or one flipped bit would pass for a newer format.
+func formatLine(format int) string {
+	digits := strconv.Itoa(format)
+	return fmt.Sprintf("%s %08x", digits, crc32.ChecksumIEEE([]byte(digits)))
 }
 
 // replaceFile never writes through a link that stands at path.

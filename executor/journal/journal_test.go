@@ -205,6 +205,20 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	}
 }
 
+func TestNoFlippedBitPassesForANewerFormat(t *testing.T) {
+	root := t.TempDir()
+	for bit := range 8 * len(formatLine(format)) {
+		line := []byte(formatLine(format))
+		line[bit/8] ^= 1 << (bit % 8)
+		put(t, root+"/.tq/format", string(line))
+		must(t, Prepare(root))
+	}
+	put(t, root+"/.tq/format", formatLine(format+1))
+	if Prepare(root) == nil {
+		t.Error("a newer format is taken")
+	}
+}
+
 func TestGitIgnoresTheFolder(t *testing.T) {
 	if _, err := exec.LookPath("git"); err != nil {
 		t.Skip("git is not installed")

@@ -72,6 +72,7 @@ func (a Aside) Restore(rescue *Rescue) error {
 }
 
 func (a Aside) restore(dir string, rescue *Rescue) error {
+	openUp(filepath.Join(a.Folder, dir))
 	entries, err := os.ReadDir(filepath.Join(a.Folder, dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -83,7 +84,9 @@ func (a Aside) restore(dir string, rescue *Rescue) error {
 		case statErr != nil:
 			err = Move(from, to)
 		case info.IsDir() && entry.IsDir():
+			shut := openUp(to)
 			err = a.restore(path, rescue)
+			shut()
 		case rescue != nil:
 			if err = rescue.Displace(to, path); err == nil {
 				err = Move(from, to)

@@ -21,6 +21,9 @@ func MoveInto(from, to string) error {
 // Move renames, or across file systems copies beside to and renames that.
 func Move(from, to string) error {
 	err := os.Rename(from, to)
+	if errors.Is(err, fs.ErrPermission) {
+		err = renameShut(from, to)
+	}
 	if !errors.Is(err, syscall.EXDEV) {
 		return err
 	}
@@ -33,6 +36,33 @@ func Move(from, to string) error {
 		return err
 	}
 	return os.RemoveAll(from)
+}
+
+// renameShut renames a read-only folder, or out of one, as a step may have left it.
+func renameShut(from, to string) error {
+	defer openUp(filepath.Dir(from))()
+	info, err := os.Lstat(from)
+	if err != nil {
+		return err
+	}
+	shut := openUp(from)
+	if err := os.Rename(from, to); err != nil {
+		shut()
+		return err
+	}
+	if info.IsDir() {
+		return os.Chmod(to, info.Mode())
+	}
+	return nil
+}
+
+// openUp lets the owner change a folder until shut is called. What it cannot open fails later.
+func openUp(path string) (shut func()) {
+	info, err := os.Lstat(path)
+	if err != nil || !info.IsDir() || info.Mode()&0o700 == 0o700 || os.Chmod(path, info.Mode()|0o700) != nil {
+		return func() {}
+	}
+	return func() { _ = os.Chmod(path, info.Mode()) }
 }
 
 // Copy copies a file, a link or a tree to a new path, with modes and times.
