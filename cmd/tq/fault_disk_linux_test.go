@@ -148,20 +148,25 @@ func (f *faulty) limited(limits string, args ...string) tqtest.Output {
 
 func TestFaultFewOpenFiles(t *testing.T) {
 	t.Parallel()
-	const least, enough = 10, 64
+	const least, enough = 6, 256
 	f := newFaulty(t, t.TempDir())
-	for round := range faultSize(1, 2*(enough-least)+2) {
-		limit := faultSize(least+f.IntN(20), enough-round/2)
-		f.Env["TQ_SANDBOX"] = []string{"", "in-place"}[round%2]
+	for round := range faultSize(2, 80) {
+		limit := least + faultSize(f.IntN(20), round/3)
+		if round%9 == 0 {
+			limit = enough
+		}
+		f.Env["TQ_SANDBOX"] = []string{"", "in-place"}[f.IntN(2)]
 		f.fault = fmt.Sprintf("a limit of %d open files, TQ_SANDBOX=%s", limit, f.Env["TQ_SANDBOX"])
-		if f.IntN(2) == 0 {
+		if f.IntN(8) == 0 {
 			f.remove(f.store())
 		}
 		f.change()
 		f.scribble()
-		out := f.limited(fmt.Sprint("ulimit -n ", limit), "run", "-j2")
+		out := f.limited(fmt.Sprint("ulimit -n ", limit), "run", "-j12")
 		if f.wantClear(out); limit == enough {
 			f.wantRight(out)
+		} else if out.Code != 0 && !strings.Contains(out.Stdout, "open files") {
+			t.Fatalf("%s is not named: %s", f.fault, out)
 		}
 		f.next()
 	}
