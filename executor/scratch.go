@@ -29,6 +29,8 @@ const (
 type scratch struct {
 	root  string
 	count atomic.Int64
+	// holdsCaches is set once the store's caches have failed a step.
+	holdsCaches atomic.Bool
 
 	mu      sync.Mutex
 	folder  *os.File
@@ -229,7 +231,8 @@ func (w *Workspace) lock(ctx context.Context) error {
 // emptyCache returns an empty folder for a run that starts cold. It lies in the
 // store where it can, so that the step finds nothing new in the workspace.
 func (w *Workspace) emptyCache(name string) (string, error) {
-	if w.unlock == nil { // nothing keeps another process from using the same name
+	// Without the lock, nothing keeps another process from using the same name.
+	if w.unlock == nil || w.scratch.holdsCaches.Load() {
 		return w.scratch.newFolder()
 	}
 	dir, release, err := w.Store.Cache("cold " + w.scratch.root + " " + name)

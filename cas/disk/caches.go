@@ -30,6 +30,7 @@ const (
 type heldCache struct {
 	since   int64
 	holders int
+	inode   uint64
 }
 
 type record struct {
@@ -97,7 +98,7 @@ func (s *Store) Cache(name string) (dir string, release func(), err error) {
 		r.name, r.used = name, held.since
 		r.save(path)
 	}
-	held.holders++
+	held.holders, held.inode = held.holders+1, inodeOf(path)
 	s.held[path] = held
 	return path + cacheData, sync.OnceFunc(func() {
 		unlock(holder)
@@ -139,6 +140,33 @@ func (s *Store) holdCache(path string) (*os.File, error) {
 	return holder, nil
 }
 
+func inodeOf(path string) uint64 {
+	var stat unix.Stat_t
+	_ = unix.Stat(path, &stat)
+	return stat.Ino
+}
+
+// littleRoom is the free space below which a tool's write has probably failed.
+const littleRoom = 16 << 20
+
+// CheckCaches fails if a cache that this process holds may have failed its tool:
+// it was deleted, or its disk is full.
+func (s *Store) CheckCaches() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for path, held := range s.held {
+		var disk unix.Statfs_t
+		switch {
+		case held.holders == 0:
+		case unix.Statfs(path+cacheData, &disk) != nil || inodeOf(path) != held.inode:
+			return fmt.Errorf("the store %s was deleted", s.dir)
+		case disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < littleRoom || disk.Files > 0 && disk.Ffree == 0:
+			return fmt.Errorf("no space left for the store %s", s.dir)
+		}
+	}
+	return nil
+}
+
 // settleCaches counts the growth of the caches that this process used, where a walk is due.
 func (s *Store) settleCaches(ctx context.Context) {
 	at := now()
@@ -149,7 +177,8 @@ func (s *Store) settleCaches(ctx context.Context) {
 		if held.holders == 0 {
 			delete(s.held, path)
 		} else {
-			s.held[path] = heldCache{since: at, holders: held.holders}
+			held.since = at
+			s.held[path] = held
 		}
 	}
 	s.mu.Unlock()
