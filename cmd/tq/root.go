@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tq/tq/cmd/tq/internal/cascmd"
 	"github.com/tq/tq/cmd/tq/internal/initcmd"
 	"github.com/tq/tq/cmd/tq/internal/reportcmd"
 	"github.com/tq/tq/cmd/tq/internal/servecmd"
@@ -36,6 +37,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(completeFromProject(runCommand()), completeFromProject(whyCommand()), completeFromProject(listCommand()))
 	root.AddCommand(execCommand(), doctorCommand(), versionCommand())
+	root.AddCommand(cascmd.Command(), cascmd.LogCommand())
 	root.AddCommand(initcmd.Command())
 	root.AddCommand(reportcmd.Command())
 	root.AddCommand(servecmd.Command())
