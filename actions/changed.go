@@ -56,7 +56,7 @@ func (a *Action) Affected(ctx context.Context, changes *Changes) (bool, error) {
 	if err := a.prepare(); err != nil {
 		return false, err
 	}
-	if changes.redefine() || slices.ContainsFunc(changes.paths, a.inputs.covers) {
+	if changes.redefine() || a.step.Chunk.touchedBy(changes) || slices.ContainsFunc(changes.paths, a.inputs.covers) {
 		return true, nil
 	}
 	if len(a.step.Inputs) > 0 && a.keyedByInputs(a.Unobserved()) {

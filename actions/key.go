@@ -74,6 +74,10 @@ func (a *Action) arguments(yield func(name string, values []string)) {
 	flag("observe", !s.Observe, "False")
 	flag("test_report", s.TestReport != "", s.TestReport)
 	flag("min_tests", s.MinTests > 0, strconv.Itoa(s.MinTests))
+	if s.TestBudget > 0 {
+		yield("test_budget", []string{s.TestBudget.String()})
+	}
+	list("expectations", s.Chunk.expectation())
 	flag("flaky", s.Flaky, "True")
 	flag("ports", s.Ports > 0, strconv.Itoa(s.Ports))
 }

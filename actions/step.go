@@ -56,9 +56,11 @@ type Step struct {
 
 	TestReport string // "go", "tap", or "junit:", "trx:" or "ctrf:" and a pattern
 	MinTests   int
+	TestBudget time.Duration // for each test
 	Flaky      bool
 	Retries    int
 	Ports      int
+	Chunk      *Chunk // for a step of a suite
 }
 
 // NewStep returns a step with every argument at its default.
@@ -77,4 +79,6 @@ type Mode struct {
 	Skip  []string
 	Env   map[string]string
 	Cache bool
+
+	HistoryLimits bool // a suite's chunks get limits from their history, and second chances
 }

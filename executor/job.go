@@ -26,6 +26,7 @@ import (
 type job struct {
 	*Workspace
 	*task
+	trial
 	whole           context.Context // outlives a stop by another step's failure
 	stdout, stderr  *os.File        // opened to append; may be one file
 	kept, keptShown string
@@ -151,7 +152,7 @@ func (j *job) command(ctx context.Context) (*outcome, error) {
 
 func (j *job) spec(l *actions.Launch) *sandbox.Spec {
 	spec := &sandbox.Spec{
-		Args: j.step.Cmd, Dir: j.step.Dir, Stdout: j.stdout, Stderr: j.stderr, Timeout: j.timeout,
+		Args: j.args(), Dir: j.step.Dir, Stdout: j.stdout, Stderr: j.stderr, Timeout: j.timeout,
 		Mask: j.machine.mask(l.Mask), Unhide: l.Unhide, Hide: l.Hide, Expose: l.Exposed,
 		Writable: slices.Concat(l.Writable, j.extraWritable), Network: j.step.Network,
 		Unconfined: !j.step.Sandbox, Observe: l.Unobserved == "", Profile: j.profile,
@@ -234,12 +235,11 @@ func (j *job) judge(o *outcome) {
 		j.fail("exit " + strconv.Itoa(o.ExitCode))
 	case s.Tests != nil && s.Tests.Failed > 0:
 		j.fail("exit 0, but tests failed")
-	case s.Tests != nil && s.Tests.Passed < j.step.MinTests:
-		j.fail(fmt.Sprintf("%d tests ran, and min_tests is %d", s.Tests.Passed, j.step.MinTests))
 	default:
 		s.Status, j.usable = journal.Pass, true
 	}
 	j.killed = !o.TimedOut && slices.Contains([]syscall.Signal{unix.SIGKILL, unix.SIGTERM, unix.SIGHUP}, syscall.Signal(j.exitCode-128))
+	j.judgeTests()
 }
 
 // conclude stores a pass and delivers its outputs. Its error fails the step.
@@ -253,6 +253,8 @@ func (j *job) conclude(o *outcome) error {
 	if j.failedBefore != "" {
 		s.Status, s.Failure = journal.Flaky, fmt.Sprintf("%s, then passed on attempt %d", j.failedBefore, s.Attempts)
 		j.action.NotStored("it passed only on a retry")
+	} else if j.unstored != "" {
+		j.action.NotStored(j.unstored)
 	} else if j.action.Stores() {
 		if result, err = j.action.Record(ctx, j.pass(o, product)); err != nil {
 			j.note("not stored: %v", err)
@@ -310,7 +312,7 @@ func (j *job) afterFailure(o *outcome) {
 		s.Hints = append(s.Hints, mask.Replace(hint))
 	}
 	j.suggestRerun()
-	if s.Status == journal.Fail && !j.killed {
+	if s.Status == journal.Fail && j.failedItself() {
 		if key, found := j.action.Withdraw(j.whole); found {
 			s.Key = cas.Digest(key).Hex()
 			j.note("it passed before on the same inputs, and that pass is withdrawn: it is flaky, or has an input that tq cannot see")

@@ -18,6 +18,7 @@ import (
 type RunOptions struct {
 	Selection
 	Rerun        bool // the chosen steps take no result; their makers may
+	Repeat       int  // how often each chosen step runs; it needs Rerun
 	Jobs         int
 	LightJobs    int
 	FailFast     bool
@@ -26,6 +27,8 @@ type RunOptions struct {
 	Timings      bool
 	// Report gives the text of report.txt.
 	Report func(*journal.Run) []byte
+
+	bisection *bisection
 }
 
 // lookupsWithRemote is how many lookups may wait for a remote at once.
@@ -50,6 +53,7 @@ type run struct {
 	whole    context.Context // ends at an interrupt only; what has passed is recorded under it
 	stop     context.CancelFunc
 	fatal    error
+	findings findings
 
 	sandboxReady func() error
 	coldCaches   sync.Map
@@ -95,6 +99,7 @@ func (w *Workspace) Run(ctx context.Context, options RunOptions) (*journal.Run, 
 	}
 	r.loop(ctx)
 	r.record.Load, r.record.Interrupted = meter.Stop(), ctx.Err() != nil
+	r.endSuites()
 	r.end(ctx)
 	return r.record, r.fatal
 }

@@ -26,6 +26,8 @@ type Selection struct {
 	ChangedRef string // "" for the default branch
 	Shard      string // I/N, or "auto"
 	ShardTimes string // a steps.tsv
+
+	ExpectedTimeouts bool // keep the files of suites that are expected to time out
 }
 
 func (s Selection) words() []string {
@@ -48,6 +50,7 @@ type choice struct {
 	chosen map[*actions.Step]bool
 	named  map[*actions.Step]bool // by their exact names
 	shard  string
+	notes  []string
 }
 
 func findMode(project *actions.Project, name string) (*actions.Mode, error) {
@@ -105,6 +108,9 @@ func (w *Workspace) Select(ctx context.Context, s Selection) ([]*actions.Step, e
 func (w *Workspace) choose(ctx context.Context, cache func() *actions.Cache, s Selection) (*choice, error) {
 	c := &choice{named: map[*actions.Step]bool{}}
 	steps, err := w.byNameAndTag(s, c.named)
+	if err == nil {
+		steps, err = w.narrowSuites(steps, s, c)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,14 @@ func (j *job) readTests(o *outcome) *journal.Tests {
 		return nil
 	}
 	tests := &journal.Tests{}
+	j.untimed = 0
+	read := func(format, name string, report io.Reader) {
+		tests.Problems = append(tests.Problems, outcomes.Scan(format, name, report, func(c outcomes.Case) {
+			if c.AddTo(tests); !c.Timed && c.Outcome == journal.TestPassed {
+				j.untimed++
+			}
+		})...)
+	}
 	format, glob, inFiles := strings.Cut(j.step.TestReport, ":")
 	if !inFiles {
 		start := o.logStart
@@ -29,7 +37,7 @@ func (j *job) readTests(o *outcome) *journal.Tests {
 			start = 0
 		}
 		end, _ := j.stdout.Seek(0, io.SeekEnd)
-		outcomes.Read(format, "the log", io.NewSectionReader(j.stdout, start, end-start), tests)
+		read(format, "the log", io.NewSectionReader(j.stdout, start, end-start))
 		return tests
 	}
 	reports := writtenFiles(o, glob)
@@ -40,7 +48,7 @@ func (j *job) readTests(o *outcome) *journal.Tests {
 		if file, err := os.Open(report.Source); err != nil {
 			tests.Problems = append(tests.Problems, fmt.Sprintf("%s: %v", report.Target, err))
 		} else {
-			outcomes.Read(format, report.Target, file, tests)
+			read(format, report.Target, file)
 			file.Close()
 		}
 	}
@@ -95,7 +103,7 @@ func (j *job) suggestRerun() {
 	if j.record.Tests == nil || slices.ContainsFunc(j.action.Secrets(), func(secret string) bool { return strings.Contains(strings.Join(j.step.Cmd, " "), secret) }) {
 		return
 	}
-	again := outcomes.Rerun(format, j.step.Cmd, j.record.Tests)
+	again := outcomes.Rerun(format, j.args(), j.record.Tests)
 	if again != nil && j.step.Dir != "." {
 		again = []string{"sh", "-c", "cd " + shellescape.Quote(j.step.Dir) + " && " + shellescape.QuoteCommand(again)}
 	}

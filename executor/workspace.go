@@ -39,6 +39,9 @@ type Options struct {
 	NoCache bool
 	Mode    string
 	Emit    func(journal.Event) // may be nil
+
+	Shuffle            string // the seed of the order of each suite's files, or ""
+	UpdateExpectations bool
 }
 
 // Getenv returns a variable of Environ.
@@ -95,7 +98,7 @@ func open(ctx context.Context, options Options, exclusive bool) (_ *Workspace, e
 		}
 	}
 	w.checkout = actions.OpenCheckout(w.scratch.root, options.Environ)
-	if w.Project, err = workspace.Load(file, workspace.Options{Glob: w.checkout.Glob, Read: w.checkout.Read}); err != nil {
+	if w.Project, err = workspace.Load(file, workspace.Options{Glob: w.checkout.Glob, Read: w.checkout.Read, Shuffle: options.Shuffle, UpdateExpectations: options.UpdateExpectations}); err != nil {
 		return nil, err
 	}
 	return w, w.connect()

@@ -43,7 +43,7 @@ func (l *loader) link() error {
 				continue
 			}
 			for _, maker := range groups[name] {
-				if maker != d {
+				if maker != d && maker.awaited() {
 					d.need(maker)
 				}
 			}

@@ -62,6 +62,7 @@ func newLoader(root, file string, options Options) *loader {
 	l.thread.SetMaxExecutionSteps(maxOperations)
 	l.builtins = starlark.StringDict{
 		"step":      definer("step", l.step),
+		"suite":     definer("suite", l.suite),
 		"mode":      definer("mode", l.mode),
 		"tool":      definer("tool", l.tool),
 		"workspace": starlark.NewBuiltin("workspace", l.workspace),

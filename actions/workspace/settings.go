@@ -65,7 +65,7 @@ func (l *loader) mode(name string, args []starlark.Tuple) error {
 	}
 	m := &actions.Mode{Name: name, Cache: true}
 	l.project.Modes[name], l.modePos[name] = m, l.caller()
-	return setAll(args, "only skip env cache", func(name string, v starlark.Value) (err error) {
+	return setAll(args, "only skip env cache history_limits", func(name string, v starlark.Value) (err error) {
 		switch name {
 		case "only":
 			m.Only, err = toList(v, toName)
@@ -75,6 +75,8 @@ func (l *loader) mode(name string, args []starlark.Tuple) error {
 			m.Env, err = toMap(v, toVariable, toString)
 		case "cache":
 			m.Cache, err = toBool(v)
+		case "history_limits":
+			m.HistoryLimits, err = toBool(v)
 		default:
 			return errUnknownArgument
 		}

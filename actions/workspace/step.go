@@ -17,7 +17,7 @@ import (
 
 const stepArguments = "cmd dir inputs outputs needs visible caches unkeyed_inputs writable " +
 	"env pass_env unkeyed_env secrets network cache ttl timeout portable relocatable sandbox observe " +
-	"tags estimate light pool test_report min_tests flaky retries ports"
+	"tags estimate light pool test_report min_tests test_budget flaky retries ports"
 
 // A draft is a step, with what the checks of the whole project need of it.
 type draft struct {
@@ -33,12 +33,6 @@ type draft struct {
 }
 
 func (l *loader) step(name string, args []starlark.Tuple) error {
-	if first := l.byName[name]; first != nil {
-		return fmt.Errorf("that name is taken, at %s", first.Pos)
-	}
-	if len(l.drafts) == maxSteps {
-		return errors.New("past the limit of 100,000 steps")
-	}
 	if name[0] == '/' || name[len(name)-1] == '/' {
 		return errors.New(`a name cannot start or end with "/"`)
 	}
@@ -50,10 +44,20 @@ func (l *loader) step(name string, args []starlark.Tuple) error {
 	if d.Cmd == nil {
 		return errors.New(`it has no command; add cmd = "..."`)
 	}
-	if err := errors.Join(d.checkOutputs(), d.checkSecrets()); err != nil {
+	if err := errors.Join(d.checkOutputs(), d.checkSecrets(), d.checkTests()); err != nil {
 		return err
 	}
-	l.byName[name] = d
+	return l.add(d)
+}
+
+func (l *loader) add(d *draft) error {
+	if first := l.byName[d.Name]; first != nil {
+		return fmt.Errorf("that name is taken, at %s", first.Pos)
+	}
+	if len(l.drafts) == maxSteps {
+		return errors.New("past the limit of 100,000 steps")
+	}
+	l.byName[d.Name] = d
 	l.drafts = append(l.drafts, d)
 	l.project.Steps = append(l.project.Steps, d.Step)
 	return nil
@@ -148,6 +152,8 @@ func (d *draft) set(name string, v starlark.Value) (err error) {
 		d.TestReport, err = d.toTestReport(v)
 	case "min_tests":
 		d.MinTests, err = toInt(v, 0, math.MaxInt32)
+	case "test_budget":
+		d.TestBudget, err = toDuration(v)
 	case "flaky":
 		d.Flaky, err = toBool(v)
 	case "retries":

@@ -32,6 +32,11 @@ type Options struct {
 	Glob func(patterns []string) ([]string, error)
 	// Read returns a file's content. For a missing file, its error is fs.ErrNotExist.
 	Read func(path string) ([]byte, error)
+
+	// Shuffle is a seed. With one, the files of a suite that can share a process are one step.
+	Shuffle string
+	// UpdateExpectations accepts an expectations file that is missing, or names files that are gone.
+	UpdateExpectations bool
 }
 
 // Find returns the absolute path of the WORKSPACE.tq, or else the WORKSPACE, in

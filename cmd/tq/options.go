@@ -36,6 +36,7 @@ func selectionFlags(cmd *cobra.Command, options *executor.Options) func(names []
 	flags.Lookup("changed").NoOptDefVal = defaultBranch
 	flags.StringVar(&s.Shard, "shard", "", "only part `I/N` of the steps, from 1; auto takes it from the CI provider")
 	flags.StringVar(&s.ShardTimes, "shard-times", "", "balance the shards by a steps.tsv `FILE` that they all share")
+	flags.BoolVar(&s.ExpectedTimeouts, "expected-timeouts", false, "also the files of suites that are expected to time out")
 	return func(names []string) executor.Selection {
 		s.Names, s.Changed = names, flags.Changed("changed")
 		if s.ChangedRef == defaultBranch {

@@ -38,6 +38,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(completeFromProject(runCommand()), completeFromProject(whyCommand()), completeFromProject(listCommand()))
 	root.AddCommand(execCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(cascmd.Command(), cascmd.LogCommand())
+	root.AddCommand(bisectCommand())
 	root.AddCommand(initcmd.Command())
 	root.AddCommand(reportcmd.Command())
 	root.AddCommand(servecmd.Command())

@@ -53,6 +53,7 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 	flags.BoolVarP(&r.verbose, "verbose", "v", false, "stream the logs, and name the cached steps too")
 	flags.BoolVar(&r.asJSON, "json", false, "print the run's record as JSON, and the rest to standard error")
 	flags.StringVar(&r.junit, "junit", "", "write the whole run as JUnit XML to `FILE`")
+	r.testFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r.Selection = selection(args)
 		if err := r.check(cmd); err != nil {
@@ -80,7 +81,7 @@ func (r *runRequest) check(cmd *cobra.Command) error {
 	if r.ShardTimes != "" && r.Shard == "" {
 		return errors.New("--shard-times needs --shard")
 	}
-	return nil
+	return r.checkTestFlags(cmd)
 }
 
 func (r *runRequest) once(ctx context.Context) (err error) {

@@ -35,6 +35,7 @@ type Run struct {
 	LeftOut     int           `json:"left_out"`
 	Interrupted bool          `json:"interrupted,omitempty"`
 	Warnings    []string      `json:"warnings,omitempty"`
+	Notes       []string      `json:"notes,omitempty"` // of the run as a whole, such as its seed
 	Steps       []*Step       `json:"steps"`
 	Load        []Load        `json:"load,omitempty"` // with a profile, one for each second
 }
@@ -69,6 +70,7 @@ type Step struct {
 	Kept      string   `json:"kept,omitempty"`      // folder of what it wrote that stayed out of the checkout
 	Displaced []string `json:"displaced,omitempty"` // where files that stood in its outputs' way went
 	Again     []string `json:"again,omitempty"`     // a command that reruns only its failed tests
+	Flags     []string `json:"flags,omitempty"`     // what tq run needs, beside its name, to repeat it
 
 	Tests   *Tests    `json:"tests,omitempty"`
 	Profile []Process `json:"profile,omitempty"`

@@ -45,18 +45,21 @@ type Case struct {
 // Read adds the tests of one report to into. The format is go, tap, junit, trx
 // or ctrf. What is wrong with the report goes in into.Problems, under name.
 func Read(format, name string, r io.Reader, into *journal.Tests) {
-	problems := Scan(format, name, r, func(c Case) {
-		switch c.Outcome {
-		case journal.TestPassed:
-			into.Passed++
-		case journal.TestFailed:
-			into.Failed++
-		case journal.TestSkipped:
-			into.Skipped++
-		}
-		into.Cases = append(into.Cases, c.Test)
-	})
+	problems := Scan(format, name, r, func(c Case) { c.AddTo(into) })
 	into.Problems = append(into.Problems, problems...)
+}
+
+// AddTo counts the case and keeps it.
+func (c Case) AddTo(into *journal.Tests) {
+	switch c.Outcome {
+	case journal.TestPassed:
+		into.Passed++
+	case journal.TestFailed:
+		into.Failed++
+	case journal.TestSkipped:
+		into.Skipped++
+	}
+	into.Cases = append(into.Cases, c.Test)
 }
 
 // Scan is Read for a caller that need not keep every test. It returns the problems.

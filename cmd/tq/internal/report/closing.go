@@ -78,6 +78,9 @@ func (c closing) print(warnings []string) {
 	if c.run.Interrupted {
 		c.linef("%s", c.paint(yellow, "interrupted"))
 	}
+	for _, note := range c.run.Notes {
+		c.linef("%s", Label(note))
+	}
 	if c.run.Shard != "" {
 		c.linef("shard: %s took %s wall", Label(c.run.Shard), seconds(c.run.Wall))
 	}
@@ -126,6 +129,7 @@ func Again(step *journal.Step) []string {
 	if strings.HasPrefix(step.Name, "-") {
 		whole = slices.Insert(whole, 2, "--")
 	}
+	whole = slices.Insert(whole, 2, step.Flags...)
 	commands := []string{shellescape.QuoteCommand(whole)}
 	if len(step.Again) > 0 {
 		commands = append(commands, shellescape.QuoteCommand(step.Again))
