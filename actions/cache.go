@@ -53,6 +53,8 @@ type Cache struct {
 	// rewritten is set once a step may have changed files that are not declared outputs.
 	rewritten atomic.Bool
 
+	storeIdentity atomic.Pointer[string]
+
 	shared   sync.Map // what steps work out alike, by its own type of key
 	written  sync.Map // the small blobs that this run has stored
 	held     heldCaches

@@ -167,8 +167,8 @@ func (a *Action) Wrote(trace *Trace) {
 			node, _ = r.Find(node, path[1:])
 		}
 		a.tree.Refresh(node)
+		a.rewritten.Store(true)
 		if inside, ok := a.relative(path); ok {
-			a.rewritten.Store(true)
 			a.outdateMask(inside)
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
-	"slices"
 	"time"
 
+	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/cas"
 )
@@ -21,7 +21,7 @@ type lookup struct {
 	// auditing seeks passes only to name them, and fetches none.
 	auditing bool
 
-	tried     map[attemptKey]bool
+	tried     map[attemptKey]readSet
 	witnesses []witness
 	withdrawn time.Time // of the newest withdrawal met: only a later pass counts
 	obstacle  string    // why a result with the right key was not taken
@@ -45,7 +45,7 @@ func (a *Action) newLookup(ctx context.Context) (*lookup, error) {
 	if err := a.prepare(); err != nil {
 		return nil, err
 	}
-	l := &lookup{valuer: a.newValuer(ctx, a.newView(a.tree.Reader())), scopes: a.Policy.Take, tried: map[attemptKey]bool{}}
+	l := &lookup{valuer: a.newValuer(ctx, a.newView(a.tree.Reader())), scopes: a.Policy.Take, tried: map[attemptKey]readSet{}}
 	var err error
 	l.base, err = a.base(l.view)
 	return l, err
@@ -77,39 +77,44 @@ func (a *Action) whyTakesNothing() string {
 // passes yields the results that hold, asking the remote only when the disk has no more.
 func (l *lookup) passes(yield func(*Result) bool) {
 	// Many projects may have a step of one name and command, and crowd each other out of its index.
-	own := []cas.Digest{l.state.get(l.step.Name).reads}
+	own := l.state.get(l.step.Name).reads
 	for _, r := range []reach{diskOnly, withRemote} {
 		if r == withRemote && l.Remote == nil {
 			return
 		}
-		for i, s := range l.shelves(l.scopes) {
+		if own.Size > 0 && !l.offer(l.onDisk(l.scopes[0]), own, r, yield) {
+			return
+		}
+		for _, s := range l.shelves(l.scopes) {
 			if s.remote && r == diskOnly {
 				break
 			}
-			indexed, err := s.readSets(l.ctx, l.base)
+			digests, err := s.readSets(l.ctx, l.base)
 			l.trouble(s, err)
-			digests := indexed
-			if i == 0 && own[0].Size > 0 {
-				digests = slices.Concat(own, digests)
-			}
 			for _, digest := range digests {
-				if l.tried[attemptKey{digest, r}] {
-					continue
-				}
-				l.tried[attemptKey{digest, r}] = true
-				reads, err := loadReadSet(l.ctx, l.through(s), digest)
-				if l.trouble(s, err); err != nil {
-					continue
-				}
-				if slices.Contains(indexed, digest) {
-					l.nearby = append(l.nearby, reads)
-				}
-				if result := l.try(reads, r); result != nil && !yield(result) {
+				if !l.offer(s, digest, r, yield) {
 					return
+				}
+				if reads := l.tried[attemptKey{digest, r}]; reads != nil {
+					l.nearby = append(l.nearby, reads)
 				}
 			}
 		}
 	}
+}
+
+// offer yields the pass that a stored read set leads to, and reports whether to go on.
+func (l *lookup) offer(s shelf, digest cas.Digest, r reach, yield func(*Result) bool) bool {
+	if l.tried[attemptKey{digest, r}] != nil {
+		return true
+	}
+	reads, err := loadReadSet(l.ctx, l.through(s), digest)
+	if l.trouble(s, err); err != nil {
+		return true
+	}
+	l.tried[attemptKey{digest, r}] = reads
+	result := l.try(reads, r)
+	return result == nil || yield(result)
 }
 
 // trouble notes an error other than a plain miss.
@@ -255,7 +260,12 @@ func (a *Action) checkOutputs(result *Result) error {
 
 // stampsKey names the record of the tools' and the platform's files that a result was made with here.
 func (c *Cache) stampsKey(key cas.Key) cas.Key {
-	return keyOf([]byte(c.Store.Identity() + " " + key.String()))
+	identity := c.storeIdentity.Load()
+	if identity == nil || *identity == "" { // a store has none until its first write
+		identity = new(c.Store.Identity())
+		c.storeIdentity.Store(identity)
+	}
+	return keyOf([]byte(*identity + " " + key.String()))
 }
 
 // changedHere names a file of a tool or the platform that has changed since this machine made a result.
@@ -264,18 +274,33 @@ func (l *lookup) changedHere(key cas.Key) string {
 	if errors.Is(err, cas.ErrNotFound) {
 		return ""
 	}
-	var stamps readSet
-	if err == nil {
-		digest, _ := cas.FromProto(entry.GetStdoutDigest())
-		stamps, err = loadReadSet(l.ctx, l.Store, digest)
-	}
 	if err != nil {
 		return lossOf(err)
 	}
-	for _, read := range stamps {
-		if today, err := l.value(read, false); err != nil || today != read.Value {
-			return read.Path + " changed on this machine"
+	// Steps that run the same programs have the same record.
+	digest, _ := cas.FromProto(entry.GetStdoutDigest())
+	check, _, err := share(l.Cache, stampsOf(digest), func(r *files.Reader) (*stampCheck, files.Basis, error) {
+		stamps, err := loadReadSet(l.ctx, l.Store, digest)
+		check, v := &stampCheck{}, l.newValuer(l.ctx, l.cloneView(r))
+		for _, read := range stamps {
+			if today, err := v.stamp(read); err != nil || today != read.Value {
+				check.changed = read.Path + " changed on this machine"
+				break
+			}
 		}
+		check.basis.live = r.Basis().Compact()
+		return check, check.basis.live, err
+	})
+	if err != nil {
+		return lossOf(err)
 	}
-	return ""
+	l.shared = append(l.shared, &check.basis)
+	return check.changed
+}
+
+type stampsOf cas.Digest
+
+type stampCheck struct {
+	changed string
+	basis   basis
 }

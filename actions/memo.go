@@ -12,6 +12,7 @@ import (
 	"github.com/tq/tq/actions/internal/wire"
 	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/disk"
 )
 
 // memoLife is how long a memo stands in for lookups. A real one now and then tells
@@ -29,6 +30,9 @@ type memo struct {
 	made       int64 // Unix nanoseconds
 	duration   time.Duration
 	tests      string
+
+	check     sync.Once
+	confirmed bool
 }
 
 // A basis is one loaded from the state, or taken in this run. Memos may share it.
@@ -45,6 +49,23 @@ type witness struct {
 	instance string
 	key      cas.Key
 	stamp    uint64
+}
+
+// witnessed reports whether the store's entries were as the memo knows them, when this run first looked.
+func (m *memo) witnessed(store *disk.Store) bool {
+	m.check.Do(func() {
+		m.confirmed = !slices.ContainsFunc(m.witnesses, func(w witness) bool { return store.ResultStamp(w.instance, w.key) != w.stamp })
+	})
+	return m.confirmed
+}
+
+// LookAhead does, for steps that are about to be recalled, the part that depends on no other step.
+func (c *Cache) LookAhead(steps []*Step) {
+	for _, step := range slices.Backward(steps) { // Recall starts from the other end
+		if m := c.state.get(step.Name).memo; m != nil && len(c.Policy.Take) > 0 {
+			m.witnessed(c.Store)
+		}
+	}
 }
 
 // revive readies the memo's bases for saving, and reports whether they stand.
@@ -116,7 +137,7 @@ func (a *Action) Recall() (*Result, bool) {
 		if b.saved == "" {
 			stands = b.live.Stands
 		}
-		// Those past the first are the source tree, which many steps share and none delivers to.
+		// Those past the first, such as the source tree, are shared by many steps, and none delivers to them.
 		if i > 0 && !a.rewritten.Load() {
 			b.check.Do(func() { b.stands = stands() })
 			stands = func() bool { return b.stands }
@@ -125,10 +146,8 @@ func (a *Action) Recall() (*Result, bool) {
 			return nil, false
 		}
 	}
-	for _, w := range m.witnesses {
-		if a.Store.ResultStamp(w.instance, w.key) != w.stamp {
-			return nil, false
-		}
+	if !m.witnessed(a.Store) {
+		return nil, false
 	}
 	return &Result{Key: r.key, Scope: r.scope, Made: made, Duration: m.duration, Tests: []byte(m.tests)}, true
 }

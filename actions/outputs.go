@@ -283,9 +283,12 @@ func (c *Cache) Delivered(path string, digest cas.Digest, mtime int64) {
 		node = node.Child(name)
 	}
 	c.tree.Wrote(node, digest, mtime)
-	c.outdateMask(path)
-	if !c.owners().reach(path) && c.owners().of(path) == nil {
-		c.rewritten.Store(true)
+	// A folder that only leads to outputs is shown or hidden as before.
+	if owned, holdsOwned := c.Declared(path); owned || !holdsOwned || digest != (cas.Digest{}) {
+		c.outdateMask(path)
+		if !owned {
+			c.rewritten.Store(true)
+		}
 	}
 }
 

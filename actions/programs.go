@@ -18,7 +18,12 @@ const platformPrograms = ` sh bash dash [ ar awk base64 basename bc cat chgrp ch
  unlink wc which whoami xargs yes `
 
 func isPlatformProgram(name string) bool {
-	return slices.Contains(strings.Fields(platformPrograms), name)
+	for known := range strings.FieldsSeq(platformPrograms) {
+		if known == name {
+			return true
+		}
+	}
+	return false
 }
 
 // inSystemFolder reports whether a host path is known by the platform.

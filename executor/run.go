@@ -77,6 +77,9 @@ func (w *Workspace) Run(ctx context.Context, options RunOptions) (*journal.Run, 
 	if r.choice, err = w.choose(ctx, func() *actions.Cache { return r.cache }, options.Selection); err != nil {
 		return nil, err
 	}
+	var ahead sync.WaitGroup
+	defer ahead.Wait()
+	ahead.Go(func() { r.cache.LookAhead(r.choice.steps) })
 	if r.slots, err = host.Slots(w.options.Getenv); err != nil {
 		return nil, err
 	}
@@ -98,6 +101,7 @@ func (w *Workspace) Run(ctx context.Context, options RunOptions) (*journal.Run, 
 		meter = host.StartMeter()
 	}
 	r.loop(ctx)
+	ahead.Wait()
 	r.record.Load, r.record.Interrupted = meter.Stop(), ctx.Err() != nil
 	r.endSuites()
 	r.end(ctx)

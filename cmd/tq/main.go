@@ -12,6 +12,7 @@ import (
 
 func main() {
 	executor.Init()
+	putOffCollection()
 	os.Exit(run())
 }
 
