@@ -128,6 +128,7 @@ type heldCaches struct {
 	mu      sync.Mutex
 	dirs    map[string]string
 	release []func()
+	dropped bool
 }
 
 // cacheFolder returns a folder that is kept for the run's scope or, in a run that
@@ -140,7 +141,7 @@ func (c *Cache) cacheFolder(name string) (string, error) {
 		return dir, nil
 	}
 	dir, release, err := "", func() {}, errors.ErrUnsupported
-	if len(c.Policy.Take) > 0 {
+	if len(c.Policy.Take) > 0 && !held.dropped {
 		dir, release, err = c.Store.Cache(string(c.Policy.Take[0]) + " " + name)
 	}
 	if err != nil {
@@ -155,6 +156,15 @@ func (c *Cache) cacheFolder(name string) (string, error) {
 	}
 	held.dirs[name], held.release = realPath(dir), append(held.release, release)
 	return held.dirs[name], nil
+}
+
+// DropCaches gives later steps folders from Scratch in place of the store's.
+func (c *Cache) DropCaches() {
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	if !c.held.dropped {
+		c.held.dirs, c.held.dropped = nil, true
+	}
 }
 
 // Wrote tells the cache that a step has run which could write beyond its outputs,

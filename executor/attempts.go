@@ -66,7 +66,8 @@ func (r *run) attemptAll(ctx context.Context, j *job, logPath string) {
 	}
 }
 
-// once runs the command, and again at once if it is the first to be killed from outside.
+// once runs the command, and again at once if it is the first to be killed from outside,
+// or if its caches failed under it.
 func (a *attempts) once(ctx context.Context) {
 	s := &a.record
 	for {
@@ -76,8 +77,14 @@ func (a *attempts) once(ctx context.Context) {
 		}
 		a.run.emit(journal.StepStarted{Name: a.step.Name, Cause: s.Cause, Log: a.logPath, Attempt: s.Attempts})
 		a.judged = false
+		usesStore := !a.run.cachesDropped.Load()
 		a.attempt(ctx)
 		s.Notes = distinct(s.Notes)
+		if s.Status == journal.Fail && ctx.Err() == nil && usesStore && a.run.dropFailingCaches() {
+			s.Labels = distinct(append(s.Labels, labelInfrastructure))
+			a.say("%s, which may be the store's fault; trying once more with empty caches", s.Failure)
+			continue
+		}
 		if !s.Status.Failed() || !a.killed || ctx.Err() != nil || slices.Contains(s.Labels, labelInfrastructure) {
 			return
 		}
@@ -87,6 +94,18 @@ func (a *attempts) once(ctx context.Context) {
 		}
 		a.say("%s, from outside; trying once more", s.Failure)
 	}
+}
+
+// dropFailingCaches reports whether the caches in the store are deleted or full, and then does without them.
+func (r *run) dropFailingCaches() bool {
+	err := r.Store.CheckCaches()
+	if err != nil {
+		r.warn(err.Error() + "; the rest of this run has empty caches")
+		r.scratch.holdsCaches.Store(true)
+		r.cache.DropCaches()
+		r.cachesDropped.Store(true)
+	}
+	return err != nil
 }
 
 func distinct(texts []string) []string {

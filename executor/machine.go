@@ -103,8 +103,15 @@ func (m *machine) describe() string {
 	return words
 }
 
+// leastOpenFiles is what the sandbox needs. Go raises the soft limit to the hard one.
+const leastOpenFiles = 256
+
 // ready is called before steps run. It says once what the machine cannot do.
 func (m *machine) ready() error {
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Max < leastOpenFiles {
+		return fmt.Errorf("the limit on open files is %d, and running a step needs %d; raise it with ulimit -n", files.Max, leastOpenFiles)
+	}
 	can := m.probe()
 	if m.err != nil {
 		return m.err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tq/tq/actions"
@@ -55,8 +56,9 @@ type run struct {
 	fatal    error
 	findings findings
 
-	sandboxReady func() error
-	coldCaches   sync.Map
+	sandboxReady  func() error
+	coldCaches    sync.Map
+	cachesDropped atomic.Bool
 }
 
 // A task is one step's way through a run.

@@ -154,6 +154,11 @@ func (j *job) clearPlace(l *actions.Launch) (*oldOutputs, error) {
 			err = once.(func() error)()
 		}
 	}
+	if err != nil {
+		// At the run's end they would go back over what a retry has made.
+		_ = old.Restore(j.rescue(j.whole))
+		j.moved(old.have)
+	}
 	return old, err
 }
 

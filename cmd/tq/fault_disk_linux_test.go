@@ -148,7 +148,7 @@ func (f *faulty) limited(limits string, args ...string) tqtest.Output {
 
 func TestFaultFewOpenFiles(t *testing.T) {
 	t.Parallel()
-	const least, enough = 6, 256
+	const least, enough = 10, 256 // below the first, Go itself cannot start
 	f := newFaulty(t, t.TempDir())
 	for round := range faultSize(2, 80) {
 		limit := least + faultSize(f.IntN(20), round/3)

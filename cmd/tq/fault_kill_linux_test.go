@@ -71,8 +71,9 @@ func (f *faulty) watch(moment faultMoment) (<-chan time.Time, func()) {
 // during starts a run, and calls strike if the moment comes before the run ends.
 func (f *faulty) during(moment <-chan time.Time, strike func(*os.Process), args ...string) (out tqtest.Output, killed bool) {
 	// A file, as a pipe would make Wait outlast tq's helpers.
-	log, err := os.Create(f.base + "/output")
+	log, err := os.OpenFile(f.base+"/output", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	f.must(err)
+	defer os.Remove(log.Name())
 	defer log.Close()
 	cmd := f.Command(tqtest.Binary, append([]string{"run"}, args...)...)
 	cmd.Stdout, cmd.Stderr = log, log
@@ -148,6 +149,29 @@ func TestFaultKill(t *testing.T) {
 	})
 }
 
+// A run that waited for the killed one starts at once, while that one's step may still be writing.
+func TestFaultKillWhileAnotherRunWaits(t *testing.T) {
+	t.Parallel()
+	f := newFaulty(t, t.TempDir())
+	f.Env["TQ_SANDBOX"], f.fault = "in-place", "a kill with a run waiting"
+	for range faultSize(1, 20) {
+		f.Write("gen.sh", `echo > $MARKS/running; while :; do mkdir -p out/gen; : > out/gen/$((i = (i + 1) % 50)); done`)
+		first := f.Command(tqtest.Binary, "run", "gen")
+		come, stop := f.watch(faultMoment{folders: faultMoments()[1].folders, events: unix.IN_MODIFY, within: 1})
+		f.must(first.Start())
+		<-come
+		stop()
+		f.Write("gen.sh", faultGenerator)
+		waits := faultMoment{folders: func(f *faulty) []string { return []string{f.base} }, events: unix.IN_MODIFY, within: 1}
+		come, stop = f.watch(waits) // until the second says that it waits
+		out, _ := f.during(come, func(*os.Process) { _ = first.Process.Kill() })
+		stop()
+		_ = first.Wait()
+		f.wantRight(out)
+		f.wantTidy()
+	}
+}
+
 func TestFaultStoreDeletedDuringARun(t *testing.T) {
 	t.Parallel()
 	f, moments := newFaulty(t, t.TempDir()), faultMoments()[:4]
@@ -161,10 +185,7 @@ func TestFaultStoreDeletedDuringARun(t *testing.T) {
 		come, stop := f.watch(moment)
 		out, _ := f.during(come, func(*os.Process) { _ = os.RemoveAll(f.store()) })
 		stop()
-		// Only the step whose cache goes from under it may notice.
-		if f.Statuses()["pack"] != "FAIL" {
-			f.wantRight(out)
-		}
+		f.wantRight(out)
 		f.next()
 	}
 }

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"syscall"
 
@@ -43,6 +44,10 @@ func serve(isolate bool, root, dir string) {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
 		unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
 	unix.Umask(0o022)
+	// The lock lasts as long as the process, so whoever clears up after a kill can wait for its command.
+	if scratch, err := unix.Open(filepath.Dir(dir), unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+		_ = unix.Flock(scratch, unix.LOCK_SH|unix.LOCK_NB)
+	}
 	w, err := newWire(os.NewFile(3, "pool"))
 	if err != nil {
 		return
