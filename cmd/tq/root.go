@@ -8,6 +8,7 @@ import (
 
 	"github.com/tq/tq/cmd/tq/internal/cascmd"
 	"github.com/tq/tq/cmd/tq/internal/initcmd"
+	"github.com/tq/tq/cmd/tq/internal/mancmd"
 	"github.com/tq/tq/cmd/tq/internal/reportcmd"
 	"github.com/tq/tq/cmd/tq/internal/servecmd"
 	"github.com/tq/tq/cmd/tq/internal/timingscmd"
@@ -40,6 +41,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(cascmd.Command(), cascmd.LogCommand())
 	root.AddCommand(bisectCommand())
 	root.AddCommand(initcmd.Command())
+	root.AddCommand(mancmd.Command())
 	root.AddCommand(reportcmd.Command())
 	root.AddCommand(servecmd.Command())
 	root.AddCommand(timingscmd.Command())
