@@ -23,6 +23,7 @@ type Config struct {
 	ModeEnv map[string]string
 	Store   *disk.Store
 	Remote  cas.Store // may be nil
+	Engine  string    // the address of the service that runs steps, or ""
 
 	// Abilities says whether steps can be isolated and observed here. It is asked
 	// only when the answer matters, and Machine differs whenever the answer might.
@@ -128,7 +129,8 @@ func share[T any](c *Cache, key any, find func(*files.Reader) (T, files.Basis, e
 // An Action is one step in one run. It serves one goroutine at a time.
 type Action struct {
 	*Cache
-	step *Step
+	step     *Step
+	keptHere bool // though a worker could run it
 
 	defined     [32]byte
 	prepared    bool
@@ -197,6 +199,9 @@ func (a *Action) inPlace() bool {
 
 // Unobserved says why the step runs unobserved here, or "" if it is observed.
 func (a *Action) Unobserved() string {
+	if a.OnWorker() {
+		return unobservedOnWorker
+	}
 	if !a.step.Observe {
 		return unobservedByChoice
 	}

@@ -71,6 +71,9 @@ func (a *Action) Hints(trace *Trace, log string) []string {
 	if len(texts) == 0 && trace.Isolated && a.keyedByInputs(a.before.Unobserved) {
 		texts = append(texts, "it ran unobserved, so it saw only its inputs and what it needs")
 	}
+	if a.OnWorker() {
+		texts = slices.Insert(texts, 0, "it ran on a worker, with that machine's programs: local = True keeps it here")
+	}
 	return texts[:min(len(texts), maxHints)]
 }
 

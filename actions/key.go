@@ -87,7 +87,9 @@ func (a *Action) platform() map[string]string {
 	if properties == nil {
 		properties = map[string]string{}
 	}
-	if !a.step.Portable {
+	if worker := a.worker(); worker != "" {
+		properties[argumentPrefix+"worker"] = worker
+	} else if !a.step.Portable {
 		properties[argumentPrefix+"os"], properties[argumentPrefix+"arch"] = runtime.GOOS, runtime.GOARCH
 	}
 	return properties

@@ -208,6 +208,7 @@ func (a *Action) digestDefinition() [32]byte {
 	})
 	out.Strings(s.Cmd)
 	out.String(s.Dir)
+	out.String(a.worker())
 	out.Strings(s.Writable)
 	a.declaredEnv(func(name, value string) {
 		out.String(name)

@@ -48,6 +48,7 @@ type Step struct {
 	Relocatable bool
 	Sandbox     bool
 	Observe     bool
+	Local       bool // never on a worker
 
 	Tags     []string
 	Estimate time.Duration

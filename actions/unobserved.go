@@ -20,17 +20,25 @@ const (
 // keyedByInputs reports whether an unobserved step sees only what it declares. One
 // that merely cannot live with the observer was written to see the whole clone.
 func (a *Action) keyedByInputs(unobserved string) bool {
-	return len(a.step.Inputs) > 0 && !a.step.AutoOutputs && (unobserved == unobservedByChoice || unobserved == unobservedHere)
+	return len(a.step.Inputs) > 0 && !a.step.AutoOutputs && !meantToBeObserved(unobserved)
+}
+
+// meantToBeObserved holds for a step that is observed, or cannot live with the observer.
+func meantToBeObserved(unobserved string) bool {
+	return unobserved != unobservedByChoice && unobserved != unobservedHere && unobserved != unobservedOnWorker
 }
 
 // assumedReads returns, without values, what an unobserved step is taken to read.
 func (v *valuer) assumedReads(unobserved string) []Read {
 	reads := []Read{{Kind: ReadHow, Path: howUnobserved}, {Kind: ReadView, Path: viewVisible}, {Kind: ReadView, Path: viewNeeds}}
-	if unobserved != unobservedByChoice && unobserved != unobservedHere {
+	if meantToBeObserved(unobserved) {
 		reads = append(reads, Read{Kind: ReadHow, Path: howConflict})
 	}
 	if !v.keyedByInputs(unobserved) {
 		reads = append(reads, Read{Kind: ReadView, Path: viewSources})
+	}
+	if unobserved == unobservedOnWorker {
+		return reads // its platform stands for the programs and tools
 	}
 	if !strings.Contains(v.step.Cmd[0], "/") {
 		reads = append(reads, Read{Kind: ReadProgram, Path: v.step.Cmd[0]})

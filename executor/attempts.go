@@ -129,7 +129,7 @@ func (a *attempts) holdAgainst() {
 // settled reports whether there is no point in trying again.
 func (a *attempts) settled(ctx context.Context) bool {
 	s := &a.record
-	if s.Status == journal.Stuck && a.contended() {
+	if s.Status == journal.Stuck && !s.Remote && a.contended() {
 		s.Labels = distinct(append(s.Labels, labelContended))
 		return true
 	}

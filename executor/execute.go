@@ -12,7 +12,13 @@ import (
 
 // execute runs a step until it has a verdict.
 func (r *run) execute(ctx context.Context, t *task) {
-	if t.fatal = r.sandboxReady(); t.fatal != nil {
+	if !r.place(ctx, t) {
+		return
+	}
+	if !t.record.Remote {
+		t.fatal = r.sandboxReady()
+	}
+	if t.fatal != nil {
 		t.record.Status, t.record.Cause = journal.NotRun, stoppedCause
 		return
 	}

@@ -69,7 +69,7 @@ func (j *job) attempt(ctx context.Context) {
 		}
 	}
 	if err != nil {
-		if j.fail(err.Error()); ctx.Err() != nil {
+		if j.fail(err.Error()); ctx.Err() != nil || j.sentBack {
 			s.Status, s.Failure, s.Cause = journal.NotRun, "", stoppedCause
 		}
 		return
@@ -77,7 +77,7 @@ func (j *job) attempt(ctx context.Context) {
 	defer o.Release()
 	j.measure(o)
 	j.action.Wrote(o.trace)
-	if why := o.launch.Unobserved; why != "" && j.step.Observe && j.machine.probe().Observe.OK && s.Attempts == 1 {
+	if why := o.launch.Unobserved; why != "" && j.step.Observe && !s.Remote && j.machine.probe().Observe.OK && s.Attempts == 1 {
 		j.note("it ran unobserved, keyed by the whole tree: %s", why)
 	}
 	if j.judge(o); s.Status == journal.Pass {
@@ -109,6 +109,9 @@ func (j *job) forget(o *outcome) error {
 }
 
 func (j *job) command(ctx context.Context) (*outcome, error) {
+	if j.action.OnWorker() {
+		return j.onWorker(ctx)
+	}
 	pool, err := j.machine.sandbox()
 	if err != nil {
 		return nil, err

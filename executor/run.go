@@ -22,6 +22,7 @@ type RunOptions struct {
 	Repeat       int  // how often each chosen step runs; it needs Rerun
 	Jobs         int
 	LightJobs    int
+	RemoteJobs   int
 	FailFast     bool
 	TimeoutScale float64
 	Profile      bool
@@ -63,12 +64,13 @@ type run struct {
 
 // A task is one step's way through a run.
 type task struct {
-	index  int
-	step   *actions.Step
-	action *actions.Action
-	record journal.Step
-	usable bool  // what needs it may go on
-	fatal  error // keeps every step from running
+	index    int
+	step     *actions.Step
+	action   *actions.Action
+	record   journal.Step
+	usable   bool  // what needs it may go on
+	fatal    error // keeps every step from running
+	sentBack bool  // no worker could run it
 }
 
 // Run gets the selected steps done. An error means that tq could not do what was
@@ -129,11 +131,12 @@ func (r *run) makePlan() error {
 		}
 		places[step] = i
 		planned[i] = sched.Task{Cost: cmp.Or(r.checkout.History(step.Name).Duration, step.Estimate, time.Second), Light: step.Light, Pool: step.Pool}
+		planned[i].Remote = t.action.OnWorker()
 		for _, need := range step.Needs {
 			planned[i].Needs, t.record.Needs = append(planned[i].Needs, places[need]), append(t.record.Needs, need.Name)
 		}
 	}
-	r.plan = sched.New(planned, sched.Limits{Jobs: r.Jobs, LightJobs: r.LightJobs, Pools: r.Project.Pools})
+	r.plan = sched.New(planned, sched.Limits{Jobs: r.Jobs, LightJobs: r.LightJobs, RemoteJobs: cmp.Or(r.RemoteJobs, defaultRemoteJobs), Pools: r.Project.Pools})
 	r.done, r.lookups = make(chan *task, len(steps)), make(chan struct{}, 2*runtime.GOMAXPROCS(0))
 	if r.Remote != nil {
 		r.lookups = make(chan struct{}, lookupsWithRemote)
@@ -239,6 +242,10 @@ func (r *run) spawn(t *task, work func()) {
 func (r *run) arrived(ctx context.Context, t *task) {
 	if t.record.Slot > 0 {
 		r.running--
+	}
+	if t.sentBack {
+		r.takeBack(ctx, t)
+		return
 	}
 	if t.record.Status == "" && ctx.Err() == nil {
 		r.plan.Want(t.index)

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -23,6 +24,7 @@ import (
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/disk"
 	"github.com/tq/tq/cas/remote"
+	"github.com/tq/tq/executor/internal/engine"
 	"github.com/tq/tq/executor/internal/sandbox"
 	"github.com/tq/tq/executor/journal"
 )
@@ -42,6 +44,8 @@ type Options struct {
 
 	Shuffle            string // the seed of the order of each suite's files, or ""
 	UpdateExpectations bool
+
+	RemoteExec string // the address of an engine whose workers run the steps that they can, or ""
 }
 
 // Getenv returns a variable of Environ.
@@ -68,6 +72,10 @@ type Workspace struct {
 	scratch  *scratch
 	machine  *machine
 	unlock   func()
+
+	engine     *engine.Engine // nil if there is none
+	engineLost atomic.Bool
+	slotless   sync.Mutex // held by a retry that has lost its worker
 
 	emitMu   sync.Mutex
 	warnings []string
@@ -140,6 +148,9 @@ func (w *Workspace) connect() (err error) {
 	if w.machine, err = newMachine(w); err != nil {
 		return err
 	}
+	if err := w.connectEngine(); err != nil {
+		return err
+	}
 	if w.Store, err = OpenStore(o.Getenv); err != nil {
 		return err
 	}
@@ -186,7 +197,7 @@ func (w *Workspace) newCache() *actions.Cache {
 		shared = w.Remote
 	}
 	return actions.NewCache(w.checkout, actions.Config{
-		Project: w.Project, Policy: w.Policy, ModeEnv: w.mode.Env, Store: w.Store, Remote: shared,
+		Project: w.Project, Policy: w.Policy, ModeEnv: w.mode.Env, Store: w.Store, Remote: shared, Engine: w.options.RemoteExec,
 		Abilities: w.machine.abilities, Machine: w.machine.lastKnown,
 		Ask: w.ask, Scratch: w.emptyCache, Warn: w.warn,
 	})
@@ -238,6 +249,9 @@ func (w *Workspace) Close() error {
 	}
 	if w.Remote != nil {
 		_ = w.Remote.Close() // all that mattered has been answered
+	}
+	if w.engine != nil {
+		_ = w.engine.Client.Close()
 	}
 	errs = append(errs, w.scratch.close())
 	if w.unlock != nil {

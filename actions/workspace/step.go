@@ -16,7 +16,7 @@ import (
 )
 
 const stepArguments = "cmd dir inputs outputs needs visible caches unkeyed_inputs writable " +
-	"env pass_env unkeyed_env secrets network cache ttl timeout portable relocatable sandbox observe " +
+	"env pass_env unkeyed_env secrets network cache ttl timeout portable relocatable sandbox observe local " +
 	"tags estimate light pool test_report min_tests test_budget flaky retries ports"
 
 // A draft is a step, with what the checks of the whole project need of it.
@@ -140,6 +140,8 @@ func (d *draft) set(name string, v starlark.Value) (err error) {
 		d.Sandbox, err = toBool(v)
 	case "observe":
 		d.Observe, err = toBool(v)
+	case "local":
+		d.Local, err = toBool(v)
 	case "tags":
 		d.Tags, err = toList(v, toName)
 	case "estimate":

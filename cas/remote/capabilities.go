@@ -86,7 +86,8 @@ func (c *Client) CanWrite(ctx context.Context, instance string) (bool, error) {
 	return answer.GetCacheCapabilities().GetActionCacheUpdateCapabilities().GetUpdateEnabled(), err
 }
 
-func (c *Client) checkExecutes(ctx context.Context, instance string) error {
+// CanExecute returns why the server runs no actions for this caller in instance, or nil.
+func (c *Client) CanExecute(ctx context.Context, instance string) error {
 	answer, err := c.capabilitiesOf(ctx, instance)
 	if err == nil && !answer.GetExecutionCapabilities().GetExecEnabled() {
 		return fmt.Errorf("remote %s executes no actions in instance %q: %w", c.address, instance, errors.ErrUnsupported)

@@ -34,7 +34,7 @@ const maxStarts = 4
 func (c *Client) Execute(ctx context.Context, instance string, key cas.Key, skipCache bool,
 	upload func(ctx context.Context, missing []cas.Digest) error,
 ) (*repb.ExecuteResponse, error) {
-	if err := c.checkExecutes(ctx, instance); err != nil {
+	if err := c.CanExecute(ctx, instance); err != nil {
 		return nil, err
 	}
 	if err := c.sendEmptyBlob(ctx); err != nil {

@@ -68,7 +68,7 @@ func read(t *testing.T, client *remote.Client, named *repb.Digest) string {
 	return string(data)
 }
 
-func TestJustbuild(t *testing.T) {
+func TestInteropJustbuild(t *testing.T) {
 	address, stop := remotetest.StartJustbuild(t)
 	client := connect(t, remote.Options{Address: address, Instance: justInstance, Patience: 2 * time.Second})
 

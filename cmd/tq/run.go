@@ -41,11 +41,13 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 	}
 	r := &runRequest{options: cacheFlags(cmd)}
 	selection := selectionFlags(cmd, r.options)
+	remoteExecFlag(cmd, r.options)
 	flags := cmd.Flags()
 	flags.BoolVar(&r.Rerun, "rerun", false, "take no result for the selected steps, and keep the caches warm")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "say what would run, and run nothing")
 	flags.IntVarP(&r.Jobs, "jobs", "j", 0, "run `N` steps at once (default three per four processors, from 2 to 12)")
 	flags.IntVar(&r.LightJobs, "light-jobs", 0, "run `N` light steps at once (default 4, or 2 in CI)")
+	flags.IntVar(&r.RemoteJobs, "remote-jobs", 0, "run `N` steps on workers at once (default 32)")
 	flags.BoolVar(&r.FailFast, "fail-fast", false, "stop everything at the first failure")
 	flags.Float64Var(&r.TimeoutScale, "timeout-scale", 1, "stretch every time limit by a `FACTOR`")
 	flags.BoolVar(&r.Profile, "profile", false, "record every process of every step")
@@ -70,13 +72,16 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 }
 
 func (r *runRequest) check(cmd *cobra.Command) error {
-	for name, value := range map[string]int{"jobs": r.Jobs, "light-jobs": r.LightJobs} {
+	for name, value := range map[string]int{"jobs": r.Jobs, "light-jobs": r.LightJobs, "remote-jobs": r.RemoteJobs} {
 		if cmd.Flags().Changed(name) && value < 1 {
 			return fmt.Errorf("--%s must be at least 1", name)
 		}
 	}
 	if !(r.TimeoutScale > 0) {
 		return errors.New("--timeout-scale must be above 0, such as 2.5")
+	}
+	if r.RemoteJobs > 0 && r.options.RemoteExec == "" && !cmd.Flags().Changed("remote-exec") {
+		return errors.New("--remote-jobs needs --remote-exec")
 	}
 	if r.ShardTimes != "" && r.Shard == "" {
 		return errors.New("--shard-times needs --shard")

@@ -25,6 +25,7 @@ variable and tool that differs. Nothing runs, and nothing is recorded.`,
 		Args:    cobra.MinimumNArgs(1),
 	}
 	options := cacheFlags(cmd)
+	remoteExecFlag(cmd, options)
 	cmd.Flags().StringVar(&options.Mode, "mode", "", "with the variables of a `MODE`")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -12,16 +12,17 @@ import (
 
 // A Task is a step as the scheduler sees it. Tasks are known by their index.
 type Task struct {
-	Needs []int // must not form a cycle
-	Cost  time.Duration
-	Light bool   // counts against LightJobs, and takes no job slot
-	Pool  string // a name that Limits does not have limits nothing
+	Needs  []int // must not form a cycle
+	Cost   time.Duration
+	Light  bool   // counts against LightJobs, and takes no job slot
+	Remote bool   // counts against RemoteJobs alone, and takes no job slot
+	Pool   string // a name that Limits does not have limits nothing
 }
 
 // Limits says how many tasks may run at once. Each limit is at least 1.
 type Limits struct {
-	Jobs, LightJobs int
-	Pools           map[string]int
+	Jobs, LightJobs, RemoteJobs int
+	Pools                       map[string]int
 }
 
 // DefaultJobs gives three job slots for every four processors, from 2 to 12.
@@ -41,6 +42,7 @@ const (
 type node struct {
 	state      state
 	lane       lane
+	ownLane    lane // where it goes if it is taken back
 	pool       *pool
 	unmet      int // needs that have not passed yet
 	slot       int
@@ -70,6 +72,9 @@ func New(tasks []Task, limits Limits) *Plan {
 		n.pool, n.unmet = p.queue.pool(task.Pool), len(task.Needs)
 		if task.Light {
 			n.lane = light
+		}
+		if n.ownLane = n.lane; task.Remote {
+			n.lane = remote
 		}
 		for _, need := range task.Needs {
 			p.nodes[need].dependents = append(p.nodes[need].dependents, i)
@@ -138,7 +143,7 @@ func (p *Plan) Want(task int) {
 }
 
 // Start returns the queued task with the longest path among those that the limits
-// allow, and the lowest free slot, from 1. A light task has slot 0.
+// allow, and the lowest free slot, from 1. A light or remote task has slot 0.
 func (p *Plan) Start() (task, slot int, ok bool) {
 	if task, ok = p.queue.take(); !ok {
 		return 0, 0, false
@@ -146,13 +151,23 @@ func (p *Plan) Start() (task, slot int, ok bool) {
 	n := &p.nodes[task]
 	n.state = running
 	switch {
-	case n.lane == light:
+	case n.lane != heavy:
 	case len(p.freeSlots.items) > 0:
 		n.slot = p.freeSlots.pop()
 	default:
 		n.slot = p.queue.running[heavy]
 	}
 	return task, n.slot, true
+}
+
+// TakeBack makes a remote task that was running one of this machine's, and being looked up.
+func (p *Plan) TakeBack(task int) {
+	n := &p.nodes[task]
+	if n.state != running || n.lane != remote {
+		panic(fmt.Sprintf("sched: TakeBack of task %d, which is not running remotely", task))
+	}
+	p.queue.release(task)
+	n.state, n.lane = lookup, n.ownLane
 }
 
 // Finish ends a task that was being looked up or was running. After a failure it

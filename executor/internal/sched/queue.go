@@ -11,6 +11,7 @@ type lane uint8
 const (
 	heavy lane = iota
 	light
+	remote
 	lanes
 )
 
@@ -36,13 +37,13 @@ type queue struct {
 }
 
 func newQueue(nodes []node, limits Limits, before func(a, b int) bool) *queue {
-	empty := [lanes]heap{{before: before}, {before: before}}
+	empty := [lanes]heap{{before: before}, {before: before}, {before: before}}
 	q := &queue{
 		nodes:   nodes,
 		pools:   make(map[string]*pool, len(limits.Pools)),
 		noPool:  &pool{room: math.MaxInt},
 		waiting: empty,
-		limit:   [lanes]int{heavy: max(limits.Jobs, 1), light: max(limits.LightJobs, 1)},
+		limit:   [lanes]int{heavy: max(limits.Jobs, 1), light: max(limits.LightJobs, 1), remote: max(limits.RemoteJobs, 1)},
 	}
 	for name, size := range limits.Pools {
 		q.pools[name] = &pool{room: max(size, 1), parked: empty}

@@ -120,7 +120,11 @@ func Verdict(step *journal.Step) string {
 	if step.Attempts > 1 {
 		attempts = Count(step.Attempts, "attempt")
 	}
-	return joinSet(", ", append([]string{step.Failure, attempts}, step.Labels...)...)
+	where := ""
+	if step.Remote {
+		where = "on a worker"
+	}
+	return joinSet(", ", append([]string{step.Failure, attempts, where}, step.Labels...)...)
 }
 
 // Again gives the commands that repeat a step: all of it, then only its failed tests.

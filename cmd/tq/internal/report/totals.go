@@ -40,7 +40,7 @@ func Counts(run *journal.Run) string { return new(printer).counts(run) }
 func (p *printer) counts(run *journal.Run) string {
 	byStatus := map[journal.Status]int{}
 	var saved time.Duration
-	var fromCI, tests, skipped int
+	var fromCI, onWorkers, tests, skipped int
 	for _, step := range run.Steps {
 		byStatus[step.Status]++
 		if step.Status == journal.Cached {
@@ -48,6 +48,9 @@ func (p *printer) counts(run *journal.Run) string {
 			if step.FromCI {
 				fromCI++
 			}
+		}
+		if step.Remote && Ran(step) {
+			onWorkers++
 		}
 		if step.Tests != nil {
 			tests += step.Tests.Total()
@@ -66,7 +69,7 @@ func (p *printer) counts(run *journal.Run) string {
 	if tests > 0 {
 		ofTests = joinSet(", ", Count(tests, "test"), ifAny(skipped, "skipped"))
 	}
-	return joinSet("; ", cmp.Or(joinSet(", ", statuses...), "none")+aside(hits), ofTests, ifAny(run.LeftOut, "left out"))
+	return joinSet("; ", cmp.Or(joinSet(", ", statuses...), "none")+aside(hits), ifAny(onWorkers, "ran remotely"), ofTests, ifAny(run.LeftOut, "left out"))
 }
 
 func ifAny(n int, what string) string {

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+)
+
+// The input root holds the script and the workspace. The only output is the return
+// folder: the protocol knows no globs, and some engines must be told whether an
+// output is a file or a folder.
+const (
+	scriptFile   = "run"
+	workFolder   = "work" // in the return folder too
+	returnFolder = "back"
+	timedOutFile = "timed-out" // in the return folder
+	doneFile     = "done"      // likewise: the script got to its end
+)
+
+// windUp is how long the script has, after the command's limit, to stop it and hand back its files.
+const windUp = 10 * time.Second
+
+// The script enforces the limit itself where the worker has timeout(1), as not all
+// engines do. That program leads a process group, which is ended in any case. The
+// file "ended" tells a timeout from a command that exits with 124 by itself.
+const scriptStart = `tq_top=$PWD
+command -p mkdir -p back home tmp || exit
+export PATH HOME="${HOME:-$tq_top/home}" TMPDIR="${TMPDIR:-$tq_top/tmp}"
+cd ./%[1]s || exit
+unset OLDPWD
+set -- /bin/sh -c '(exec "$@"); tq_code=$?; : >"$0"; exit $tq_code' "$tq_top/ended" "$@"
+if tq_limit=$(command -pv timeout); then
+	"$tq_limit" -k 3 %[2]f "$@" </dev/null 2>&1 &
+	wait $!
+	tq_code=$?
+	kill -s KILL -- -$! 2>/dev/null
+else
+	"$@" </dev/null 2>&1
+	tq_code=$?
+fi
+cd "$tq_top" || exit
+case $tq_code in 124 | 137 | 143) [ -e ended ] || : >back/timed-out ;; esac
+tq_return() {
+	[ -e "$2" ] || [ -L "$2" ] || return 0
+	command -p mkdir -p "back/$1" && command -p mv "$2" "back/$2" || exit
+}
+if [ $tq_code != 0 ]; then
+	tq_return . work
+else
+	:
+`
+
+const scriptEnd = `fi
+: >back/done
+exit $tq_code
+`
+
+// script returns the POSIX shell script that runs its arguments as a step would run here.
+func script(c *Command) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, scriptStart, shellescape.Quote(path.Join(workFolder, c.Dir)), max(c.Timeout, time.Millisecond).Seconds())
+	for _, wanted := range c.Wanted {
+		wanted = path.Join(workFolder, wanted)
+		fmt.Fprintf(&text, "\ttq_return %s\n", shellescape.QuoteCommand([]string{path.Dir(wanted), wanted}))
+	}
+	return text.String() + scriptEnd
+}
