@@ -82,11 +82,9 @@ func (c *Cache) through(s shelf) cas.Blobs {
 
 // download copies a remote's result to the same scope on disk.
 func (c *Cache) download(ctx context.Context, b *base, action []byte, result *Result) error {
-	blobs, room := result.blobs(), c.Store.Limit()
-	for _, digest := range blobs {
-		if room -= digest.Size; room < 0 && c.Store.Limit() > 0 {
-			return fmt.Errorf("the result of %s is larger than the store; raise TQ_CACHE_SIZE", result.Step)
-		}
+	blobs := result.blobs()
+	if limit := c.Store.Limit(); limit > 0 && !result.fitsIn(limit, blobs) {
+		return fmt.Errorf("the result of %s is larger than the store; raise TQ_CACHE_SIZE", result.Step)
 	}
 	// These were just worked out, and need not be fetched.
 	for _, data := range [][]byte{action, b.commandBytes, b.inputs.Tree(), result.reads.encode()} {
@@ -100,12 +98,36 @@ func (c *Cache) download(ctx context.Context, b *base, action []byte, result *Re
 	return c.onDisk(result.Scope).file(ctx, b, action, result)
 }
 
+// fitsIn bounds both the blobs that a result would bring and the files that it would
+// write, of which a small tree can name millions for one blob.
+func (r *Result) fitsIn(limit int64, blobs []cas.Digest) bool {
+	room := limit
+	for _, digest := range blobs {
+		if room -= digest.Size; room < 0 {
+			return false
+		}
+	}
+	room = limit
+	for _, entry := range r.Outputs.All() {
+		if room -= entry.Digest.Size; room < 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // file makes a result, whose blobs the shelf has, known there.
 func (s shelf) file(ctx context.Context, b *base, action []byte, result *Result) error {
 	if err := s.put(ctx, action, result.entry()); err != nil || result.Withdrawn {
 		return err
 	}
-	return errors.Join(s.index(ctx, b, result), s.markLatest(ctx, result))
+	if !s.remote {
+		return errors.Join(s.index(ctx, b, result), s.markLatest(ctx, result))
+	}
+	var group errgroup.Group // a run ends with these round trips
+	group.Go(func() error { return s.index(ctx, b, result) })
+	group.Go(func() error { return s.markLatest(ctx, result) })
+	return group.Wait()
 }
 
 // upload sends a result to the remote while the run goes on.
