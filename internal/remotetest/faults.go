@@ -39,6 +39,8 @@ type Faults struct {
 	Before func(ctx context.Context, method string) error
 	// Entry runs ahead of each entry of a batch. Its error is that entry's answer.
 	Entry func() error
+	// Rounds holds back lookups and batch downloads.
+	Rounds *Rounds
 }
 
 // SetFaults replaces the faults, for calls that start from now on.
@@ -56,6 +58,9 @@ func (s *Server) currentFaults() Faults {
 
 func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	if err := s.admit(ctx, path.Base(info.FullMethod)); err != nil {
+		return nil, err
+	}
+	if err := s.currentFaults().Rounds.wait(ctx, request); err != nil {
 		return nil, err
 	}
 	return handle(ctx, request)

@@ -159,10 +159,15 @@ func (s *Server) Blobs() map[cas.Digest][]byte {
 // AddBlob stores data.
 func (s *Server) AddBlob(data []byte) cas.Digest {
 	digest := cas.Sum(data)
+	s.SetBlob(digest, data)
+	return digest
+}
+
+// SetBlob stores any bytes under a digest.
+func (s *Server) SetBlob(digest cas.Digest, data []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.blobs[digest] = data
-	return digest
 }
 
 // DropBlob forgets a blob, and reports whether it was there. Results that name it stay.

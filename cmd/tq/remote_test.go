@@ -1,0 +1,167 @@
+package main
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tq/tq/cmd/tq/internal/tqtest"
+)
+
+// remoteServe starts tq serve, which ends with the test.
+func remoteServe(t *testing.T, args ...string) (address string, server *exec.Cmd) {
+	t.Helper()
+	host := tqtest.New(t, nil)
+	server = host.Command(tqtest.Binary, append([]string{"serve", "--json", "--dir", host.Path("store"), "--listen", "127.0.0.1:0"}, args...)...)
+	out, err := server.StdoutPipe()
+	if err == nil {
+		err = server.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = server.Process.Signal(syscall.SIGTERM)
+		_ = server.Wait()
+	})
+	var listening struct{ Remote string }
+	if err := json.NewDecoder(out).Decode(&listening); err != nil {
+		t.Fatalf("tq serve gave no address: %v", err)
+	}
+	return listening.Remote, server
+}
+
+// remoteMachine returns a checkout of files with a store of its own. An empty ci makes it a person's.
+func remoteMachine(t *testing.T, address, ci string, files map[string]string) *tqtest.Project {
+	t.Helper()
+	p := tqtest.New(t, files)
+	p.Env["TQ_REMOTE"], p.Env["TQ_CI"] = address, ci
+	return p
+}
+
+func remoteWant(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("want %q in:\n%s", part, text)
+		}
+	}
+}
+
+func remoteWarnings(t *testing.T, out tqtest.Output, want int) {
+	t.Helper()
+	if got := strings.Count(out.String(), "warning: remote cache"); got != want {
+		t.Errorf("want %d warnings of the remote, got %d:\n%s", want, got, out)
+	}
+}
+
+// A remoteTeam is a server with the tokens of master, two pull requests and a laptop.
+type remoteTeam struct {
+	address, instance string
+	tokens            map[string]string
+}
+
+// newRemoteTeam starts tq serve, unless TQ_TEST_REMOTE names another server.
+func newRemoteTeam(t *testing.T) remoteTeam {
+	team := remoteTeam{os.Getenv("TQ_TEST_REMOTE"), os.Getenv("TQ_TEST_INSTANCE"), map[string]string{}}
+	var rules []map[string]any
+	for who, own := range map[string][]string{"MASTER": {"trusted"}, "PR1": {"pr/1"}, "PR2": {"pr/2"}, "LAPTOP": {}} {
+		if team.tokens[who] = os.Getenv("TQ_TEST_TOKEN_" + who); team.address == "" {
+			team.tokens[who] = rand.Text()
+		}
+		// All may read all, so that it is tq that keeps the scopes apart.
+		rules = append(rules, map[string]any{"name": who, "token": team.tokens[who], "prefix": team.instance, "read": []string{"*"}, "write": own})
+	}
+	if team.address == "" {
+		access, _ := json.Marshal(map[string]any{"tokens": rules})
+		file := filepath.Join(t.TempDir(), "access.json")
+		if err := os.WriteFile(file, access, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		team.address, _ = remoteServe(t, "--auth", file)
+	}
+	return team
+}
+
+// TestRemoteTeam follows a team's day. Each run is on a new machine, so all that it takes comes from the server.
+func TestRemoteTeam(t *testing.T) {
+	t.Parallel()
+	team := newRemoteTeam(t)
+	// The random platform keeps a server's earlier results out. BREAK is an input that tq cannot see.
+	workspace := fmt.Sprintf(`workspace(instance = %q, platform = {"test": %q})
+step("app", cmd = "mkdir out; cat app.txt > out/app; echo built", outputs = ["out/app"])
+step("test", cmd = 'cat out/app test.txt; test -z "$BREAK"', needs = ["app"], unkeyed_env = ["BREAK"])
+`, team.instance, rand.Text())
+	machine := func(t *testing.T, who, ci string, edits map[string]string) *tqtest.Project {
+		files := map[string]string{"WORKSPACE": workspace, "app.txt": "app\n", "test.txt": "test\n"}
+		maps.Copy(files, edits)
+		p := remoteMachine(t, team.address, ci, files)
+		p.Env["TQ_TOKEN"], p.Env["TQ_REMOTE_CA"] = team.tokens[who], os.Getenv("TQ_REMOTE_CA")
+		return p
+	}
+	remoteWarnings(t, machine(t, "MASTER", "master", nil).Run("app=PASS test=PASS"), 0)
+	laptop := machine(t, "LAPTOP", "", nil)
+
+	t.Run("a laptop takes master's results", func(t *testing.T) {
+		out := laptop.Run("app=CACHED test=CACHED")
+		remoteWarnings(t, out, 0)
+		remoteWant(t, out.Stdout, "2 CACHED (2 from CI")
+		remoteWant(t, laptop.Read("out/app"), "app\n")
+		remoteWant(t, laptop.TQ(0, "log", "app").Stdout, "built\n")
+	})
+	t.Run("why names what differs from CI", func(t *testing.T) {
+		p := machine(t, "LAPTOP", "", map[string]string{"test.txt": "mine\n"})
+		why := p.TQ(0, "why", "test").Stdout
+		if remoteWant(t, why, "test would run", "in trusted", "edited   file test.txt"); strings.Contains(why, "out/app") {
+			t.Errorf("out/app is as CI made it:\n%s", why)
+		}
+	})
+	t.Run("a pull request takes master's and its own, and nobody else takes its", func(t *testing.T) {
+		edit := map[string]string{"test.txt": "changed\n"}
+		remoteWarnings(t, machine(t, "PR1", "pr/1", edit).Run("app=CACHED test=PASS"), 0)
+		machine(t, "PR1", "pr/1", edit).Run("app=CACHED test=CACHED")
+		machine(t, "PR2", "pr/2", edit).Run("app=CACHED test=PASS")
+		machine(t, "LAPTOP", "", edit).Run("app=CACHED test=PASS")
+		machine(t, "LAPTOP", "", edit).Run("app=CACHED test=CACHED", "--from", "pr/1")
+	})
+	t.Run("tq cas reads the server", func(t *testing.T) {
+		p := machine(t, "LAPTOP", "", nil)
+		remoteWant(t, p.TQ(0, "cas", "show", "--remote", "test").Stdout, "CI on the default branch", "test.txt")
+		remoteWant(t, p.TQ(0, "cas", "diff", "--remote", "test@trusted", "test@pr/1").Stdout, "edited  file test.txt")
+		remoteWant(t, p.TQ(0, "cas", "verify", "--remote").Stdout, "2 records: 0 damaged")
+		remoteWant(t, p.TQ(0, "cas", "cat", "--remote", casList(p, "--remote", "app")[0].Key).Stdout, "app\n")
+	})
+	t.Run("a false claim to be master is refused", func(t *testing.T) {
+		if team.tokens["MASTER"] == "" {
+			t.Skip("the server was given no tokens to tell its callers by")
+		}
+		edit := map[string]string{"app.txt": "unreviewed\n"}
+		for _, who := range []string{"LAPTOP", "PR1"} {
+			out := machine(t, who, "master", edit).Run("app=PASS test=PASS")
+			remoteWarnings(t, out, 1)
+			remoteWant(t, out.String(), "PermissionDenied")
+		}
+		machine(t, "LAPTOP", "", edit).Run("app=PASS test=PASS")
+	})
+	t.Run("an expired result misses", func(t *testing.T) {
+		p := machine(t, "LAPTOP", "", map[string]string{"WORKSPACE": strings.Replace(workspace, `needs =`, `ttl = "1ms", needs =`, 1)})
+		remoteWant(t, p.Run("app=CACHED test=PASS").Stdout, "expired")
+	})
+	t.Run("master takes nothing, and its failure withdraws the pass", func(t *testing.T) {
+		master := machine(t, "MASTER", "master", nil)
+		master.Env["BREAK"] = "1"
+		remoteWant(t, master.Run("app=PASS test=FAIL").Stdout, "withdrawn")
+		remoteWant(t, machine(t, "LAPTOP", "", nil).Run("app=CACHED test=PASS").Stdout, "withdrawn by a failure in trusted")
+		laptop.Run("app=CACHED test=CACHED") // it holds a copy
+		delete(master.Env, "BREAK")
+		master.Run("app=PASS test=PASS")
+		machine(t, "LAPTOP", "", nil).Run("app=CACHED test=CACHED")
+	})
+}
