@@ -143,10 +143,19 @@ func displacedFolder(root string) string {
 
 // recoverScratch clears up after runs that were killed.
 func (w *Workspace) recoverScratch() error {
-	root := w.scratch.root
+	root, alone := w.scratch.root, w.unlock != nil
+	if !alone {
+		if err := journal.Prepare(root); err != nil {
+			return err
+		}
+	}
 	entries, _ := os.ReadDir(ownFolder(root))
 	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), ".tmp") { // half of a state file
+		if !strings.HasSuffix(entry.Name(), ".tmp") {
+			continue
+		}
+		// Half of a state file, unless another process is writing it.
+		if info, err := entry.Info(); alone || err == nil && time.Since(info.ModTime()) > time.Minute {
 			_ = os.Remove(ownFolder(root, entry.Name()))
 		}
 	}
