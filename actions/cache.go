@@ -53,6 +53,8 @@ type Cache struct {
 	mask   *Mask
 	// rewritten is set once a step may have changed files that are not declared outputs.
 	rewritten atomic.Bool
+	// deliveries grows before and after tq changes the checkout.
+	deliveries atomic.Int64
 
 	storeIdentity atomic.Pointer[string]
 

@@ -38,6 +38,7 @@ type attempt struct {
 	base    *base
 	reads   readSet  // of an unobserved step
 	unkeyed []string // host paths
+	folders folderTimes
 	tick    int64
 	started time.Time
 }
@@ -53,9 +54,13 @@ func (a *Action) Launch(ctx context.Context) (*Launch, error) {
 	}
 	l := &Launch{InPlace: a.inPlace(), Unobserved: a.Unobserved(), Cold: len(a.Policy.Take) == 0}
 	before := &attempt{Launch: l}
-	var err error
-	if before.base, before.reads, _, err = a.look(ctx, l.Unobserved, 0); err != nil {
+	b, reads, looked, err := a.look(ctx, l.Unobserved, 0)
+	if err != nil {
 		return nil, err
+	}
+	before.base, before.reads = b, reads
+	if l.Unobserved != "" && !l.InPlace { // in place, the step's own writes move folders
+		before.folders = looked.folderTimes()
 	}
 	v := a.newView(a.tree.Reader())
 	if _, node, _, reached := v.locate(a.step.Dir); !reached || v.r.Stat(node).Kind != files.Dir {

@@ -271,10 +271,14 @@ func (a *Action) Edited(path string) bool {
 
 // Backdate returns the mtime to give a file that is about to be delivered, so that
 // any later write shows in its stamp.
-func (c *Cache) Backdate() int64 { return files.TickAfter(c.opened) - 1 }
+func (c *Cache) Backdate() int64 {
+	c.deliveries.Add(1)
+	return files.TickAfter(c.opened) - 1
+}
 
 // Delivered tells the cache of a path that was put in place, with Backdate's mtime, or removed.
 func (c *Cache) Delivered(path string, digest cas.Digest, mtime int64) {
+	c.deliveries.Add(1)
 	node := c.top
 	for name := range strings.SplitSeq(path, "/") {
 		if node != c.top && c.tree.Reader().Stat(node).Kind != files.Dir {

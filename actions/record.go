@@ -127,6 +127,9 @@ func (a *Action) settle(ctx context.Context, pass *Pass) (v *valuer, b *base, re
 	if b.inputs.Digest() != before.base.inputs.Digest() || !slices.Equal(reads, before.reads) {
 		return nil, nil, nil, nil, movedError("an input")
 	}
+	if err := v.checkFolders(before.folders); err != nil {
+		return nil, nil, nil, nil, err
+	}
 	var more []Read
 	if trace.Observed {
 		var s *sorter

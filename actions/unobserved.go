@@ -143,6 +143,9 @@ func (v *valuer) lookAgain(reads []Read, tick int64) (moved string, err error) {
 	g := &gatherer{r: v.view.r}
 	g.hash = func(node *files.Node) (files.Info, cas.Digest, error) {
 		info, digest, err := g.r.Hash(node)
+		if info.Kind == files.Dir {
+			v.folders = append(v.folders, node)
+		}
 		if moved == "" && tick != 0 && changedSince(info, tick) {
 			moved, _ = v.relative(node.Path())
 		}
@@ -167,4 +170,38 @@ func (v *valuer) lookAgain(reads []Read, tick int64) (moved string, err error) {
 // changedSince reports whether a file or link may have changed since a step began at tick.
 func changedSince(info files.Info, tick int64) bool {
 	return (info.Kind == files.File || info.Kind == files.Link) && !info.Delivered && info.Stamp.ChangedSince(tick)
+}
+
+// folderTimes is the ctimes of the folders that an unobserved step can see. Only
+// they show a file that came and went, or a folder that was away for a while.
+type folderTimes struct {
+	ctimes     map[*files.Node]int64
+	deliveries int64
+}
+
+func (v *valuer) folderTimes() folderTimes {
+	times := folderTimes{map[*files.Node]int64{}, v.deliveries.Load()}
+	for _, p := range v.view.places {
+		if v.view.named[p.path] {
+			v.folders = append(v.folders, p.node)
+		}
+	}
+	for _, node := range v.folders {
+		times.ctimes[node] = v.view.r.Stat(node).Stamp.Ctime
+	}
+	return times
+}
+
+// checkFolders returns a movedError for a folder that has changed, unless tq may have done that.
+func (v *valuer) checkFolders(before folderTimes) error {
+	for node, ctime := range before.ctimes {
+		if v.view.r.Stat(node).Stamp.Ctime == ctime {
+			continue
+		}
+		path, _ := v.relative(node.Path())
+		if v.deliveries.Load() == before.deliveries || !v.owners().reach(path) && !v.rewritten.Load() {
+			return movedError("the list of files in " + path)
+		}
+	}
+	return nil
 }

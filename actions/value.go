@@ -41,6 +41,8 @@ type valuer struct {
 	known  map[valuedRead]string
 	shared []*basis
 	views  map[string]*cas.Folder // the trees behind the values of ReadView
+
+	folders []*files.Node // those that lookAgain met
 }
 
 type valuedRead struct {
