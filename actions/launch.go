@@ -63,8 +63,8 @@ func (a *Action) Launch(ctx context.Context) (*Launch, error) {
 		before.folders = looked.folderTimes()
 	}
 	v := a.newView(a.tree.Reader())
-	if _, node, _, reached := v.locate(a.step.Dir); !reached || v.r.Stat(node).Kind != files.Dir {
-		return nil, fmt.Errorf("dir: %s is not a folder of the workspace", a.step.Dir)
+	if err := v.checkDir(); err != nil {
+		return nil, err
 	}
 	for path := range before.base.declared {
 		v.name(path)
@@ -83,6 +83,14 @@ func (a *Action) Launch(ctx context.Context) (*Launch, error) {
 	before.tick, before.started = files.TickAfter(a.opened), time.Now()
 	a.before = before
 	return l, nil
+}
+
+// checkDir returns an error unless the step has a folder to start in.
+func (v *view) checkDir() error {
+	if _, node, _, reached := v.locate(v.step.Dir); !reached || v.r.Stat(node).Kind != files.Dir {
+		return fmt.Errorf("dir: %s is not a folder of the workspace", v.step.Dir)
+	}
+	return nil
 }
 
 // look takes the base action from the disk as it is now and, for an unobserved step,

@@ -134,6 +134,9 @@ func (l *lookup) try(reads readSet, r reach) *Result {
 		return nil
 	}
 	today, err := l.revalue(reads)
+	if err == nil {
+		err = l.view.checkDir()
+	}
 	if err != nil {
 		l.obstacle = err.Error()
 		return nil
