@@ -47,6 +47,8 @@ func (s *sorter) stands(access *Access, info files.Info) bool {
 		return false
 	case info.Kind == files.File && (info.Stamp.Ctime != access.ChangeTime || info.Stamp.Size != access.Size):
 		return false
+	case info.Kind == files.File && uint32(info.Stamp.Inode) != uint32(access.Inode):
+		return false // a folder was swapped for one whose files were written in the same tick
 	}
 	return info.Target == access.Target && !changedSince(info, s.before.tick)
 }

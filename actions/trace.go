@@ -30,6 +30,7 @@ type Access struct {
 	Mode       fs.FileMode
 	Size       int64
 	ChangeTime int64
+	Inode      uint64 // only its low half counts
 	Target     string
 	Entries    map[string]fs.FileMode // of a listed workspace folder
 	SHA256     *[32]byte              // of a file that the step went on to change in place

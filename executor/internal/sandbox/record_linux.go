@@ -36,7 +36,7 @@ func (t *tree) note(n *node, ops Op) {
 func (t *tree) accessOf(n *node) *Access {
 	if n.access == nil {
 		was := n.was
-		n.access = &Access{Path: n.path, Exists: was.exists, Mode: was.mode, Size: was.size, ChangeTime: was.ctime, Target: was.target}
+		n.access = &Access{Path: n.path, Exists: was.exists, Mode: was.mode, Size: was.size, ChangeTime: was.ctime, Inode: was.inode, Target: was.target}
 		t.accesses = append(t.accesses, n.access)
 	}
 	return n.access

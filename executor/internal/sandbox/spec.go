@@ -138,6 +138,7 @@ type Access struct {
 	Mode       fs.FileMode
 	Size       int64
 	ChangeTime int64  // ctime in nanoseconds
+	Inode      uint64 // of a file; an overlay may set its high bits
 	Target     string // of a link
 
 	// Entries is a listed workspace folder's content, with the command's own

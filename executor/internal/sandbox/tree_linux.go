@@ -32,6 +32,7 @@ type state struct {
 	mode   fs.FileMode
 	size   int64
 	ctime  int64
+	inode  uint64
 	target string
 }
 
@@ -94,7 +95,7 @@ func (t *tree) lstat(n *node) (s state, ok bool) {
 	var st unix.Stat_t
 	err := unix.Fstatat(t.fd, n.fromRoot(), &st, unix.AT_SYMLINK_NOFOLLOW)
 	if err == nil {
-		s = state{exists: true, mode: fileMode(st.Mode), size: st.Size, ctime: st.Ctim.Nano()}
+		s = state{exists: true, mode: fileMode(st.Mode), size: st.Size, ctime: st.Ctim.Nano(), inode: st.Ino}
 		if s.isLink() {
 			s.target, err = t.readlink(t.fd, n.fromRoot())
 		}
