@@ -59,9 +59,6 @@ func (a *Action) Launch(ctx context.Context) (*Launch, error) {
 		return nil, err
 	}
 	before.base, before.reads = b, reads
-	if l.Unobserved != "" && !l.InPlace { // in place, the step's own writes move folders
-		before.folders = looked.folderTimes()
-	}
 	v := a.newView(a.tree.Reader())
 	if err := v.checkDir(); err != nil {
 		return nil, err
@@ -79,6 +76,9 @@ func (a *Action) Launch(ctx context.Context) (*Launch, error) {
 	}
 	if err := a.furnish(ctx, before); err != nil {
 		return nil, err
+	}
+	if l.Unobserved != "" && !l.InPlace { // in place, the step's own writes move folders
+		before.folders = looked.folderTimes()
 	}
 	before.tick, before.started = files.TickAfter(a.opened), time.Now()
 	a.before = before

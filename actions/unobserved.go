@@ -186,8 +186,9 @@ func (v *valuer) folderTimes() folderTimes {
 			v.folders = append(v.folders, p.node)
 		}
 	}
+	r := v.tree.FreshReader()
 	for _, node := range v.folders {
-		times.ctimes[node] = v.view.r.Stat(node).Stamp.Ctime
+		times.ctimes[node] = r.Stat(node).Stamp.Ctime
 	}
 	return times
 }
