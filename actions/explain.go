@@ -3,6 +3,7 @@ package actions
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
@@ -131,8 +132,10 @@ func (l *lookup) explain(thorough bool) *Explanation {
 		result, err := s.byKey(l.ctx, own.key)
 		compareResult(s, result, err)
 	}
+	// Only a result, and no read set, says which files an unobserved step had.
+	unobserved := slices.ContainsFunc(l.nearby, func(reads readSet) bool { return reads.ran(howUnobserved) })
 	for _, s := range l.shelves(l.scopes) {
-		if thorough {
+		if thorough || best == nil && unobserved && !s.remote {
 			result, err := s.latest(l.ctx, l.step.Name)
 			compareResult(s, result, err)
 		}
