@@ -2,6 +2,7 @@ package git
 
 import (
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bmatcuk/doublestar/v4"
 )
@@ -23,8 +24,9 @@ func ParseRules(text string) Rules {
 	var rules Rules
 	for line := range strings.Lines(strings.TrimPrefix(text, "\uFEFF")) {
 		line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
-		for strings.HasSuffix(line, " ") && !strings.HasSuffix(line, `\ `) {
-			line = line[:len(line)-1]
+		if bare := strings.TrimRight(line, " "); bare != line {
+			escapes := len(bare) - len(strings.TrimRight(bare, `\`))
+			line = line[:len(bare)+escapes%2]
 		}
 		if line == "" || line[0] == '#' {
 			continue
@@ -41,11 +43,7 @@ func ParseRules(text string) Rules {
 		case !r.anchored && len(r.glob) > 1 && r.glob[0] == '*' && !strings.ContainsAny(r.glob[1:], special):
 			r.suffix = r.glob[1:]
 		default:
-			// Git has no braces, and its trailing /** does not match the folder itself.
-			r.glob = strings.NewReplacer(`\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`).Replace(r.glob)
-			if strings.HasSuffix(r.glob, "/**") {
-				r.glob += "/*"
-			}
+			r.glob = asDoublestar(r.glob)
 			if !doublestar.ValidatePattern(r.glob) {
 				continue
 			}
@@ -78,5 +76,33 @@ func (r *rule) matches(subject string) bool {
 	case r.suffix != "":
 		return strings.HasSuffix(subject, r.suffix)
 	}
-	return doublestar.MatchUnvalidated(r.glob, subject)
+	return doublestar.MatchUnvalidated(r.glob, bytewise(subject))
+}
+
+// asDoublestar rewrites a glob of git's, which has named classes and no braces, takes
+// a longer run of stars for two, and whose trailing /** does not match the folder itself.
+func asDoublestar(glob string) string {
+	for strings.Contains(glob, "***") {
+		glob = strings.ReplaceAll(glob, "***", "**")
+	}
+	if strings.HasSuffix(glob, "/**") {
+		glob += "/*"
+	}
+	return strings.NewReplacer(
+		`\\`, `\\`, `\[`, `\[`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`, "[]", `[\]`, "[!]", `[!\]`, "[^]", `[^\]`,
+		"[:alnum:]", "0-9A-Za-z", "[:alpha:]", "A-Za-z", "[:digit:]", "0-9", "[:lower:]", "a-z", "[:upper:]", "A-Z", "[:xdigit:]", "0-9A-Fa-f",
+		"[:blank:]", " \t", "[:space:]", " \t\n\r", "[:cntrl:]", "\x01-\x1f\x7f", "[:graph:]", `\!-~`, "[:print:]", " -~", "[:punct:]", "\\!-/:-@[-`\\{-~",
+	).Replace(bytewise(glob))
+}
+
+// bytewise makes a character of each byte, which is what ? and a class match in git.
+func bytewise(text string) string {
+	if utf8.RuneCountInString(text) == len(text) && utf8.ValidString(text) {
+		return text
+	}
+	runes := make([]rune, len(text))
+	for i := range runes {
+		runes[i] = rune(text[i])
+	}
+	return string(runes)
 }
