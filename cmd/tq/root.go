@@ -12,6 +12,7 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/reportcmd"
 	"github.com/tq/tq/cmd/tq/internal/servecmd"
 	"github.com/tq/tq/cmd/tq/internal/timingscmd"
+	"github.com/tq/tq/cmd/tq/internal/tracecmd"
 )
 
 func rootCommand() *cobra.Command {
@@ -45,5 +46,6 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(reportcmd.Command())
 	root.AddCommand(servecmd.Command())
 	root.AddCommand(timingscmd.Command())
+	root.AddCommand(tracecmd.Command())
 	return root
 }
