@@ -63,7 +63,7 @@ func listCommand() *cobra.Command {
 		}
 		for i, s := range listed {
 			if names[i] = report.Label(s.Name); len(s.Tags) > 0 {
-				names[i] += "\t[" + report.Label(strings.Join(s.Tags, ", ")) + "]"
+				names[i] += "  [" + report.Label(strings.Join(s.Tags, ", ")) + "]"
 			}
 		}
 		return report.Lines(os.Stdout, os.Getenv, names)
