@@ -66,7 +66,7 @@ step("use", cmd = "cat a b > both", needs = ["make"], outputs = ["both"])
 	remoteMachine(t, mock.Address, "", files).Run("make=CACHED use=CACHED") // the upload mended it
 }
 
-func TestRemoteManyFilesAndSmallMessages(t *testing.T) {
+func TestFaultRemoteManyFiles(t *testing.T) {
 	t.Parallel()
 	count, bytes := 300, 5_000_000
 	if os.Getenv("TQ_TEST_FAULTS") == "full" {

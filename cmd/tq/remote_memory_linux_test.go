@@ -9,7 +9,7 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/tqtest"
 )
 
-func TestRemoteHugeOutput(t *testing.T) {
+func TestFaultRemoteHugeOutput(t *testing.T) {
 	if os.Getenv("TQ_TEST_FAULTS") != "full" {
 		t.Skip("it needs 6 GiB of disk; set TQ_TEST_FAULTS=full")
 	}
