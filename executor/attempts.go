@@ -268,8 +268,9 @@ func (a *attempts) survey(ctx context.Context) {
 	s, c := &a.record, a.step.Chunk
 	notes := len(s.Notes)
 	record := func(file string) bool {
-		// A machine's trouble says nothing of the file.
-		if !a.judged || a.killed || a.actual.Kind == testlist.Timeout && slices.Contains(s.Labels, labelContended) {
+		// A machine's trouble says nothing of the file, nor does a runner that cannot start.
+		if !a.judged || a.killed || a.exitCode == 126 || a.exitCode == 127 ||
+			a.actual.Kind == testlist.Timeout && slices.Contains(s.Labels, labelContended) {
 			return false
 		}
 		found := a.actual

@@ -189,7 +189,7 @@ func (b *bisection) fails(ctx context.Context, others []string) (bool, error) {
 		return false, err
 	}
 	a := b.attempts
-	failed := a.actual.Kind != "" && (a.actual.Tests == nil || len(others) == 0)
+	failed := a.actual.Kind != "" && (!a.testsExplainFailure() || len(others) == 0)
 	b.certain = false
 	for _, test := range failures(a.record.Tests) {
 		file := outcomes.FileOf(test, files)

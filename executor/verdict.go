@@ -63,8 +63,7 @@ func count(n int, noun string) string {
 	return fmt.Sprint(n, " ", noun)
 }
 
-// ending says how the attempt ended, as an expectations file would. It names
-// tests only where a complete report accounts for the failure.
+// ending says how the attempt ended, as an expectations file would.
 func (j *job) ending() testlist.Expectation {
 	s := &j.record
 	switch {
@@ -72,15 +71,25 @@ func (j *job) ending() testlist.Expectation {
 		return testlist.Expectation{}
 	case s.Status == journal.Stuck:
 		return testlist.Expectation{Kind: testlist.Timeout}
-	case s.Tests == nil || len(s.Tests.Problems) > 0 || j.exitCode > 128 || slices.ContainsFunc(s.Tests.Cases, outcomes.Broke):
+	case !j.testsExplainFailure():
 		return testlist.Expectation{Kind: testlist.Fail}
 	}
 	var names []string
 	for _, test := range failures(s.Tests) {
 		names = append(names, outcomes.FullName(test))
 	}
-	slices.Sort(names)
-	return testlist.Expectation{Kind: testlist.Fail, Tests: slices.Compact(names)}
+	// A line for one of two namesakes would excuse the other.
+	if slices.Sort(names); len(slices.Compact(slices.Clone(names))) < len(names) {
+		names = nil
+	}
+	return testlist.Expectation{Kind: testlist.Fail, Tests: names}
+}
+
+// testsExplainFailure reports whether a complete report accounts for the failure.
+func (j *job) testsExplainFailure() bool {
+	tests := j.record.Tests
+	return j.record.Status == journal.Fail && j.exitCode <= 128 && len(failures(tests)) > 0 &&
+		len(tests.Problems) == 0 && !slices.ContainsFunc(tests.Cases, outcomes.Broke)
 }
 
 func failures(tests *journal.Tests) []journal.Test {

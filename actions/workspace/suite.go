@@ -101,9 +101,11 @@ func (s *suite) check() error {
 		return errors.New("shared needs shared_cmd, the command that runs many files in one process")
 	case s.AutoOutputs || s.Outputs != nil:
 		return errors.New("it cannot have outputs, since its chunks would all write them; what a test writes is kept beside its log")
+	case s.expectations == "":
+		return nil
 	}
 	for _, other := range s.loader.drafts {
-		if s.expectations != "" && other.Chunk != nil && other.Chunk.Expectations == s.expectations {
+		if other.Chunk != nil && other.Chunk.Expectations == s.expectations {
 			return fmt.Errorf("expectations: %s belongs to the suite %q; give each suite its own", s.expectations, other.Chunk.Suite)
 		}
 	}

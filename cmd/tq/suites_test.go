@@ -61,8 +61,10 @@ step("after", cmd = "true", needs = ["s"])`, map[string]string{
 	if out := p.Run("s/t/b=FAIL", "s/t/b"); !strings.Contains(out.Stdout, "failed: two") || strings.Contains(out.Stdout, "failed: one") {
 		t.Fatalf("want the regression alone, got %s", out)
 	}
-	p.Write("t/b", "check one false; exit 1; check two true")
-	suiteSays(t, p.Run("s/t/b=FAIL", "s/t/b"), "not just in the tests expected to fail")
+	for _, file := range []string{"check one false; exit 1; check two true", "check one false; check one false"} {
+		p.Write("t/b", file)
+		suiteSays(t, p.Run("s/t/b=FAIL", "s/t/b"), "not just in the tests expected to fail")
+	}
 
 	p.Write("t/c", "check c true")
 	for range 2 {
@@ -84,7 +86,9 @@ func TestSuiteUpdatesExpectations(t *testing.T) {
 	}
 	p.Run("s/t/a=PASS s/t/b=PASS s/t/c=PASS s/t/e=CACHED")
 
-	// Files that did not run keep their lines.
+	// Files that did not run keep their lines, and a missing runner adds none.
+	p.Write("t/a", "exec no-such-runner")
+	suiteSays(t, p.Run("s/t/a=FAIL", "s/t/a", "--update-expectations"), "0 lines added")
 	p.Write("t/c", "sleep 600")
 	p.Run("s/t/c=PASS", "s/t/c", "--update-expectations", "--timeout-scale=0.0002")
 	if got := p.Read("known"); got != "# why\r\nFAIL t/e\r\nFAIL t/b :: one\r\nTIMEOUT t/c\r\n" {
