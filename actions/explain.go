@@ -109,7 +109,7 @@ func (l *lookup) explain(thorough bool) *Explanation {
 		}
 		today := &recipe{l.base.command, l.base.inputs, reads}
 		if old.reads.ran(howUnobserved) {
-			today.files = l.mergedViews().Merge(l.base.inputs)
+			today.files = merged(l.views).Merge(l.base.inputs)
 		}
 		e := &Explanation{Nearest: from, Differences: l.refine(differences(old, today))}
 		if len(e.Differences) == 0 && old.reads.ran(howUnobserved) && l.Unobserved() == "" {

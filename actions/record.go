@@ -60,10 +60,7 @@ func (a *Action) record(ctx context.Context, pass *Pass) (*Result, error) {
 	if result.Commit == "" && a.ignore().index != nil {
 		result.Commit = a.head()
 	}
-	records := map[string][]byte{commandFile: b.commandBytes, inputsFile: b.inputs.Tree()}
-	if len(v.views) > 0 {
-		records[viewFile] = v.mergedViews().Tree()
-	}
+	records := map[string][]byte{commandFile: b.commandBytes}
 	if len(result.Removed) > 0 {
 		records[removedFile] = []byte(strings.Join(result.Removed, "\x00"))
 	}
@@ -79,16 +76,22 @@ func (a *Action) record(ctx context.Context, pass *Pass) (*Result, error) {
 	if _, err := cas.ParseTree(tree); err != nil {
 		return nil, errors.New("the name of an output is not UTF-8")
 	}
-	sets := []readSet{reads}
-	// A tree that is as the step left it is up to date too.
-	if after := a.afterwards(reads, result); a.step.AutoOutputs && !slices.Equal(after, reads) {
-		sets = append(sets, after)
+	keyings := []keying{{b, reads, v.views}}
+	if a.step.AutoOutputs { // a tree that is as the step left it is up to date too
+		if left := a.asLeft(keyings[0], result); !slices.Equal(left.reads, reads) || left.base.inputs.Digest() != b.inputs.Digest() {
+			keyings = append(keyings, left)
+		}
 	}
-	if err = a.storeShared(ctx, result, pass, tree, records); err == nil {
-		for _, set := range sets {
-			if result, err = a.store(ctx, b, *result, set, stamps); err != nil {
-				break
-			}
+	for _, k := range keyings {
+		if records[inputsFile] = k.base.inputs.Tree(); len(k.views) > 0 {
+			records[viewFile] = merged(k.views).Tree()
+		}
+		next := *result // an upload may be reading the last one
+		if err = a.storeShared(ctx, &next, pass, tree, records); err == nil {
+			result, err = a.store(ctx, k.base, next, k.reads, stamps)
+		}
+		if err != nil {
+			break
 		}
 	}
 	if err != nil {
@@ -121,12 +124,18 @@ func (a *Action) settle(ctx context.Context, pass *Pass) (v *valuer, b *base, re
 	if err != nil {
 		return nil, nil, nil, nil, err
 	}
-	if b, reads, v, err = a.look(ctx, before.Unobserved, before.tick); err != nil {
+	inputs, tick := before.base.inputs, before.tick
+	if a.step.AutoOutputs && before.InPlace && trace.Observed {
+		// It may have changed its inputs itself, and the observer vouches for those that it read.
+		inputs, tick = a.inputsAsLeft(inputs, product.Outputs, product.Removed), 0
+	}
+	if b, reads, v, err = a.look(ctx, before.Unobserved, tick); err != nil {
 		return nil, nil, nil, nil, err
 	}
-	if b.inputs.Digest() != before.base.inputs.Digest() || !slices.Equal(reads, before.reads) {
+	if b.inputs.Digest() != inputs.Digest() || !slices.Equal(reads, before.reads) {
 		return nil, nil, nil, nil, movedError("an input")
 	}
+	b = before.base
 	if err := v.checkFolders(before.folders); err != nil {
 		return nil, nil, nil, nil, err
 	}
@@ -167,9 +176,9 @@ func lastName(path string) string {
 	return name
 }
 
-func (v *valuer) mergedViews() (all *cas.Folder) {
-	for _, part := range slices.Sorted(maps.Keys(v.views)) {
-		all = all.Merge(v.views[part])
+func merged(views map[string]*cas.Folder) (all *cas.Folder) {
+	for _, part := range slices.Sorted(maps.Keys(views)) {
+		all = all.Merge(views[part])
 	}
 	return all
 }

@@ -93,7 +93,7 @@ func (a *Action) Ship(ctx context.Context) (*Shipment, error) {
 		}
 	}
 	a.before = &attempt{Launch: l, base: base, reads: reads, tick: files.TickAfter(a.opened), started: time.Now()}
-	return &Shipment{Launch: l, Files: folders.folder().Merge(v.mergedViews()).Merge(base.inputs), Wanted: a.wanted()}, nil
+	return &Shipment{Launch: l, Files: folders.folder().Merge(merged(v.views)).Merge(base.inputs), Wanted: a.wanted()}, nil
 }
 
 func (a *Action) wanted() []string {
