@@ -2,6 +2,7 @@ package actions
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/tq/tq/cas"
 )
@@ -18,7 +19,7 @@ type keying struct {
 func (a *Action) asLeft(k keying, result *Result) keying {
 	b := *k.base
 	b.inputs = a.inputsAsLeft(b.inputs, result.Outputs, result.Removed)
-	left := keying{&b, a.afterwards(k.reads, result), maps.Clone(k.views)}
+	left := keying{&b, a.afterwards(withNewFolders(k.reads, result), result), maps.Clone(k.views)}
 	for i, read := range left.reads {
 		if read.Kind == ReadView && read.Path == viewSources {
 			left.views[viewSources] = applied(k.views[viewSources], result.Outputs, result.Removed, func(string, cas.Entry) bool { return true })
@@ -26,6 +27,28 @@ func (a *Action) asLeft(k keying, result *Result) keying {
 		}
 	}
 	return left
+}
+
+// withNewFolders adds all that is in the folders that the step made. It never had to
+// look there, but would on a second run, and would find what was put there since.
+func withNewFolders(reads readSet, result *Result) readSet {
+	if reads.ran(howUnobserved) {
+		return reads // its views hold everything
+	}
+	all, made := slices.Clone(reads), map[string]bool{}
+	for _, path := range result.Removed {
+		made[path] = true
+	}
+	for path, entry := range result.Outputs.All() {
+		before, sought := reads.find(Read{Kind: ReadFile, Path: path})
+		if dir, _ := split(path); made[dir] || made[path] || sought && before.Value != valueFolder {
+			all = append(all, Read{Kind: ReadFile, Path: path})
+			if made[path] = entry.Mode.IsDir(); made[path] {
+				all = append(all, Read{Kind: ReadFile, Path: path, Listing: true})
+			}
+		}
+	}
+	return newReadSet(all)
 }
 
 func (a *Action) inputsAsLeft(inputs, outputs *cas.Folder, removed []string) *cas.Folder {
