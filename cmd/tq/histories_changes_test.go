@@ -1,0 +1,183 @@
+package main
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+// room makes real folders of all that lies above a path, and returns its host path.
+func (h *history) room(name string) string {
+	if dir := path.Dir(name); dir != "." {
+		if info, err := os.Lstat(h.room(dir)); err != nil || !info.IsDir() {
+			coreOK(h.T, os.RemoveAll(h.Path(dir)))
+			coreOK(h.T, os.Mkdir(h.Path(dir), 0o777))
+		}
+	}
+	return h.Path(name)
+}
+
+// put writes a file over whatever is there. One that was a file keeps its inode and its mtime.
+func (h *history) put(name, content string) {
+	h.tell("write %s %q", name, content)
+	info, err := os.Lstat(h.room(name))
+	if err == nil && !info.Mode().IsRegular() {
+		coreOK(h.T, os.RemoveAll(h.Path(name)))
+	}
+	coreOK(h.T, os.WriteFile(h.Path(name), []byte(content), 0o666))
+	if err == nil {
+		coreOK(h.T, os.Chtimes(h.Path(name), time.Time{}, info.ModTime()))
+	}
+}
+
+// source returns a path that exists and is no output, or else "".
+func (h *history) source(onlyFiles bool) string {
+	tree := coreTree(h.T, h.Dir)
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(tree)), func(name string) bool {
+		return strings.ContainsAny(name, "0123456789W") || strings.HasPrefix(name, "gen") || strings.HasPrefix(name, "out") || onlyFiles && tree[name][0] != '-'
+	})
+	if len(names) == 0 {
+		return ""
+	}
+	return h.of(names...)
+}
+
+func (h *history) remove(name string) {
+	h.tell("rm -r %s", name)
+	coreOK(h.T, os.RemoveAll(h.room(name)))
+}
+
+func (h *history) rename(from, to string) {
+	h.tell("mv %s %s", from, to)
+	coreOK(h.T, os.Rename(h.Path(from), h.room(to)))
+}
+
+func (h *history) flipMode(name string) {
+	info, err := os.Lstat(h.Path(name))
+	coreOK(h.T, err)
+	mode := fs.FileMode(0o755)
+	if info.Mode()&0o100 != 0 {
+		mode = 0o644
+	}
+	h.tell("chmod %o %s", mode, name)
+	coreOK(h.T, os.Chmod(h.Path(name), mode))
+}
+
+func (h *history) change() {
+	some, file, other := h.source(false), h.source(true), h.path()
+	switch kind := h.IntN(14); {
+	case kind < 2 && file != "" && path.Base(file) != ".gitignore":
+		h.put(file, h.of(historyContents...))
+	case kind == 2 && file != "":
+		h.flipMode(file)
+	case kind == 3 && some != "":
+		h.remove(some)
+	case kind == 4 && some != "" && !strings.HasPrefix(other+"/", some+"/") && !strings.HasPrefix(some, other+"/") && !h.holdsOutputs(some):
+		h.remove(other)
+		h.rename(some, other)
+	case kind == 5 || kind == 6:
+		h.link(other)
+	case kind == 7:
+		h.remove(other)
+		h.tell("mkdir %s", other)
+		coreOK(h.T, os.Mkdir(h.Path(other), 0o777))
+	case kind == 8 || kind == 9:
+		h.put(h.of(".gitignore", ".gitignore", "a/.gitignore"), h.of(historyRules...)+"\n"+h.of(historyRules...)+"\n")
+	case kind == 10:
+		h.spoilOutput()
+	case kind == 11 && h.git:
+		command := h.of("git add -A", "git add -f a b x y.log || :", "git rm -rqf --cached --ignore-unmatch a")
+		h.tell("%s", command)
+		h.sh(command)
+	default:
+		h.put(other, h.of(historyContents...))
+	}
+}
+
+func (h *history) holdsOutputs(name string) bool {
+	return slices.ContainsFunc(h.steps, func(s *historyStep) bool { return len(s.outputs) > 0 && strings.HasPrefix(s.outputs[0], name+"/") })
+}
+
+// link makes one that stays in the workspace, wherever it is moved to. No step writes through one.
+func (h *history) link(name string) {
+	if h.holdsOutputs(name) {
+		return
+	}
+	target := h.of(h.of(historyNames...), h.path())
+	if strings.Contains(name, "/") && h.oneIn(2) {
+		target = "../" + target
+	}
+	h.remove(name)
+	h.tell("ln -s %s %s", target, name)
+	coreOK(h.T, os.Symlink(target, h.Path(name)))
+}
+
+func (h *history) spoilOutput() {
+	step := h.steps[h.IntN(len(h.steps))]
+	if len(step.outputs) == 0 {
+		return
+	}
+	name := h.of(step.outputs...)
+	info, err := os.Lstat(h.Path(name))
+	switch kind := h.IntN(3); {
+	case kind == 0 && err == nil:
+		h.remove(name)
+	case kind == 1 && err == nil && info.Mode().IsRegular() && !step.auto: // a step that rewrites a file leaves its mode
+		h.flipMode(name)
+	default:
+		junk := fmt.Sprintf("junk %d.", len(h.told))
+		if h.put(name, junk+"\n"); !step.auto { // which may mean to replace it
+			h.junk = append(h.junk, junk)
+		}
+	}
+}
+
+// changeNothingKeyed reports whether every step that passed must now be CACHED.
+func (h *history) changeNothingKeyed() bool {
+	switch file := h.source(true); {
+	case h.oneIn(3):
+		h.remove(".tq")
+	case file != "" && h.oneIn(2):
+		content := h.Read(file)
+		h.put(file, content)
+	case h.hasAuto():
+		return false
+	default:
+		step := h.steps[h.IntN(len(h.steps))]
+		if len(step.outputs) > 0 {
+			if _, err := os.Lstat(h.Path(step.outputs[0])); err == nil {
+				h.remove(step.outputs[0])
+			}
+		}
+	}
+	return true
+}
+
+// changeForNow makes a change that the result takes back.
+func (h *history) changeForNow() (undo func()) {
+	some, file, other := h.source(false), h.source(true), h.path()
+	_, taken := os.Lstat(h.Path(other))
+	above, err := os.Lstat(h.Path(path.Dir(other)))
+	switch kind := h.IntN(5); {
+	case kind == 0 && file != "":
+		h.flipMode(file)
+		return func() { h.flipMode(file) }
+	case kind == 1 && some != "" && !h.holdsOutputs(some):
+		away := fmt.Sprint("../home/", len(h.told))
+		h.rename(some, away)
+		return func() { h.rename(away, some) }
+	case (kind == 2 || file == "") && taken != nil && err == nil && above.IsDir():
+		h.put(other, "new\n")
+		return func() { h.remove(other) }
+	case file == "":
+		return func() {}
+	}
+	content := h.Read(file)
+	h.put(file, h.of(historyContents...))
+	return func() { h.put(file, content) }
+}
