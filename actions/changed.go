@@ -71,10 +71,10 @@ func (a *Action) Affected(ctx context.Context, changes *Changes) (bool, error) {
 		return false, err
 	}
 	for _, read := range reads {
-		if read.Kind != ReadFile || a.owners().of(read.Path) != nil {
+		if !read.InWorkspace() || a.owners().of(read.Path) != nil {
 			continue
 		}
-		if changes.touched[read.Path] || read.Listing && changes.holding[read.Path] {
+		if read.Kind == ReadFile && changes.touched[read.Path] || read.Listing && changes.holding[read.Path] {
 			return true, nil
 		}
 		// A read set from an older commit cannot vouch for what the step reads now.

@@ -72,7 +72,7 @@ func differences(old, now *recipe) []Difference {
 		was, shared := old.reads.find(read)
 		switch {
 		case !shared || was.Value == read.Value || read.Kind == ReadView:
-		case read.Kind == ReadFile && !read.Listing:
+		case read.InWorkspace() && !read.Listing:
 			oldFiles[read.Path], nowFiles[read.Path] = was.Value, read.Value
 		case read.Listing:
 			others = append(others, listingDifferences(read, was.Value)...)

@@ -1,7 +1,6 @@
 package actions
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"os"
@@ -61,14 +60,18 @@ func exposure(paths []string) []string {
 	return tops
 }
 
+// toolCaches names the folder that holds each tool's $CACHE.
+const toolCaches = "tools"
+
 // toolSettings is what the installed tools ask of every step that finds them alike.
 type toolSettings struct {
 	env, flags, networkEnv map[string]string
 	downloads, places      []string
+	withheld               []string // names in NetworkEnv that Locate must be asked for
 }
 
 func (a *Action) furnishTools(ctx context.Context, before *attempt) (writable []string, err error) {
-	cacheDir, err := a.cacheFolder("tools")
+	cacheDir, err := a.cacheFolder(toolCaches)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +96,11 @@ func (a *Action) furnishTools(ctx context.Context, before *attempt) (writable []
 		}
 		before.Exposed = append(before.Exposed, settings.places...)
 		if a.step.Network {
-			maps.Copy(network, settings.networkEnv)
+			own, err := in.networkSettings(ctx, settings)
+			if err != nil {
+				return nil, err
+			}
+			maps.Copy(network, own)
 			writable = append(writable, settings.downloads...)
 		}
 	}
@@ -133,10 +140,8 @@ func (in *install) settings(ctx context.Context, cacheDir string) *toolSettings 
 		}
 		// Only a tool that has had to say where it lies anyway is asked for its registries.
 		for _, name := range in.NetworkEnv {
-			if in.wasLocated.Load() {
-				if value := cmp.Or(in.locate(ctx, name), s.networkEnv[name]); value != "" {
-					s.networkEnv[name] = value
-				}
+			if in.wasLocated.Load() && in.locate(ctx, name) == withheld {
+				s.withheld = append(s.withheld, name)
 			}
 		}
 		for _, value := range slices.Concat(slices.Collect(maps.Values(s.env)), s.downloads) {

@@ -49,8 +49,9 @@ func soughtAt(path string, access *Access) []string {
 // log is the end of what it printed.
 func (a *Action) Hints(trace *Trace, log string) []string {
 	var hints []hint
+	lacks, downloads := a.downloadHint(trace, log)
 	for i := range slices.Backward(trace.Accesses) {
-		if h := a.hintFor(trace, &trace.Accesses[i]); h.text != "" && !slices.Contains(hints, h) {
+		if h := a.hintFor(trace, &trace.Accesses[i]); h.text != "" && !alongAny(trace.Accesses[i].Path, downloads) && !slices.Contains(hints, h) {
 			hints = append(hints, h)
 		}
 	}
@@ -59,8 +60,11 @@ func (a *Action) Hints(trace *Trace, log string) []string {
 		hints = named
 	}
 	texts := a.MissingNeeds(trace)
+	if lacks != "" {
+		texts = append(texts, lacks)
+	}
 	if len(trace.Refused) > 0 {
-		texts = append(texts, a.networkHint(trace))
+		texts = append(texts, fmt.Sprintf("it tried to reach %s: add network = True", trace.Refused[0]))
 	}
 	for _, h := range hints {
 		if len(named) > 0 || len(texts) == 0 {
@@ -75,17 +79,6 @@ func (a *Action) Hints(trace *Trace, log string) []string {
 		texts = slices.Insert(texts, 0, "it ran on a worker, with that machine's programs: local = True keeps it here")
 	}
 	return texts[:min(len(texts), maxHints)]
-}
-
-func (a *Action) networkHint(trace *Trace) string {
-	text := fmt.Sprintf("it tried to reach %s: add network = True", trace.Refused[0])
-	for _, tool := range a.Project.Tools {
-		ran := func(access Access) bool { return access.Exists && matchesName(tool.Programs, lastName(access.Path)) }
-		if len(tool.Downloads) > 0 && slices.ContainsFunc(trace.Accesses, ran) {
-			return text + fmt.Sprintf(", or, if %s lacks a download, make it need a step that fetches with network = True", tool.Name)
-		}
-	}
-	return text
 }
 
 func (a *Action) hintFor(trace *Trace, access *Access) hint {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,6 +39,7 @@ type install struct {
 	located    answer
 	wasLocated atomic.Bool
 	version    answer
+	private    answer // what Locate prints, with the settings for the network
 	furnished  sync.Once
 	furnishing *toolSettings
 }
@@ -51,7 +53,7 @@ type answer struct {
 // writeTool digests a tool's definition and the user's variables that it depends on.
 func (c *Cache) writeTool(out *wire.Writer, tool *Tool) {
 	out.String(tool.Name)
-	for _, list := range [...][]string{tool.Programs, tool.Version, tool.Locate, tool.ChosenBy, tool.Folders, tool.Packages, tool.Downloads, tool.Unkeyed, tool.When, tool.Visible, tool.Caches} {
+	for _, list := range [...][]string{tool.Programs, tool.Version, tool.Locate, tool.ChosenBy, tool.Folders, tool.Packages, tool.Downloads, tool.Unkeyed, tool.When, tool.Visible, tool.Caches, tool.TimedCaches, tool.Skims, tool.NetworkEnv} {
 		out.Strings(list)
 	}
 	writeMap(out, tool.Env)
@@ -163,6 +165,37 @@ func (in *install) locate(ctx context.Context, name string) string {
 	}
 	text, _ := in.ask(ctx, &in.located, in.Locate, nil)
 	in.wasLocated.Store(true)
+	return valueIn(text, name)
+}
+
+// withheld stands in Locate's answer for a setting for the network, which may hold a password.
+const withheld = "(withheld)"
+
+func (in *install) withhold(text string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		if name, value, _ := strings.Cut(line, "="); matchesName(in.NetworkEnv, name) && strings.TrimSpace(value) != "" {
+			line = name + "=" + withheld + "\n"
+		}
+		kept.WriteString(line)
+	}
+	return kept.String()
+}
+
+// networkSettings returns the variables for a step with network.
+func (in *install) networkSettings(ctx context.Context, s *toolSettings) (map[string]string, error) {
+	env := maps.Clone(s.networkEnv)
+	for _, name := range s.withheld {
+		in.private.once.Do(func() { in.private.text, in.private.err = in.cache.Ask(ctx, in.dir, in.path, in.Locate) })
+		if in.private.err != nil {
+			return nil, fmt.Errorf("tool %s does not tell its settings for the network: %w", in.Name, in.private.err)
+		}
+		env[name] = valueIn(in.private.text, name)
+	}
+	return env, nil
+}
+
+func valueIn(text, name string) string {
 	for line := range strings.Lines(text) {
 		if value, ok := strings.CutPrefix(line, name+"="); ok {
 			return strings.TrimSpace(value)
@@ -269,6 +302,7 @@ func (in *install) ask(ctx context.Context, a *answer, args []string, more func(
 			}
 		}
 		if a.text, a.err = in.cache.Ask(ctx, in.dir, in.path, args); a.err == nil {
+			a.text = in.withhold(a.text)
 			_ = store.PutResult(ctx, machineInstance, key, &repb.ActionResult{ // it can be asked again
 				StdoutRaw:         []byte(a.text),
 				ExecutionMetadata: &repb.ExecutedActionMetadata{WorkerCompletedTimestamp: timestamppb.Now()},

@@ -123,13 +123,18 @@ func (a *Action) look(ctx context.Context, unobserved string, tick int64) (b *ba
 func (a *Action) layCaches(l *Launch, v *view) error {
 	for _, path := range slices.Concat(a.step.Caches, v.tools.all(v).caches) {
 		cache := Mount{Target: path}
-		if !l.InPlace {
+		var err error
+		switch timed := slices.Contains(v.tools.timed, path); {
+		case timed && l.InPlace:
+			continue // the checkout's own folder is keyed like any other
+		case timed:
+			cache.Source, err = a.timedCache(path)
+		case !l.InPlace:
 			// Such a folder holds absolute paths and file times, so it serves one checkout.
-			dir, err := a.cacheFolder(filepath.Join(a.root, path))
-			if err != nil {
-				return err
-			}
-			cache.Source = dir
+			cache.Source, err = a.cacheFolder(filepath.Join(a.root, path))
+		}
+		if err != nil {
+			return err
 		}
 		l.Caches = append(l.Caches, cache)
 	}
@@ -183,6 +188,7 @@ func (c *Cache) DropCaches() {
 // Wrote tells the cache that a step has run which could write beyond its outputs,
 // so that later lookups see what it did.
 func (a *Action) Wrote(trace *Trace) {
+	a.markOpened(trace)
 	r := a.tree.FreshReader()
 	refresh := func(path string) {
 		node := a.tree.Top()

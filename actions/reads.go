@@ -25,6 +25,7 @@ type ReadKind string
 // The kinds of read.
 const (
 	ReadFile     ReadKind = "file"     // a path in the workspace
+	ReadSkimmed  ReadKind = "skimmed"  // a document in the workspace, without its content
 	ReadAbove    ReadKind = "above"    // a name in any of the folders above the root
 	ReadNearby   ReadKind = "nearby"   // a host path, from the root
 	ReadHost     ReadKind = "host"     // a host path
@@ -62,6 +63,9 @@ func (r Read) name() string {
 	}
 	return string(r.Kind) + ":" + r.Path
 }
+
+// InWorkspace reports whether Path is a path in the workspace.
+func (r Read) InWorkspace() bool { return r.Kind == ReadFile || r.Kind == ReadSkimmed }
 
 // subject is the read without its value.
 func (r Read) subject() Read {
@@ -142,7 +146,7 @@ func (r Read) valid() bool {
 		return false
 	}
 	switch r.Kind {
-	case ReadFile:
+	case ReadFile, ReadSkimmed:
 		return path.Clean(r.Path) == r.Path && filepath.IsLocal(r.Path)
 	case ReadHost, readStamp:
 		return path.Clean(r.Path) == r.Path && path.IsAbs(r.Path)

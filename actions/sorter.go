@@ -32,6 +32,7 @@ type sorter struct {
 	covered  map[string]bool // the links and files that a program's or a folder's own read stands for
 	holders  map[string]bool // host folders that something was sought in
 	installs []toolFolders
+	skims    []string
 }
 
 type toolFolders struct {
@@ -50,6 +51,7 @@ func (v *valuer) sort(trace *Trace) (*sorter, error) {
 	if err := s.findTools(); err != nil {
 		return nil, err
 	}
+	s.skims = s.skimmable()
 	for i := range trace.Accesses {
 		if dir, _ := split(trace.Accesses[i].Path); trace.Accesses[i].depends() {
 			s.holders[dir] = true
@@ -117,7 +119,7 @@ func (s *sorter) sortWorkspace(access *Access, path string) {
 	madeForUs := view.scaffolds(path) && (access.Mode.IsDir() || !access.Exists && access.Wrote) &&
 		(!view.inPlace || !access.Exists || s.owners().outputs[s.step].reaches(path) || leadsToAny(path, view.mounts))
 	if !madeForUs && path != "." {
-		s.add(ReadFile, path)
+		s.add(s.kindOfRead(access, path), path)
 		s.checked = append(s.checked, access)
 	}
 	if access.Listed {

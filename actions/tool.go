@@ -13,7 +13,7 @@ type Tool struct {
 	Version  []string // prints the version, in the step's folder
 
 	Locations []Location // passed to every step, outside its key
-	Locate    []string   // prints NAME=value lines
+	Locate    []string   // prints NAME=value lines; the values of those in NetworkEnv are never stored
 	ChosenBy  []string   // files that select the version: absolute, or sought from the step's folder upwards
 
 	Folders   []string // known by the version
@@ -28,6 +28,9 @@ type Tool struct {
 	When    []string // Visible and Caches apply beside each such file in the step's folder or above; empty means always
 	Visible []string // patterns
 	Caches  []string // relative paths
+
+	TimedCaches []string // as Caches, for those that the tool judges by file times
+	Skims       []string // globs of the names of documents that it stats, unread, when it scans a folder
 }
 
 // A Location is a variable of the user's, with its value for when it is unset.

@@ -15,6 +15,7 @@ type toolPaths struct {
 	known   bool
 	visible patternSet
 	caches  []string
+	timed   []string // those of caches that are judged by file times; a step in place has none
 }
 
 // toolNames is the first segment of each path that a tool adds.
@@ -23,7 +24,7 @@ type toolNames []pattern.Part
 func (c *Cache) findToolNames() toolNames {
 	var names toolNames
 	for _, tool := range c.Project.Tools {
-		set, _ := parsePatterns(slices.Concat(tool.Visible, tool.Caches))
+		set, _ := parsePatterns(slices.Concat(tool.Visible, tool.Caches, tool.TimedCaches))
 		for _, p := range set.include {
 			if len(p.Parts) > 0 && !slices.Contains(names, p.Parts[0]) {
 				names = append(names, p.Parts[0])
@@ -56,7 +57,7 @@ func (t *toolPaths) visibleAt(v *view, path string) patternSet {
 }
 
 func (t *toolPaths) inCache(v *view, path string) bool {
-	return t.concern(path) && withinAny(path, t.all(v).caches)
+	return t.concern(path) && withinAny(path, t.all(v).caches) && (!v.inPlace || !withinAny(path, t.timed))
 }
 
 func (t *toolPaths) leadsToCache(v *view, dir string) bool {
@@ -84,9 +85,13 @@ func (t *toolPaths) all(v *view) *toolPaths {
 				}
 				visible = append(visible, text)
 			}
-			for _, path := range tool.Caches {
-				if path = join(dir, path); t.suits(v, path) {
-					t.caches = append(t.caches, path)
+			for i, path := range slices.Concat(tool.Caches, tool.TimedCaches) {
+				// What a need with automatic outputs has built must stay in sight.
+				timed := i >= len(tool.Caches)
+				if path = join(dir, path); t.suits(v, path) && (!timed || !v.ignoredToo) {
+					if t.caches = append(t.caches, path); timed {
+						t.timed = append(t.timed, path)
+					}
 				}
 			}
 		}
@@ -96,17 +101,17 @@ func (t *toolPaths) all(v *view) *toolPaths {
 }
 
 // suits reports whether a tool's cache can be laid at path: not where the step
-// makes the folder anew, nor over the project's own files or inputs.
+// makes or needs the folder, nor over the project's own files or inputs.
 func (t *toolPaths) suits(v *view, path string) bool {
 	a := t.action
-	if a.step.AutoOutputs || a.owners().outputs[a.step].covers(path) || withinAny(path, a.step.Caches) {
+	if a.step.AutoOutputs || a.owners().outputs[a.step].covers(path) || withinAny(path, v.mounts) || leadsToAny(path, v.mounts) {
 		return false
 	}
 	if slices.ContainsFunc(slices.Concat(a.inputs.include, a.visible.include), func(p pattern.Pattern) bool { return within(p.Prefix(), path) }) {
 		return false
 	}
 	dir, _ := split(path)
-	if owner := a.owners().of(dir); owner != nil && !a.needs[owner] {
+	if owner := a.owners().of(dir); owner != nil && !a.needs[owner] || owner == nil && a.needs[a.owners().of(path)] {
 		return false
 	}
 	in, node, _, reached := v.locate(path)

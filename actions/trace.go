@@ -20,6 +20,7 @@ type Access struct {
 
 	Passed bool // on the way to another path
 	Looked bool // stat'ed, read or executed
+	Opened bool // read or executed
 	Ran    bool
 	Listed bool
 	Wrote  bool

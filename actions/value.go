@@ -96,6 +96,8 @@ func (v *valuer) find(read Read, raw bool) (string, error) {
 	switch read.Kind {
 	case ReadFile:
 		return v.inWorkspace(v.viewFor(raw), read)
+	case ReadSkimmed:
+		return v.skimmed(v.viewFor(raw), read.Path)
 	case ReadHost:
 		return v.onHost(read.Path, read.Listing)
 	case ReadNearby:

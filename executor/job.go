@@ -183,7 +183,7 @@ func traceOf(result *sandbox.Result) *actions.Trace {
 		has := func(ops sandbox.Op) bool { return a.Ops&ops != 0 }
 		trace.Accesses[i] = actions.Access{
 			Path: a.Path, Passed: has(sandbox.Traverse), Looked: has(sandbox.Stat | sandbox.Read | sandbox.Exec),
-			Ran: has(sandbox.Exec), Listed: has(sandbox.List), Wrote: has(sandbox.Write), Denied: has(sandbox.Denied),
+			Opened: has(sandbox.Read | sandbox.Exec), Ran: has(sandbox.Exec), Listed: has(sandbox.List), Wrote: has(sandbox.Write), Denied: has(sandbox.Denied),
 			Exists: a.Exists, Beyond: a.Beyond, Mode: a.Mode, Size: a.Size, ChangeTime: a.ChangeTime, Inode: a.Inode,
 			Target: a.Target, SHA256: a.SHA256, Unstable: a.Unstable,
 		}

@@ -84,8 +84,8 @@ func (l *loader) mode(name string, args []starlark.Tuple) error {
 	})
 }
 
-const toolArguments = "programs version locations locate chosen_by folders packages downloads " +
-	"env flags network_env when visible caches"
+const toolArguments = "programs version locations locate chosen_by folders packages downloads unkeyed " +
+	"env flags network_env when visible caches timed_caches skims"
 
 func (l *loader) tool(name string, args []starlark.Tuple) error {
 	t := &actions.Tool{Name: name, Pos: l.caller(), Programs: []string{name}}
@@ -128,6 +128,12 @@ func setTool(t *actions.Tool, name string, v starlark.Value) (err error) {
 		t.Packages, err = toList(v, toString)
 	case "downloads":
 		t.Downloads, err = toList(v, toToolFolder)
+	case "unkeyed":
+		t.Unkeyed, err = toList(v, toToolFolder)
+	case "skims":
+		t.Skims, err = toList(v, toNameGlob)
+	case "timed_caches":
+		t.TimedCaches, err = toList(v, toRelativePath)
 	case "env":
 		t.Env, err = toMap(v, toVariable, toString)
 	case "flags":

@@ -11,6 +11,13 @@ def managed(*files):
         "$HOME/.tool-versions", "$HOME/.config/mise/config.toml",
     ]
 
+# No glob here may take a source, as README* would README.py: Python stats those that it has compiled.
+DOCUMENTS = ["*.md", "*.markdown", "*.rst", "*.adoc", "LICENSE-APACHE", "LICENSE-MIT"] + [
+    name + extension
+    for name in ["README", "LICENSE", "LICENCE", "COPYING", "NOTICE", "AUTHORS", "CHANGELOG", "CHANGES"]
+    for extension in ["", ".txt"]
+]
+
 # Version managers. Their shims must find them when HOME is empty.
 
 tool(
@@ -28,7 +35,8 @@ tool(
         "MISE_STATE_DIR": "$HOME/.local/state/mise",
         "MISE_CONFIG_DIR": "$HOME/.config/mise",
     },
-    folders = ["$MISE_DATA_DIR/shims", "$MISE_STATE_DIR"],
+    folders = ["$MISE_DATA_DIR/shims"],
+    unkeyed = ["$MISE_STATE_DIR"],
 )
 
 tool(
@@ -72,6 +80,7 @@ tool(
     # Go's own test cache would pass tests that tq means to run, and stamping reads .git.
     flags = {"GOFLAGS": "-count=1 -buildvcs=false"},
     network_env = GO_PROXY,
+    skims = DOCUMENTS,
 )
 
 # Node
@@ -84,7 +93,8 @@ tool(
     locations = {"NPM_CONFIG_USERCONFIG": "$HOME/.npmrc"},
     locate = ["node", "-p", "`program=${process.execPath}\\nprefix=${path.resolve(process.execPath, '../..')}`"],
     chosen_by = NODE_FILES,
-    folders = ["$program", "$prefix/include/node", "$prefix/lib/node_modules/corepack", "$NPM_CONFIG_USERCONFIG"],
+    folders = ["$program", "$prefix/include/node", "$prefix/lib/node_modules/corepack"],
+    unkeyed = ["$NPM_CONFIG_USERCONFIG"],
     packages = ["$prefix/etc/npmrc"],
     env = {
         "npm_config_cache": "$CACHE/npm",
@@ -99,6 +109,7 @@ tool(
     when = ["package.json"],
     visible = ["node_modules"],
     caches = ["node_modules/.cache", "node_modules/.vite"],
+    skims = DOCUMENTS,
 )
 
 def package_manager(name, programs, **more):
@@ -132,7 +143,7 @@ print("headers=" + sysconfig.get_path("include"))
 print("site=" + sysconfig.get_path("purelib"))
 """
 
-PYTHON_FOLDERS = ["$program", "$stdlib", "$headers", "$prefix/lib/libpython*", "$prefix/lib/python*.zip", "$PIP_CONFIG_FILE"] + [
+PYTHON_FOLDERS = ["$program", "$stdlib", "$headers", "$prefix/lib/libpython*", "$prefix/lib/python*.zip"] + [
     "$PYENV_ROOT/" + name
     for name in ["bin", "libexec", "plugins", "pyenv.d", "shims", "version"]
 ]
@@ -161,7 +172,9 @@ for name in ["python3", "python"]:
             "PIP_CONFIG_FILE", "PIP_*INDEX*", "PIP_FIND_LINKS", "PIP_CERT", "PIP_CLIENT_CERT", "PIP_TRUSTED_HOST",
             "UV_*INDEX*", "REQUESTS_CA_BUNDLE",
         ],
+        unkeyed = ["$PIP_CONFIG_FILE"],
         visible = [".venv"],
+        skims = DOCUMENTS,
     )
 
 # Rust
@@ -178,16 +191,18 @@ tool(
         case $root in */toolchains/*) echo "toolchain=$root" ;; esac
     """,
     chosen_by = managed("rust-toolchain", "rust-toolchain.toml", "$RUSTUP_HOME/settings.toml"),
-    folders = [
-        "$toolchain", "$libraries", "$RUSTUP_HOME/settings.toml",
-        "$CARGO_HOME/.package-cache*", "$CARGO_HOME/.global-cache*", "$CARGO_HOME/credentials*",
-    ],
+    folders = ["$toolchain", "$libraries", "$RUSTUP_HOME/settings.toml"],
+    # By name, since a glob takes only what is there just then.
+    unkeyed = ["$CARGO_HOME/" + name for name in [
+        ".package-cache", ".package-cache-mutate", ".global-cache", ".global-cache-journal", ".global-cache-wal",
+        "credentials", "credentials.toml",
+    ]],
     packages = ["$CARGO_HOME/config", "$CARGO_HOME/config.toml"],
     downloads = ["$CARGO_HOME/registry", "$CARGO_HOME/git"],
     network_env = ["CARGO_HTTP_*", "CARGO_NET_*", "CARGO_REGISTRIES_*", "CARGO_REGISTRY_*"],
     when = ["Cargo.toml"],
-    # Cargo judges the rest of target by file times, and passes a changed source that looks old.
-    caches = ["target/debug/incremental"],
+    timed_caches = ["target"],
+    skims = DOCUMENTS,
 )
 
 # C and C++. What --version prints names the distribution; these macros do not.
@@ -216,6 +231,7 @@ tool(
     locate = "java -XshowSettings:properties -version 2>&1 | sed -n 's/^ *java.home = /jdk=/p'",
     chosen_by = managed(".java-version", ".sdkmanrc"),
     folders = ["$jdk"],
+    skims = DOCUMENTS,
 )
 
 tool(

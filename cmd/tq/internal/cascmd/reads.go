@@ -33,7 +33,7 @@ func groupReads(reads []actions.Read) []readGroup {
 			absent = append(absent, []string{f.Path})
 		case read.Kind == actions.ReadProgram && strings.HasPrefix(read.Value, "of "): // a tool, or the platform
 			utilities = append(utilities, read.Path)
-		case read.Kind == actions.ReadFile:
+		case read.InWorkspace():
 			inside = append(inside, f)
 		default:
 			outside = append(outside, f)

@@ -71,14 +71,8 @@ func (d *draft) addRust() {
 	fetch := d.name("cargo", "fetch")
 	d.paragraph(networkComment)
 	d.add("step", quote(fetch), "cmd = "+quote("cargo fetch"+locked), "network = True")
-	d.paragraph("The cache keeps dependencies built. Cargo would take a changed source that looks old for\n" +
-		"an unchanged one, so the project's own crates are cleaned first.")
-	cmd := `"""
-        crates=$(cargo tree --workspace --offline --depth 0 --prefix none | awk 'NF { print "-p", $1 }')
-        cargo clean --offline $crates
-        cargo test --workspace --offline` + locked + `
-    """`
-	d.add("step", quote(d.name("cargo", "test")), "cmd = "+cmd, listArg("needs", fetch), `caches = ["target"]`)
+	d.paragraph("tq keeps this step's own target folder between runs.")
+	d.add("step", quote(d.name("cargo", "test")), "cmd = "+quote("cargo test --workspace --offline"+locked), listArg("needs", fetch))
 }
 
 func (d *draft) addPython() {
