@@ -60,6 +60,7 @@ func (j *job) say(format string, args ...any) {
 func (j *job) attempt(ctx context.Context) {
 	s := &j.record
 	s.Failure, s.Hints, s.Tests, s.Again, j.killed = "", nil, nil, nil, false
+	mark := j.options.ledger.attempting(ctx, j)
 	o, err := j.command(ctx)
 	if err == nil && o.Conflict != "" {
 		j.action.SetConflict(o.Conflict)
@@ -72,9 +73,11 @@ func (j *job) attempt(ctx context.Context) {
 		if j.fail(err.Error()); ctx.Err() != nil || j.sentBack {
 			s.Status, s.Failure, s.Cause = journal.NotRun, "", stoppedCause
 		}
+		mark(nil)
 		return
 	}
 	defer o.Release()
+	defer mark(o)
 	j.measure(o)
 	j.action.Wrote(o.trace)
 	if why := o.launch.Unobserved; why != "" && j.step.Observe && !s.Remote && j.machine.probe().Observe.OK && s.Attempts == 1 {

@@ -287,6 +287,7 @@ func (r *run) skip(t *task, cause string) {
 }
 
 func (r *run) publish(t *task) {
+	r.options.ledger.published(r.whole, t)
 	r.record.Steps = append(r.record.Steps, &t.record)
 	r.emit(journal.StepDone{Step: &t.record})
 }

@@ -46,6 +46,9 @@ type Options struct {
 	UpdateExpectations bool
 
 	RemoteExec string // the address of an engine whose workers run the steps that they can, or ""
+
+	ledger  *ledger  // set by Watch for a run
+	reading *reading // and for a look
 }
 
 // Getenv returns a variable of Environ.
@@ -106,7 +109,9 @@ func open(ctx context.Context, options Options, exclusive bool) (_ *Workspace, e
 		}
 	}
 	w.checkout = actions.OpenCheckout(w.scratch.root, options.Environ)
-	if w.Project, err = workspace.Load(file, workspace.Options{Glob: w.checkout.Glob, Read: w.checkout.Read, Shuffle: options.Shuffle, UpdateExpectations: options.UpdateExpectations}); err != nil {
+	options.ledger.opened(w.checkout)
+	load := workspace.Options{Glob: w.checkout.Glob, Read: w.checkout.Read, Shuffle: options.Shuffle, UpdateExpectations: options.UpdateExpectations}
+	if w.Project, err = workspace.Load(file, options.reading.follow(w, load)); err != nil {
 		return nil, err
 	}
 	return w, w.connect()

@@ -22,8 +22,8 @@ import (
 type runRequest struct {
 	options *executor.Options
 	executor.RunOptions
-	dryRun, verbose, asJSON bool
-	junit                   string
+	dryRun, watch, verbose, asJSON bool
+	junit                          string
 }
 
 func runCommand() *cobra.Command {
@@ -37,7 +37,8 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 		Example: `  tq run
   tq run lint 'unit/*'
   tq run --changed --mode quick
-  tq run --failed -v`,
+  tq run --failed -v
+  tq run --watch unit`,
 	}
 	r := &runRequest{options: cacheFlags(cmd)}
 	selection := selectionFlags(cmd, r.options)
@@ -45,6 +46,7 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 	flags := cmd.Flags()
 	flags.BoolVar(&r.Rerun, "rerun", false, "take no result for the selected steps, and keep the caches warm")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "say what would run, and run nothing")
+	flags.BoolVar(&r.watch, "watch", false, "run again whenever a file that a step read changes")
 	flags.IntVarP(&r.Jobs, "jobs", "j", 0, "run `N` steps at once (default three per four processors, from 2 to 12)")
 	flags.IntVar(&r.LightJobs, "light-jobs", 0, "run `N` light steps at once (default 4, or 2 in CI)")
 	flags.IntVar(&r.RemoteJobs, "remote-jobs", 0, "run `N` steps on workers at once (default 32)")
@@ -63,6 +65,9 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 		}
 		ctx, stop := interruptible(cmd.Context())
 		defer stop()
+		if r.watch {
+			return r.keepWatching(ctx)
+		}
 		if r.dryRun {
 			return dryRun(ctx, r)
 		}

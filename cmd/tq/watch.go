@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/tq/tq/cmd/tq/internal/exit"
+	"github.com/tq/tq/cmd/tq/internal/report"
+	"github.com/tq/tq/executor"
+)
+
+// keepWatching is tq run --watch. Only a signal ends it.
+func (r *runRequest) keepWatching(ctx context.Context) error {
+	if r.dryRun || r.options.UpdateExpectations {
+		return errors.New("--watch cannot go with --dry-run or --update-expectations; take one out")
+	}
+	var out io.Writer = os.Stdout
+	if r.asJSON {
+		out = os.Stderr
+	}
+	options := *r.options
+	options.Emit = printWarnings
+	err := executor.Watch(ctx, executor.WatchOptions{
+		Options: options, Selection: r.Selection,
+		Say: func(text string) { fmt.Fprintln(out, "watch:", report.Label(text)) },
+		Run: func(ctx context.Context, options executor.Options, selection executor.Selection) {
+			one := *r
+			one.options, one.Selection = &options, selection
+			err := one.once(ctx)
+			if _, said := errors.AsType[exit.Status](err); err != nil && !said {
+				fmt.Fprintln(os.Stderr, "tq:", err)
+			}
+		},
+	})
+	return orInterrupted(ctx, err)
+}
