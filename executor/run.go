@@ -45,17 +45,18 @@ type run struct {
 	writer *journal.Writer
 	record *journal.Run
 
-	plan     *sched.Plan
-	tasks    []task
-	slots    *host.Pool
-	done     chan *task
-	lookups  chan struct{}
-	underWay int             // lookups and executions
-	running  int             // executions that hold a job slot
-	whole    context.Context // ends at an interrupt only; what has passed is recorded under it
-	stop     context.CancelFunc
-	fatal    error
-	findings findings
+	plan      *sched.Plan
+	tasks     []task
+	slots     *host.Pool
+	done      chan *task
+	lookups   chan struct{}
+	underWay  int             // lookups and executions
+	running   int             // executions that hold a job slot
+	whole     context.Context // ends at an interrupt only; what has passed is recorded under it
+	stop      context.CancelFunc
+	fatal     error
+	findings  findings
+	heldSince time.Duration
 
 	sandboxReady  func() error
 	coldCaches    sync.Map
@@ -171,7 +172,7 @@ func (r *run) loop(ctx context.Context) {
 			continue
 		}
 		var retry <-chan time.Time
-		if !r.startQueued(ctx) {
+		if r.holdsBack() || !r.startQueued(ctx) {
 			retry = time.After(50 * time.Millisecond)
 		}
 		if r.underWay == 0 && retry == nil {
@@ -202,6 +203,7 @@ func (r *run) lookUpUnblocked(ctx context.Context) (ended bool) {
 			r.finish(t)
 			ended = true
 		} else {
+			r.plan.Awaits(i)
 			r.spawn(t, func() {
 				r.lookups <- struct{}{}
 				defer func() { <-r.lookups }()
@@ -210,6 +212,17 @@ func (r *run) lookUpUnblocked(ctx context.Context) (ended bool) {
 		}
 	}
 	return ended
+}
+
+// holdsBack keeps a cheap step whose lookup missed first from taking the slot of a
+// costly one, but waits only so long for a slow lookup.
+func (r *run) holdsBack() bool {
+	if !r.plan.Overtakes(r.Jobs) {
+		r.heldSince = 0
+		return false
+	}
+	r.heldSince = cmp.Or(r.heldSince, r.now())
+	return r.now()-r.heldSince < 100*time.Millisecond
 }
 
 // startQueued reports whether the host gave all the slots that the run asked for.

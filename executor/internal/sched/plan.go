@@ -57,6 +57,7 @@ type Plan struct {
 	left      int
 	queue     *queue
 	freeSlots *heap // slots that were used before
+	lookups   heap  // longest path first; those that have ended leave when they reach the top
 }
 
 // New plans the tasks.
@@ -67,6 +68,7 @@ func New(tasks []Task, limits Limits) *Plan {
 		freeSlots: &heap{before: func(a, b int) bool { return a < b }},
 	}
 	p.queue = newQueue(p.nodes, limits, func(a, b int) bool { return p.compare(a, b) < 0 })
+	p.lookups.before = func(a, b int) bool { return p.compare(a, b) < 0 }
 	for i, task := range tasks {
 		n := &p.nodes[i]
 		n.pool, n.unmet = p.queue.pool(task.Pool), len(task.Needs)

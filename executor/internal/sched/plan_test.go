@@ -100,7 +100,7 @@ func drawModel(t *rapid.T) *model {
 		states: make([]state, size),
 		passed: make([]bool, size),
 		slots:  map[int]int{},
-		limits: Limits{limit.Draw(t, "jobs"), limit.Draw(t, "light"), map[string]int{"a": 1, "b": limit.Draw(t, "b")}},
+		limits: Limits{Jobs: limit.Draw(t, "jobs"), LightJobs: limit.Draw(t, "light"), Pools: map[string]int{"a": 1, "b": limit.Draw(t, "b")}},
 	}
 	order := rapid.Permutation(m.in(blocked)).Draw(t, "order")
 	for i, task := range order {
