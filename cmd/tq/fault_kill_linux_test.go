@@ -97,7 +97,7 @@ func (f *faulty) during(moment <-chan time.Time, strike func(*os.Process), args 
 
 func TestFaultKill(t *testing.T) {
 	t.Parallel()
-	faultBothWays(t, func(f *faulty) {
+	faultBothWays(t, faultSize(1, 4), func(f *faulty) {
 		f.Env["TQ_CACHE_SIZE"] = "900KiB" // two versions, so there are hits, misses and evictions
 		moments, kills, total := faultMoments(), map[string]int{}, 0
 		took := 100 * time.Millisecond
@@ -119,7 +119,7 @@ func TestFaultKill(t *testing.T) {
 				total++
 			}
 		}
-		want := faultSize(3, 500)
+		want := faultSize(3, 125)
 		for round := f.IntN(len(moments)); total < want; round++ {
 			if round > 20*want {
 				f.t.Fatalf("the runs end before they can be killed: %v", kills)

@@ -46,7 +46,7 @@ func TestFaultPastALimit(t *testing.T) {
 		{"operations", "for i in range(100000001):\n  pass", true, 2, "100000000"},
 		{"depth of inputs", `step("s", cmd = "true", inputs = ["d"])`, false, 1, "256"},
 		{"depth of a glob", `glob(["**"])`, false, 2, "256"},
-		{"depth of outputs", `step("s", cmd = "mkdir -p e/` + deep + `", outputs = ["e"])`, false, 1, "256"},
+		{"depth of outputs", `step("s", cmd = "mkdir -p e/` + deep + `", outputs = ["e"])`, true, 1, "256"},
 		{"test report", `step("s", cmd = "truncate -s 268435457 r.xml", test_report = "junit:r.xml", min_tests = 1)`, false, 1, "256 MiB"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

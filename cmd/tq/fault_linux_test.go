@@ -63,9 +63,10 @@ func faultSize[T any](short, full T) T {
 	return short
 }
 
-// faultBothWays runs a test isolated, where the machine allows, and in place.
-func faultBothWays(t *testing.T, test func(*faulty)) {
-	for name, way := range map[string]string{"namespaces": "", "in-place": "in-place"} {
+// faultBothWays runs copies of a test isolated, where the machine allows, and in place.
+func faultBothWays(t *testing.T, copies int, test func(*faulty)) {
+	for i := range 2 * copies {
+		name, way := []string{"namespaces", "in-place"}[i%2], []string{"", "in-place"}[i%2]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFaulty(t, t.TempDir())
