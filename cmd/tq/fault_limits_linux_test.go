@@ -43,7 +43,7 @@ func TestFaultPastALimit(t *testing.T) {
 		says            string
 	}{
 		{"steps", `[step("s%d" % i, cmd = "true") for i in range(100001)]`, true, 2, "100000"},
-		{"operations", "for i in range(100000001):\n  pass", true, 2, "100000000"},
+		{"operations", "for i in range(100000001):\n  pass", true, 2, "10^8 operations"},
 		{"depth of inputs", `step("s", cmd = "true", inputs = ["d"])`, false, 1, "256"},
 		{"depth of a glob", `glob(["**"])`, false, 2, "256"},
 		{"depth of outputs", `step("s", cmd = "mkdir -p e/` + deep + `", outputs = ["e"])`, true, 1, "256"},
