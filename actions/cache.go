@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -57,6 +58,7 @@ type Cache struct {
 	deliveries atomic.Int64
 
 	storeIdentity atomic.Pointer[string]
+	working       chan struct{}
 
 	shared   sync.Map // what steps work out alike, by its own type of key
 	written  sync.Map // the small blobs that this run has stored
@@ -66,7 +68,7 @@ type Cache struct {
 
 // NewCache waits until the checkout has been looked over.
 func NewCache(checkout *Checkout, config Config) *Cache {
-	c := &Cache{Checkout: checkout, Config: config}
+	c := &Cache{Checkout: checkout, Config: config, working: make(chan struct{}, 2*runtime.GOMAXPROCS(0))}
 	c.setting = sync.OnceValue(c.digestSetting)
 	c.owners = sync.OnceValue(func() *owners { return newOwners(c.Project.Steps) })
 	c.toolNames = sync.OnceValue(c.findToolNames)
@@ -74,6 +76,14 @@ func NewCache(checkout *Checkout, config Config) *Cache {
 	c.storeInside, _ = c.relative(c.storePath())
 	<-checkout.scanned
 	return c
+}
+
+// Work does something that reads or writes many files, a few such things at a time.
+// Hundreds of lookups may wait on a remote, and would each take a thread and buffers.
+func (c *Cache) Work(do func()) {
+	c.working <- struct{}{}
+	defer func() { <-c.working }()
+	do()
 }
 
 // Close waits for the uploads, and lets go of the caches.

@@ -47,7 +47,7 @@ func (a *Action) newLookup(ctx context.Context) (*lookup, error) {
 	}
 	l := &lookup{valuer: a.newValuer(ctx, a.newView(a.tree.Reader())), scopes: a.Policy.Take, tried: map[attemptKey]readSet{}}
 	var err error
-	l.base, err = a.base(l.view)
+	a.Work(func() { l.base, err = a.base(l.view) })
 	return l, err
 }
 
@@ -133,7 +133,9 @@ func (l *lookup) try(reads readSet, r reach) *Result {
 	if reads.ran(howUnobserved) && !reads.ran(howConflict) && l.Unobserved() == "" {
 		return nil
 	}
-	today, err := l.revalue(reads)
+	var today readSet
+	var err error
+	l.Work(func() { today, err = l.revalue(reads) })
 	if err == nil {
 		err = l.view.checkDir()
 	}

@@ -36,9 +36,10 @@ func (w *Workspace) take(ctx context.Context, t *task, check func(*actions.Resul
 		err = check(result)
 	}
 	if err == nil {
-		err = w.deliver(ctx, t, result.Outputs, result.Removed, func(_ string, entry cas.Entry, dst string) error {
+		fetch := func(_ string, entry cas.Entry, dst string) error {
 			return outputs.Create(dst, func(file *os.File) error { return t.action.CopyBlob(ctx, entry.Digest, file) })
-		})
+		}
+		t.action.Work(func() { err = w.deliver(ctx, t, result.Outputs, result.Removed, fetch) })
 	}
 	switch {
 	case errors.Is(err, cas.ErrDamaged):

@@ -203,7 +203,7 @@ func (w *Workspace) newCache() *actions.Cache {
 	}
 	return actions.NewCache(w.checkout, actions.Config{
 		Project: w.Project, Policy: w.Policy, ModeEnv: w.mode.Env, Store: w.Store, Remote: shared, Engine: w.options.RemoteExec,
-		Abilities: w.machine.abilities, Machine: w.machine.lastKnown,
+		Abilities: w.machine.abilities, Machine: w.machine.circumstances,
 		Ask: w.ask, Scratch: w.emptyCache, Warn: w.warn,
 	})
 }
