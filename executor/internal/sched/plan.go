@@ -43,6 +43,7 @@ type node struct {
 	state      state
 	lane       lane
 	ownLane    lane // where it goes if it is taken back
+	awaited    bool // its lookup is under way
 	pool       *pool
 	unmet      int // needs that have not passed yet
 	slot       int
@@ -58,6 +59,7 @@ type Plan struct {
 	queue     *queue
 	freeSlots *heap // slots that were used before
 	lookups   heap  // longest path first; those that have ended leave when they reach the top
+	awaited   int
 }
 
 // New plans the tasks.
@@ -140,6 +142,7 @@ func (p *Plan) Want(task int) {
 	if p.nodes[task].state != lookup {
 		panic(fmt.Sprintf("sched: Want of task %d, which is not being looked up", task))
 	}
+	p.lookedUp(task)
 	p.nodes[task].state = queued
 	p.queue.add(task)
 }
@@ -178,6 +181,7 @@ func (p *Plan) Finish(task int, passed bool) (skipped []int) {
 	n := &p.nodes[task]
 	switch n.state {
 	case lookup:
+		p.lookedUp(task)
 	case running:
 		p.queue.release(task)
 		if n.lane == heavy {
