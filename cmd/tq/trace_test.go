@@ -237,7 +237,8 @@ func TestTraceSuite(t *testing.T) {
 		"WORKSPACE": `
 step("gen", cmd = "cp seed made", outputs = ["made"])
 suite("sh", files = ["t/*.sh"], cmd = ["./run"])
-suite("late", files = ["late.sh"], cmd = ["./run"], needs = ["gen"])`,
+suite("late", files = ["late.sh"], cmd = ["./run"], needs = ["gen"])
+mode("loud", env = {"LOUD": "1"})`,
 		".gitignore": "made\n*.log\n",
 		"run":        traceRunner,
 		"seed":       "1",
@@ -271,6 +272,7 @@ suite("late", files = ["late.sh"], cmd = ["./run"], needs = ["gen"])`,
 
 	p.Write("names/ignored.log", "")
 	traceAffects(p, "gen:*")
+	traceAffects(p, "late/late.sh:*", "--mode", "loud", "--step", "late")
 	p.Write("data/a", "b")
 	traceAffects(p, "gen:* t/read.sh")
 	p.Write("data/later", "")

@@ -138,7 +138,11 @@ func (r *request) withTracer(ctx context.Context, names []string, use func(*trac
 		return err
 	}
 	defer lab.Close()
-	return use(&traces.Tracer{Workspace: w, Lab: lab, Store: r.store, Jobs: cmp.Or(r.jobs, runtime.GOMAXPROCS(0))}, chosen)
+	tracer := &traces.Tracer{Workspace: w, Lab: lab, Store: r.store, Jobs: cmp.Or(r.jobs, runtime.GOMAXPROCS(0))}
+	if mode := w.Project.Modes[cmp.Or(options.Mode, "default")]; mode != nil {
+		tracer.ModeEnv = mode.Env
+	}
+	return use(tracer, chosen)
 }
 
 // runAsUsual is tq run, on standard error. It returns each step's record.

@@ -77,7 +77,8 @@ func (r *request) record(ctx context.Context, names []string) error {
 		made[name], failed = record, failed || record.Status.Failed()
 	}
 	for _, recording := range refused {
-		if record := made[recording.Step]; recording.Untraced == nil && record != nil && record.Tests != nil && record.Tests.Total() > 0 {
+		// A run that failed may have stopped before most of its tests.
+		if record := made[recording.Step]; recording.Untraced == nil && !unmade(record) && record.Tests != nil {
 			recording.Untraced = new(record.Tests.Total())
 		}
 		if err := keep(recording); err != nil {

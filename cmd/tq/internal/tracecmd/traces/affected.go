@@ -52,7 +52,7 @@ func (t *Tracer) Affected(ctx context.Context, steps []*actions.Step, ref string
 			selection.add(TestID{Step: step.Name}, "it has not been recorded")
 		case r.Refused != "":
 			selection.add(TestID{Step: step.Name}, "refused: "+r.Refused)
-		case r.Definition != definition(step) || base.redefines():
+		case r.Definition != t.definition(step) || base.redefines():
 			selection.add(TestID{Step: step.Name}, "its definition may have changed")
 		default:
 			if err := t.selectOf(ctx, selection, step, r, base, makers); err != nil {

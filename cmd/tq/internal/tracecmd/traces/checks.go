@@ -186,7 +186,7 @@ func (t *Tracer) completeTraces(step *actions.Step) (complete []*Rerun, err erro
 	if r == nil || r.Refused != "" {
 		return nil, err
 	}
-	if r.Definition != definition(step) {
+	if r.Definition != t.definition(step) {
 		return nil, outdated(step, "its definition changed")
 	}
 	for _, g := range r.Groups {

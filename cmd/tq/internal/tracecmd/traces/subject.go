@@ -24,6 +24,7 @@ type Tracer struct {
 	Workspace *executor.Workspace
 	Lab       *executor.Lab
 	Store     Store
+	ModeEnv   map[string]string
 	Jobs      int // tests at once, of a step whose tests cannot meet
 }
 
@@ -229,7 +230,7 @@ func (t *Tracer) Record(ctx context.Context, step *actions.Step, makers map[stri
 
 // Refuse returns the recording of a step that cannot be traced.
 func Refuse(step *actions.Step, why string) *Recording {
-	r := &Recording{Step: step.Name, Made: time.Now().UTC(), Definition: definition(step), Refused: why}
+	r := &Recording{Step: step.Name, Made: time.Now().UTC(), Refused: why}
 	if step.Chunk != nil {
 		r.Untraced = new(len(step.Chunk.Files))
 	}
@@ -252,7 +253,7 @@ func (t *Tracer) record(ctx context.Context, step *actions.Step) (*Recording, Co
 	if err != nil {
 		return nil, Cost{}, err
 	}
-	r := &Recording{Step: step.Name, Made: time.Now().UTC(), Definition: definition(step)}
+	r := &Recording{Step: step.Name, Made: time.Now().UTC(), Definition: t.definition(step)}
 	err = s.batches(ctx, nil, func(b *batch) error {
 		var files table[File]
 		var functions table[Function]

@@ -20,7 +20,7 @@ import (
 type Recording struct {
 	Step       string            `json:"step"`
 	Made       time.Time         `json:"made"`
-	Definition string            `json:"definition"`
+	Definition string            `json:"definition,omitempty"`
 	Makers     map[string]string `json:"makers,omitempty"` // the keys of all that it needs
 	Refused    string            `json:"refused,omitempty"`
 	Untraced   *int              `json:"untraced,omitempty"` // a refused step's tests, if its report counts them
@@ -164,7 +164,7 @@ func (t *table[T]) add(items []T, less []int) (places []int) {
 }
 
 // definition is the hash of the arguments that can change what a test does.
-func definition(step *actions.Step) string {
+func (t *Tracer) definition(step *actions.Step) string {
 	cmd := step.Cmd
 	if step.Chunk != nil {
 		cmd = step.Chunk.Runner
@@ -174,7 +174,7 @@ func definition(step *actions.Step) string {
 		needs = append(needs, need.Name)
 	}
 	data, _ := json.Marshal([]any{
-		cmd, step.Dir, needs, step.Env, step.PassEnv, step.UnkeyedEnv, step.Secrets, step.Caches, step.Writable,
+		cmd, step.Dir, needs, step.Env, t.ModeEnv, step.PassEnv, step.UnkeyedEnv, step.Secrets, step.Caches, step.Writable,
 		step.Network, step.Sandbox, step.Ports, step.TestReport,
 	})
 	return hash(data)
