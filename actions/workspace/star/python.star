@@ -3,6 +3,7 @@
 # A virtual environment holds its own path, so no other checkout could take it. A plain folder does not.
 _INSTALL = """
 import os, re, subprocess, sys
+from importlib import metadata
 try:
     import tomllib
 except ImportError:
@@ -41,7 +42,11 @@ for name in sys.argv[2].split():
 os.makedirs(out, exist_ok=True)
 with open(os.path.join(out, ".gitignore"), "w") as file:
     file.write("*")
-if wanted + more:
+
+# With --target, pip would fetch even what is there already.
+def installed(name):
+    return re.fullmatch(r"\\w[\\w.-]*", name) and any(True for _ in metadata.distributions(name=name))
+if not all(map(installed, wanted + more)):
     sys.exit(subprocess.call([sys.executable, "-m", "pip", "install", "--no-compile", "--target", out] + wanted + more))
 """
 

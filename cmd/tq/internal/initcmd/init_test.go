@@ -77,6 +77,15 @@ func TestProjects(t *testing.T) {
 			"p/a/package.json": `{"name": "a", "scripts": {"build": "x", "test": "x"}, "dependencies": {"b": "workspace:*"}}`,
 			"p/b/package.json": `{"name": "b", "scripts": {"build": "x", "test": "echo \"Error: no test specified\" && exit 1"}}`,
 		}, "install* build/a<install,build/b build/b<install test/a<install,build/a", "pnpm has no lock file"},
+		"node workspaces tested from the root": {tree{
+			"package.json":     `{"workspaces": ["p/*"], "scripts": {"test": "node --test"}}`,
+			"p/a/package.json": `{"name": "a", "scripts": {"test": "node --test"}}`,
+		}, "install* test<install", "npm run test"},
+		"node workspaces with a root that hands on": {tree{
+			"package.json":     `{"workspaces": ["p/*"], "scripts": {"test": "npm test --workspaces"}}`,
+			"p/a/package.json": `{"name": "a", "scripts": {"test": "x"}}`,
+			"p/b/package.json": `{"name": "b", "scripts": {"test": "echo \"Start in the root\" && exit 1"}}`,
+		}, "install* test/a<install", "npm run test"},
 		"python": {tree{
 			"pyproject.toml": "[project]\nname = 'p'\n[dependency-groups]\ndev = []\ntests = [\n'a>=1',\n]", "src/p/a.py": "", "tests/test_a.py": "",
 		}, "install* test<install", ".pydeps tests pytest"},

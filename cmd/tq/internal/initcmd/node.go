@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -27,9 +28,16 @@ type nodePackage struct {
 	Dependencies, DevDependencies, OptionalDependencies map[string]any // of the root only
 }
 
-// runs reports whether the package has the script, and not as npm init's stand-in.
+// runs reports whether the package has the script, and not as a stand-in that only fails, such as npm init's.
 func (p nodePackage) runs(script string) bool {
-	return p.Scripts[script] != "" && !strings.Contains(p.Scripts[script], "no test specified")
+	text := p.Scripts[script]
+	return text != "" && !strings.Contains(text, "no test specified") && !regexp.MustCompile(`^echo [^&;|]*(&&|;) *exit 1$`).MatchString(text)
+}
+
+// runsItself reports whether the root has the script, and does more than hand it to the packages.
+func (n *nodeProject) runsItself(script string) bool {
+	handsOn := regexp.MustCompile(`(^|\s)(lerna|nx|turbo|wsrun|workspaces?|--workspaces?|--recursive|--filter|-ws?|pnpm -r)([\s=]|$)`)
+	return n.root.runs(script) && !handsOn.MatchString(n.root.Scripts[script])
 }
 
 // with returns the packages that run a script, and those with only a stand-in for it.
@@ -75,6 +83,9 @@ func (d *draft) addNode() error {
 	}
 	builds, _ := n.with("build")
 	tests, _ := n.with("test")
+	if n.several && n.runsItself("test") {
+		tests = nil // the root's is the project's own test command
+	}
 	if turbo == nil && builds == nil && tests == nil && !n.root.runs("build") && !n.root.runs("test") {
 		return nil
 	}
