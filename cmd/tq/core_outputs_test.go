@@ -87,8 +87,8 @@ func TestCoreDamagedBlobs(t *testing.T) {
 func TestCoreStoreKeepsItsSize(t *testing.T) {
 	t.Parallel()
 	p := coreBare.project(t, `step("s", cmd = "echo $N >out; head -c 1000000 /dev/zero >>out", outputs = ["out"], pass_env = ["N"], ttl = "1h")`)
-	p.Env["TQ_CACHE_SIZE"] = "10MB"
-	for n := range 50 {
+	p.Env["TQ_CACHE_SIZE"] = "5MB"
+	for n := range coreSize(10, 50) {
 		p.Env["N"] = fmt.Sprint(n)
 		p.Run("s=PASS")
 	}
@@ -99,7 +99,7 @@ func TestCoreStoreKeepsItsSize(t *testing.T) {
 		}
 		return err
 	}))
-	if size > 10_000_000 {
+	if size > 5_000_000 {
 		t.Errorf("the store holds %d bytes", size)
 	}
 	p.sh("rm out")

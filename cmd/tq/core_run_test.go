@@ -259,28 +259,29 @@ func coreStrace(t testing.TB) string {
 func TestCoreNothingToDoReadsAndStartsNothing(t *testing.T) {
 	t.Parallel()
 	strace := coreStrace(t)
-	p := coreInPlace.project(t, `
-for i in range(500):
+	steps := coreSize(50, 500)
+	p := coreInPlace.project(t, fmt.Sprint("STEPS = ", steps)+`
+for i in range(STEPS):
     step("s%d" % i, cmd = 'read -r x <%d.src; echo $x >made' % i, inputs = ["*.src"], dir = "d%d" % i, outputs = ["made"])`, ".gitignore", "made\n")
-	for i := range 10_000 {
-		p.Write(fmt.Sprintf("d%d/%d.src", i%500, i), "text\n")
+	for i := range 20 * steps {
+		p.Write(fmt.Sprintf("d%d/%d.src", i%steps, i), "text\n")
 	}
 	p.sh("git init -q")
-	p.says(p.TQ(0, "run"), "500 PASS")
+	p.says(p.TQ(0, "run"), fmt.Sprint(steps, " PASS"))
 	trace := filepath.Join(p.outside(), "trace")
-	count := func(want string) (reads, starts int) {
-		if out := p.Must(strace, "-f", "--seccomp-bpf", "-o", trace, "-e", "trace=/^(open|execve)", tqtest.Binary, "run"); !strings.Contains(out, want) {
+	count := func() (reads, starts int) {
+		if out := p.Must(strace, "-f", "--seccomp-bpf", "-o", trace, "-e", "trace=/^(open|execve)", tqtest.Binary, "run"); !strings.Contains(out, fmt.Sprint(steps, " CACHED")) {
 			t.Fatal(out)
 		}
 		calls, err := os.ReadFile(trace)
 		coreOK(t, err)
 		return strings.Count(string(calls), `.src"`), strings.Count(string(calls), "execve(") - 1
 	}
-	if reads, starts := count("500 CACHED"); reads != 0 || starts != 0 {
+	if reads, starts := count(); reads != 0 || starts != 0 {
 		t.Errorf("%d source files were opened, and %d programs started", reads, starts)
 	}
 	p.Write("d7/7.src", "text\n")
-	if reads, _ := count("500 CACHED"); reads != 1 {
+	if reads, _ := count(); reads != 1 {
 		t.Errorf("with one file saved again, %d were opened", reads)
 	}
 }

@@ -99,6 +99,14 @@ func coreEach(t *testing.T, test func(*testing.T, coreWay), ways ...coreWay) {
 	}
 }
 
+// coreSize is the full size of a long test where TQ_TEST_FULL is set, and else the short one.
+func coreSize(short, full int) int {
+	if os.Getenv("TQ_TEST_FULL") != "" {
+		return full
+	}
+	return short
+}
+
 func coreOK(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
