@@ -43,8 +43,12 @@ func (j *job) fetchFrom(o *outcome) func(string, cas.Entry, string) error {
 	}
 }
 
+// maxStrays bounds what is kept of a step that passed, since each kept run has a copy of its build folders.
+const maxStrays = 32 << 20
+
 // keepStrays moves beside the log what an isolated step wrote that does not reach the checkout.
 func (j *job) keepStrays(o *outcome, failed bool) {
+	room, dropped := int64(maxStrays), 0
 	for _, change := range o.Changes {
 		if change.Removed || !failed && j.action.Owns(change.Path) {
 			continue
@@ -58,10 +62,18 @@ func (j *job) keepStrays(o *outcome, failed bool) {
 		if info.Mode().IsRegular() && sameBytes(from, j.inRoot(change.Path), info.Size()) {
 			continue // opened for writing, and no more
 		}
+		if !failed && info.Size() > room {
+			dropped++
+			continue
+		}
+		room -= info.Size()
 		if err := outputs.MoveInto(from, filepath.Join(j.kept, change.Path)); err != nil {
 			j.note("what it wrote could not be kept: %v", err)
 			break
 		}
+	}
+	if dropped > 0 {
+		j.note("it wrote over %d MiB outside its outputs, so %d of those files are not kept: name their folder in outputs or caches", maxStrays>>20, dropped)
 	}
 	if len(o.Changes) > 0 {
 		j.sealKept()

@@ -185,3 +185,13 @@ step("lacks", cmd = "go list -deps .", env = {"GOPROXY": "off"})`,
 		}
 	}
 }
+
+func TestToolsKeepNoLargeBuildFolder(t *testing.T) {
+	t.Parallel()
+	langsIsolated(t)
+	p := tqtest.New(t, map[string]string{"WORKSPACE": `step("a", cmd = "mkdir build; truncate -s 33M build/large; echo 1 > build/small")`})
+	toolsWantIn(t, p.Run("a=PASS"), "1 of those files are not kept")
+	if kept := p.Must("ls", ".tq/last/logs/a.kept/build"); kept != "small\n" {
+		t.Errorf("kept %q", kept)
+	}
+}
