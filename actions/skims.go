@@ -35,6 +35,9 @@ func (s *sorter) mayHoldFileTimes(access Access) bool {
 	if !inside {
 		return slices.ContainsFunc(s.step.Writable, func(dir string) bool { return within(access.Path, s.hostPath(dir)) })
 	}
+	if inGitFolder(path) || s.view.private(path) {
+		return false
+	}
 	if s.trace.Isolated {
 		return s.view.unkeyedAt(path) && !withinAny(path, s.view.tools.all(s.view).timed)
 	}

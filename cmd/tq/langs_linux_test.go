@@ -202,3 +202,15 @@ step("test", cmd = "java -cp classes Check < data/input.csv", needs = ["build"])
 	})
 	langsLife(t, p, "build test", []langsEdit{{"Check.java", "class More {}", "build test"}, {"data/input.csv", "2", "test"}}, "Check.class")
 }
+
+func TestLangsSkimInPlace(t *testing.T) {
+	t.Parallel()
+	p := toolsProject(t, `step("a", cmd = "scan; test -f .git/HEAD; test -f .tq/format")
+step("litter", cmd = "scan; test -f stamp")`)
+	p.Env["TQ_SANDBOX"] = "in-place"
+	p.Write(".gitignore", "stamp")
+	p.Write("stamp", "")
+	p.Run("a=PASS litter=PASS")
+	p.Write("README.md", "Another text\n")
+	p.Run("a=CACHED litter=PASS")
+}
