@@ -59,7 +59,7 @@ func (c *Client) Get(ctx context.Context, digest cas.Digest) (io.ReadCloser, err
 	}
 	blob, err := get(ctx, digest, slices.Contains(offered.GetSupportedCompressors(), repb.Compressor_ZSTD))
 	if err != nil {
-		return nil, fmt.Errorf("blob %s: %w", digest, err)
+		return nil, naming("blob", digest, err)
 	}
 	return cas.Verify(blob, digest), nil
 }

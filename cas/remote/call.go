@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -179,6 +180,14 @@ func (c *Client) explain(failure *status.Status) error {
 		text += ": ask for credentials that allow it"
 	}
 	return &serverError{code: failure.Code(), text: text}
+}
+
+// naming says what a call was for, unless any other call would have failed alike.
+func naming(kind string, digest cas.Digest, err error) error {
+	if errors.Is(err, ErrUnavailable) || errors.Is(err, ErrDenied) {
+		return err
+	}
+	return fmt.Errorf("%s %s: %w", kind, digest, err)
 }
 
 // describe makes a server's words fit to print.

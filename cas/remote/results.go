@@ -23,7 +23,7 @@ func (c *Client) GetResult(ctx context.Context, instance string, key cas.Key) (r
 		err = checkResult(result)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("result %s: %w", key, err)
+		return nil, naming("result", cas.Digest(key), err)
 	}
 	return result, nil
 }

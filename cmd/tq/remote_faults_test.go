@@ -44,7 +44,9 @@ func TestRemoteStallsOrIsDown(t *testing.T) {
 	}
 
 	mock.Stop()
-	remoteWarnings(t, remoteMachine(t, mock.Address, "pr/1", files).Run(all("PASS")), 1)
+	out := remoteMachine(t, mock.Address, "pr/1", files).Run(all("PASS"))
+	remoteWarnings(t, out, 1)
+	remoteWant(t, out.Stdout, "remote cache: remote "+mock.Address+" is unavailable")
 }
 
 func TestRemoteLostABlob(t *testing.T) {
