@@ -26,6 +26,7 @@ type ReadKind string
 const (
 	ReadFile     ReadKind = "file"     // a path in the workspace
 	ReadSkimmed  ReadKind = "skimmed"  // a document in the workspace, without its content
+	ReadWritten  ReadKind = "written"  // a workspace path that was only written: whether a file can go there
 	ReadAbove    ReadKind = "above"    // a name in any of the folders above the root
 	ReadNearby   ReadKind = "nearby"   // a host path, from the root
 	ReadHost     ReadKind = "host"     // a host path
@@ -65,7 +66,9 @@ func (r Read) name() string {
 }
 
 // InWorkspace reports whether Path is a path in the workspace.
-func (r Read) InWorkspace() bool { return r.Kind == ReadFile || r.Kind == ReadSkimmed }
+func (r Read) InWorkspace() bool {
+	return r.Kind == ReadFile || r.Kind == ReadSkimmed || r.Kind == ReadWritten
+}
 
 // subject is the read without its value.
 func (r Read) subject() Read {
@@ -146,7 +149,7 @@ func (r Read) valid() bool {
 		return false
 	}
 	switch r.Kind {
-	case ReadFile, ReadSkimmed:
+	case ReadFile, ReadSkimmed, ReadWritten:
 		return path.Clean(r.Path) == r.Path && filepath.IsLocal(r.Path)
 	case ReadHost, readStamp:
 		return path.Clean(r.Path) == r.Path && path.IsAbs(r.Path)

@@ -31,6 +31,7 @@ type sorter struct {
 	search   searchDirs
 	covered  map[string]bool // the links and files that a program's or a folder's own read stands for
 	holders  map[string]bool // host folders that something was sought in
+	found    map[string]bool // the folders that were there before the step
 	installs []toolFolders
 	skims    []string
 }
@@ -41,7 +42,7 @@ type toolFolders struct {
 }
 
 func (v *valuer) sort(trace *Trace) (*sorter, error) {
-	s := &sorter{valuer: v, trace: trace, search: v.searchDirs(v.view.r), covered: map[string]bool{}, holders: map[string]bool{}}
+	s := &sorter{valuer: v, trace: trace, search: v.searchDirs(v.view.r), covered: map[string]bool{}, holders: map[string]bool{}, found: map[string]bool{v.root: true}}
 	for _, link := range s.search.links {
 		s.covered[link] = true
 	}
@@ -55,6 +56,9 @@ func (v *valuer) sort(trace *Trace) (*sorter, error) {
 	for i := range trace.Accesses {
 		if dir, _ := split(trace.Accesses[i].Path); trace.Accesses[i].depends() {
 			s.holders[dir] = true
+			if trace.Accesses[i].Mode.IsDir() {
+				s.found[trace.Accesses[i].Path] = true
+			}
 		}
 	}
 	for i := range trace.Accesses {
@@ -111,7 +115,14 @@ func (s *sorter) findTools() error {
 
 func (s *sorter) sortWorkspace(access *Access, path string) {
 	view := s.viewFor(!s.trace.Isolated)
-	if !access.depends() || view.private(path) || view.unkeyedAt(path) || s.owners().of(path) == s.step {
+	if view.private(path) || view.unkeyedAt(path) || s.owners().of(path) == s.step {
+		return
+	}
+	if !access.depends() {
+		// Within a folder that the step made, the folder's absence says it all.
+		if dir, _ := split(access.Path); access.Wrote && s.found[dir] {
+			s.add(ReadWritten, path)
+		}
 		return
 	}
 	s.sortProgram(access)

@@ -98,6 +98,8 @@ func (v *valuer) find(read Read, raw bool) (string, error) {
 		return v.inWorkspace(v.viewFor(raw), read)
 	case ReadSkimmed:
 		return v.skimmed(v.viewFor(raw), read.Path)
+	case ReadWritten:
+		return v.written(v.viewFor(raw), read.Path)
 	case ReadHost:
 		return v.onHost(read.Path, read.Listing)
 	case ReadNearby:
@@ -173,6 +175,19 @@ func (v *valuer) inWorkspace(view *view, read Read) (string, error) {
 		}
 	}
 	return names.String(), nil
+}
+
+// written is the value of a path to a step that overwrites it unread. A folder or a link
+// there would change what the write does, and an executable would stay one.
+func (v *valuer) written(view *view, path string) (string, error) {
+	if _, node, _ := view.seen(path); node != nil {
+		if info := view.r.Stat(node); info.Kind == files.File && info.Stamp.Perm&0o100 != 0 {
+			return valueExecutable + "of any content", nil
+		} else if info.Kind != files.File && info.Kind != files.Absent {
+			return v.ofNode(node, false)
+		}
+	}
+	return valueFile + "of any content, or none", nil
 }
 
 // listed reports whether a name counts in a listing, if it is there.
