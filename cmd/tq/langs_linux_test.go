@@ -85,7 +85,8 @@ func TestLangsGo(t *testing.T) {
 	t.Parallel()
 	p := langsProject(t, "go", map[string]string{
 		"WORKSPACE": `load("@tq//go.star", "go_binary", "go_tests")
-workspace(defaults = {"pool": "one"}, pools = {"one": 1})  # so that the standard library is compiled once
+# The standard library is compiled once, and quickly.
+workspace(defaults = {"pool": "one", "env": {"GOFLAGS": "'-gcflags=all=-N -l -dwarf=false'", "GOGC": "400"}}, pools = {"one": 1})
 go_tests("unit", flags = ["-vet=off"])
 go_binary("app", flags = ["-trimpath=false"], relocatable = True)
 step("all", cmd = "go test -vet=off ./...")`,
