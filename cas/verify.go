@@ -3,6 +3,7 @@ package cas
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -28,7 +29,7 @@ func (v *verifier) Read(p []byte) (int, error) {
 	}
 	v.left -= int64(n)
 	v.hash.Write(p[:n])
-	if err == io.EOF && (v.left > 0 || !bytes.Equal(v.hash.Sum(nil), v.want.Hash[:])) {
+	if errors.Is(err, io.EOF) && (v.left > 0 || !bytes.Equal(v.hash.Sum(nil), v.want.Hash[:])) {
 		err = fmt.Errorf("blob %s is %w: its bytes have another digest", v.want, ErrDamaged)
 	}
 	return n, err

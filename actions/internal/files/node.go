@@ -8,6 +8,7 @@
 package files
 
 import (
+	"errors"
 	"io/fs"
 	"slices"
 	"strings"
@@ -191,7 +192,7 @@ func (n *Node) take(st *unix.Stat_t, err error, now int64) (same bool) {
 	kind, stamp := Absent, Stamp{}
 	if err == nil {
 		kind, stamp = kindOfStat(st), stampOf(st)
-	} else if err != unix.ENOENT && err != unix.ENOTDIR && err != unix.ENAMETOOLONG {
+	} else if !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, unix.ENAMETOOLONG) {
 		kind = Other // out of reach, which is not absent
 	}
 	if kind == n.kind && stamp == n.stamp && n.flags&stamped != 0 && (n.flags&trusted != 0 || err != nil) {

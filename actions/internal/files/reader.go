@@ -98,7 +98,7 @@ func (r *Reader) hash(n *Node) error {
 	path := n.Path()
 	for range 3 {
 		hash, st, err := hashFile(path)
-		if err != nil && err != unix.ENOENT && err != unix.ELOOP {
+		if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ELOOP) {
 			return &os.PathError{Op: "read", Path: path, Err: err}
 		}
 		if err == nil && stampOf(&st) == n.stamp {
