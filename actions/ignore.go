@@ -3,7 +3,6 @@ package actions
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"sort"
 	"strings"
@@ -179,14 +178,12 @@ func (g *ignorer) tracks(r *files.Reader, path string, isDir bool) bool {
 func (g *ignorer) loadTracked() trackedPaths {
 	r := g.tree.Reader()
 	info := r.Stat(g.index)
-	header, path := fmt.Sprintln(info.Stamp), filepath.Join(g.root, stateFolder, "tracked")
-	data, _ := os.ReadFile(path)
-	body, _ := unseal(data)
-	list, known := strings.CutPrefix(body, header)
+	spare := g.spare("tracked", info.Stamp)
+	list, known := spare.Load()
 	if !known && info.Kind == files.File {
 		var err error
 		if list, err = g.repo().Tracked(); err == nil { // without git, the rules alone decide
-			_ = replaceFile(path, seal([]byte(header+list)))
+			spare.Keep(list)
 		}
 	} else if !known {
 		list = ""

@@ -70,16 +70,58 @@ type installKey struct {
 
 // install returns a tool as the step would find it, or nil if it is not installed.
 func (a *Action) install(r *files.Reader, tool *Tool) *install {
-	key := installKey{tool, a.step.Dir, a.searchPath()}
+	key := installKey{tool, a.choosingFolder(r, tool), a.searchPath()}
 	in, basis, _ := share(a.Cache, key, func(r *files.Reader) (*install, files.Basis, error) {
-		return a.findInstall(r, key), r.Basis(), nil
+		in := a.findInstall(r, key)
+		return in, r.Basis().Compact(), nil
 	})
 	r.Rely(basis)
 	return in
 }
 
+// choosingFolder returns the step's folder or, if that has no say in which install it
+// gets, the nearest one above that may have. Most steps then share one finding.
+func (a *Action) choosingFolder(r *files.Reader, tool *Tool) string {
+	if a.searchKey("").dir != "" {
+		return a.step.Dir
+	}
+	names, _, _ := share(a.Cache, tool, func(*files.Reader) ([]string, files.Basis, error) {
+		return slices.DeleteFunc(a.newInstall(tool).choosers(), filepath.IsAbs), files.Basis{}, nil
+	})
+	for dir := range upwards(a.step.Dir) {
+		node, reached := r.Find(a.top, dir)
+		present := func(name string) bool {
+			found, _ := r.Find(node, name)
+			return r.Stat(found).Kind != files.Absent
+		}
+		if dir == "." || !reached || r.Stat(node).Kind != files.Dir || slices.ContainsFunc(names, present) {
+			return dir
+		}
+	}
+	return "."
+}
+
+func (a *Action) newInstall(tool *Tool) *install {
+	in := &install{Tool: tool, cache: a.Cache, dir: filepath.Join(a.root, a.step.Dir), path: a.searchPath(), locations: map[string]string{}}
+	for _, location := range in.Locations {
+		fallback, _ := in.expand(context.Background(), location.Default)
+		in.locations[location.Name] = cmp.Or(a.env[location.Name], fallback)
+	}
+	return in
+}
+
+// choosers returns the files that may select the tool's version.
+func (in *install) choosers() (names []string) {
+	for _, template := range in.ChosenBy {
+		if name, ok := in.expand(context.Background(), template); ok {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 func (a *Action) findInstall(r *files.Reader, key installKey) *install {
-	in := &install{Tool: key.tool, cache: a.Cache, dir: filepath.Join(a.root, key.dir), path: key.path, locations: map[string]string{}}
+	in := a.newInstall(key.tool)
 	id := &wire.Writer{}
 	for _, name := range in.Programs {
 		if strings.ContainsAny(name, "*?[") {
@@ -96,16 +138,8 @@ func (a *Action) findInstall(r *files.Reader, key installKey) *install {
 	}
 	a.writeTool(id, in.Tool)
 	id.Strings([]string{key.path, a.env["HOME"]})
-	for _, location := range in.Locations {
-		fallback, _ := in.expand(context.Background(), location.Default)
-		in.locations[location.Name] = cmp.Or(a.env[location.Name], fallback)
-	}
-	for _, template := range in.ChosenBy {
-		name, ok := in.expand(context.Background(), template)
-		if !ok {
-			continue
-		}
-		for dir := range upwards(in.dir) {
+	for _, name := range in.choosers() {
+		for dir := range upwards(filepath.Join(a.root, key.dir)) {
 			path := name
 			if !filepath.IsAbs(name) {
 				path = join(dir, name)

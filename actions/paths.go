@@ -94,6 +94,9 @@ func upwards(p string) iter.Seq[string] {
 // matchesName reports whether a name is one of globs, or matches one.
 func matchesName(globs []string, name string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {
+		if glob != "" && name != "" && glob[0] != name[0] && !strings.Contains(`*?[\`, glob[:1]) {
+			return false
+		}
 		matched, _ := path.Match(glob, name) // the WORKSPACE's loader has checked them
 		return matched
 	})

@@ -10,20 +10,15 @@ import (
 
 // platformPrograms are known by the platform where a system folder holds them:
 // the shells, the POSIX utilities, and their usual company in coreutils.
-const platformPrograms = ` sh bash dash [ ar awk base64 basename bc cat chgrp chmod chown cksum cmp comm cp csplit cut
- date dd df diff dirname du echo ed egrep env expand expr false fgrep file find fold getconf grep head hostname iconv id
- install join kill link ln locale logname ls m4 make md5sum mkdir mkfifo mktemp mv nice nl nm nohup nproc od paste patch
- pathchk pr printenv printf ps pwd readlink realpath rm rmdir sed seq sha1sum sha256sum sha512sum shuf sleep sort split
- stat strings strip stty sync tac tail tee test time timeout touch tput tr true truncate tsort tty uname unexpand uniq
- unlink wc which whoami xargs yes `
+const platformPrograms = " sh bash dash [ ar awk base64 basename bc cat chgrp chmod chown cksum cmp comm cp csplit cut" +
+	" date dd df diff dirname du echo ed egrep env expand expr false fgrep file find fold getconf grep head hostname iconv id" +
+	" install join kill link ln locale logname ls m4 make md5sum mkdir mkfifo mktemp mv nice nl nm nohup nproc od paste patch" +
+	" pathchk pr printenv printf ps pwd readlink realpath rm rmdir sed seq sha1sum sha256sum sha512sum shuf sleep sort split" +
+	" stat strings strip stty sync tac tail tee test time timeout touch tput tr true truncate tsort tty uname unexpand uniq" +
+	" unlink wc which whoami xargs yes "
 
 func isPlatformProgram(name string) bool {
-	for known := range strings.FieldsSeq(platformPrograms) {
-		if known == name {
-			return true
-		}
-	}
-	return false
+	return !strings.Contains(name, " ") && strings.Contains(platformPrograms, " "+name+" ")
 }
 
 // inSystemFolder reports whether a host path is known by the platform.

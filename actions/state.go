@@ -47,6 +47,7 @@ type record struct {
 type state struct {
 	mu      sync.Mutex
 	changed bool
+	size    int // of the file that it came from
 	records map[string]*record
 	notes   map[string]string
 }
@@ -130,7 +131,7 @@ func decodeState(body, root string) (*files.Tree, *state, bool) {
 		return nil, nil, false
 	}
 	tree := files.Decode(in)
-	s := &state{notes: map[string]string{}}
+	s := &state{size: len(body), notes: map[string]string{}}
 	for range in.Count() {
 		name := in.String()
 		s.notes[name] = in.String()
@@ -172,7 +173,7 @@ func (s *state) encode(tree *files.Tree, top *files.Node, root string) []byte {
 			}
 		}
 	}
-	out := &wire.Writer{}
+	out := &wire.Writer{Data: make([]byte, 0, s.size+s.size/8)}
 	out.String(stateMagic)
 	out.String(root)
 	tree.Encode(out, top, bases)

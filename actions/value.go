@@ -56,6 +56,9 @@ func (a *Action) newValuer(ctx context.Context, v *view) *valuer {
 func (v *valuer) revalue(reads readSet) (readSet, error) {
 	raw := reads.ran(howInPlace) && v.inPlace()
 	today := make(readSet, len(reads))
+	if len(v.known) == 0 {
+		v.known = make(map[valuedRead]string, len(reads))
+	}
 	for i, read := range reads {
 		var err error
 		if read.Value, err = v.value(read, raw); err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/scope"
@@ -15,14 +16,32 @@ import (
 	"github.com/tq/tq/executor/journal"
 )
 
-// lookUp ends a task if it has a result whose outputs can be delivered. Else it gives it a cause.
-func (r *run) lookUp(ctx context.Context, t *task) {
-	if ctx.Err() == nil {
-		r.take(ctx, t, nil)
+// lookupsWithRemote is how many lookups may wait for a remote at once.
+const lookupsWithRemote = 512
+
+// queueLookup hands a task to goroutines that are kept, since each would grow a stack anew.
+func (r *run) queueLookup(ctx context.Context, t *task) {
+	most := 2 * runtime.GOMAXPROCS(0)
+	if r.Remote != nil {
+		most = lookupsWithRemote
 	}
+	r.underWay++
+	if r.lookups <- t; r.lookers >= min(most, r.underWay) {
+		return
+	}
+	r.lookers++
+	go func() {
+		for t := range r.lookups {
+			if ctx.Err() == nil {
+				r.take(ctx, t, nil)
+			}
+			r.done <- t
+		}
+	}()
 }
 
-// take is lookUp. If check is set, a result must pass it too.
+// take ends a task if it has a result whose outputs can be delivered, and that passes
+// check if there is one. Else it gives the task a cause.
 func (w *Workspace) take(ctx context.Context, t *task, check func(*actions.Result) error) {
 	result, cause, err := t.action.Lookup(ctx)
 	if err != nil {

@@ -33,9 +33,6 @@ type RunOptions struct {
 	bisection *bisection
 }
 
-// lookupsWithRemote is how many lookups may wait for a remote at once.
-const lookupsWithRemote = 512
-
 // A run is one Run. One goroutine decides what starts; others look up and execute.
 type run struct {
 	*Workspace
@@ -49,7 +46,8 @@ type run struct {
 	tasks     []task
 	slots     *host.Pool
 	done      chan *task
-	lookups   chan struct{}
+	lookups   chan *task
+	lookers   int             // goroutines that serve lookups
 	underWay  int             // lookups and executions
 	running   int             // executions that hold a job slot
 	whole     context.Context // ends at an interrupt only; what has passed is recorded under it
@@ -138,10 +136,7 @@ func (r *run) makePlan() error {
 		}
 	}
 	r.plan = sched.New(planned, sched.Limits{Jobs: r.Jobs, LightJobs: r.LightJobs, RemoteJobs: cmp.Or(r.RemoteJobs, defaultRemoteJobs), Pools: r.Project.Pools})
-	r.done, r.lookups = make(chan *task, len(steps)), make(chan struct{}, 2*runtime.GOMAXPROCS(0))
-	if r.Remote != nil {
-		r.lookups = make(chan struct{}, lookupsWithRemote)
-	}
+	r.done, r.lookups = make(chan *task, len(steps)), make(chan *task, len(steps))
 	r.sandboxReady = sync.OnceValue(r.readySandbox)
 	return nil
 }
@@ -163,6 +158,7 @@ func (r *run) loop(ctx context.Context) {
 	r.whole = ctx
 	ctx, r.stop = context.WithCancel(ctx)
 	defer r.stop()
+	defer close(r.lookups)
 	for !r.plan.Done() {
 		if ctx.Err() != nil {
 			for _, i := range r.plan.Abandon() {
@@ -204,11 +200,7 @@ func (r *run) lookUpUnblocked(ctx context.Context) (ended bool) {
 			ended = true
 		} else {
 			r.plan.Awaits(i)
-			r.spawn(t, func() {
-				r.lookups <- struct{}{}
-				defer func() { <-r.lookups }()
-				r.lookUp(ctx, t)
-			})
+			r.queueLookup(ctx, t)
 		}
 	}
 	return ended
@@ -301,6 +293,7 @@ func (r *run) skip(t *task, cause string) {
 
 func (r *run) publish(t *task) {
 	r.options.ledger.published(r.whole, t)
+	t.action = nil // it holds much of what the step read
 	r.record.Steps = append(r.record.Steps, &t.record)
 	r.emit(journal.StepDone{Step: &t.record})
 }

@@ -119,11 +119,9 @@ func (r *run) takeBack(ctx context.Context, t *task) {
 	t.action, t.sentBack = t.action.Here(), false
 	s := &t.record
 	*s = journal.Step{Name: s.Name, Needs: s.Needs, Cause: s.Cause, Notes: s.Notes, Ready: s.Ready, Start: s.Start}
-	r.spawn(t, func() {
-		if !r.Rerun || !r.choice.chosen[t.step] {
-			r.lookups <- struct{}{}
-			defer func() { <-r.lookups }()
-			r.lookUp(ctx, t)
-		}
-	})
+	if r.Rerun && r.choice.chosen[t.step] {
+		r.spawn(t, func() {})
+	} else {
+		r.queueLookup(ctx, t)
+	}
 }

@@ -111,6 +111,9 @@ func open(ctx context.Context, options Options, exclusive bool) (_ *Workspace, e
 	w.checkout = actions.OpenCheckout(w.scratch.root, options.Environ)
 	options.ledger.opened(w.checkout)
 	load := workspace.Options{Glob: w.checkout.Glob, Read: w.checkout.Read, Shuffle: options.Shuffle, UpdateExpectations: options.UpdateExpectations}
+	if exclusive {
+		load.Spare = w.checkout.Spare
+	}
 	if w.Project, err = workspace.Load(file, options.reading.follow(w, load)); err != nil {
 		return nil, err
 	}

@@ -84,11 +84,15 @@ func (l *loader) addShippedTools() error {
 func (l *loader) exec(file string, source []byte) (starlark.StringDict, error) {
 	l.loading = append(l.loading, file)
 	defer func() { l.loading = l.loading[:len(l.loading)-1] }()
-	dialect := &syntax.FileOptions{Set: true, While: true, TopLevelControl: true, GlobalReassign: true}
-	globals, err := starlark.ExecFileOptions(dialect, l.thread, file, plainText(source), l.builtins)
+	program, err := l.compile(file, source)
 	if err != nil {
 		return nil, locate(err)
 	}
+	globals, err := program.Init(l.thread, l.builtins)
+	if err != nil {
+		return nil, locate(err)
+	}
+	globals.Freeze()
 	return globals, nil
 }
 

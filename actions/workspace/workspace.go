@@ -32,6 +32,8 @@ type Options struct {
 	Glob func(patterns []string) ([]string, error)
 	// Read returns a file's content. For a missing file, its error is fs.ErrNotExist.
 	Read func(path string) ([]byte, error)
+	// Spare, if set, gives a place for what is worked out from a file.
+	Spare func(name, of string) actions.Spare
 
 	// Shuffle is a seed. With one, the files of a suite that can share a process are one step.
 	Shuffle string

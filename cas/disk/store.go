@@ -111,8 +111,12 @@ func (s *Store) create() error {
 	if err != nil {
 		return err
 	}
+	names, listErr := list(s.dir)
 	if err := os.MkdirAll(s.path(tempDir), 0o777); err != nil {
 		return err
+	}
+	if len(names) == 0 && listErr == nil { // a new store needs no count
+		_, _ = s.updateUsage(func(u *usage) { u.counted = now() })
 	}
 	if !whole {
 		if err := os.WriteFile(s.path(versionFile), seal(strconv.Itoa(formatVersion)), 0o666); err != nil {

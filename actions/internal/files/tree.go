@@ -107,7 +107,7 @@ func (s *scan) folder(task scanTask, found []scanTask) []scanTask {
 			continue
 		}
 		was := child.kind
-		same := child.take(&st, unix.Fstatat(at, prefix+child.name, &st, unix.AT_SYMLINK_NOFOLLOW), s.now)
+		same := child.take(&st, lstatIn(at, prefix+child.name, &st), s.now)
 		// Folders such as /tmp move all the time, and say nothing by it.
 		if !same && (was != Dir || child.kind != Dir) {
 			s.tree.changed.Store(true)

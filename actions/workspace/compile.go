@@ -1,0 +1,39 @@
+package workspace
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"go.starlark.net/starlark"
+	"go.starlark.net/syntax"
+)
+
+// longSource is the size from which compiling a WORKSPACE shows in a run with nothing to do.
+const longSource = 16 << 10
+
+var dialect = &syntax.FileOptions{Set: true, While: true, TopLevelControl: true, GlobalReassign: true}
+
+// compile spares the work for a long WORKSPACE that an earlier run has compiled.
+func (l *loader) compile(file string, source []byte) (*starlark.Program, error) {
+	if file != l.file || len(source) < longSource || l.options.Spare == nil {
+		return l.compileAnew(file, source)
+	}
+	spare := l.options.Spare("compiled", file)
+	header := fmt.Sprintf("%s %x %v %v %d\n", file, sha256.Sum256(source), l.builtins.Keys(), *dialect, starlark.CompilerVersion)
+	kept, _ := spare.Load()
+	if code, ok := strings.CutPrefix(kept, header); ok {
+		return starlark.CompiledProgram(strings.NewReader(code))
+	}
+	program, err := l.compileAnew(file, source)
+	if code := bytes.NewBufferString(header); err == nil && program.Write(code) == nil {
+		spare.Keep(code.String())
+	}
+	return program, err
+}
+
+func (l *loader) compileAnew(file string, source []byte) (*starlark.Program, error) {
+	_, program, err := starlark.SourceProgramOptions(dialect, file, plainText(source), l.builtins.Has)
+	return program, err
+}
