@@ -19,6 +19,17 @@ func (j *job) command(ctx context.Context) (*outcome, error) {
 	if j.action.OnWorker() {
 		return j.onWorker(ctx)
 	}
+	return j.here(ctx, func(o *outcome) (err error) {
+		if !o.launch.InPlace {
+			return j.seedCaches(o.launch)
+		}
+		o.old, err = j.clearPlace(o.launch)
+		return err
+	})
+}
+
+// here runs the command in this machine's sandbox, once prepare has readied its place.
+func (j *job) here(ctx context.Context, prepare func(*outcome) error) (*outcome, error) {
 	pool, err := j.machine.sandbox()
 	if err != nil {
 		return nil, err
@@ -27,23 +38,20 @@ func (j *job) command(ctx context.Context) (*outcome, error) {
 	if o.launch, err = j.action.Launch(ctx); err != nil {
 		return nil, err
 	}
-	spec := j.spec(o.launch)
+	var ports []string
 	if j.step.Ports > 0 {
 		base, release, err := host.Ports(j.options.Getenv, j.step.Ports)
 		if err != nil {
 			return nil, err
 		}
 		defer release()
-		spec.Env = append(spec.Env, "TQ_PORT_BASE="+strconv.Itoa(base))
+		ports = []string{"TQ_PORT_BASE=" + strconv.Itoa(base)}
 	}
-	if o.launch.InPlace {
-		o.old, err = j.clearPlace(o.launch)
-	} else {
-		err = j.seedCaches(o.launch)
-	}
-	if err != nil {
+	if err := prepare(o); err != nil {
 		return nil, err
 	}
+	spec := j.spec(o.launch)
+	spec.Env = append(spec.Env, ports...)
 	o.logStart, _ = j.stderr.Seek(0, io.SeekEnd)
 	flush, err := maskStreams(spec, j.action.Secrets())
 	if err == nil {

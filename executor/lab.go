@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 
 	"github.com/tq/tq/actions"
-	"github.com/tq/tq/executor/internal/host"
 	"github.com/tq/tq/executor/internal/sandbox"
 	"github.com/tq/tq/executor/journal"
 )
@@ -110,7 +108,15 @@ func (l *Lab) Try(ctx context.Context, e Experiment) (*Measurement, error) {
 		defer file.Close()
 		*into = file
 	}
-	o, err := j.experiment(ctx, e.Hide)
+	o, err := j.here(ctx, func(o *outcome) error {
+		if e.Hide != nil {
+			o.launch.Hiding = actions.Hiding{Hide: e.Hide}
+		}
+		if o.launch.InPlace {
+			return nil // it has no outputs to clear away
+		}
+		return j.seedCaches(o.launch)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -131,42 +137,4 @@ func (l *Lab) Try(ctx context.Context, e Experiment) (*Measurement, error) {
 		}
 	}
 	return f, nil
-}
-
-func (j *job) experiment(ctx context.Context, hide []string) (*outcome, error) {
-	pool, err := j.machine.sandbox()
-	if err != nil {
-		return nil, err
-	}
-	o := &outcome{}
-	if o.launch, err = j.action.Launch(ctx); err != nil {
-		return nil, err
-	}
-	if hide != nil {
-		o.launch.Hiding = actions.Hiding{Hide: hide}
-	}
-	if !o.launch.InPlace {
-		if err := j.seedCaches(o.launch); err != nil {
-			return nil, err
-		}
-	}
-	spec := j.spec(o.launch)
-	if j.step.Ports > 0 {
-		base, release, err := host.Ports(j.options.Getenv, j.step.Ports)
-		if err != nil {
-			return nil, err
-		}
-		defer release()
-		spec.Env = append(spec.Env, "TQ_PORT_BASE="+strconv.Itoa(base))
-	}
-	flush, err := maskStreams(spec, j.action.Secrets())
-	if err == nil {
-		o.Result, err = pool.Run(ctx, spec)
-		flush()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the sandbox failed: %w", err)
-	}
-	o.trace = traceOf(o.Result)
-	return o, nil
 }

@@ -29,6 +29,9 @@ type machine struct {
 	pool  *sandbox.Pool
 	err   error
 	masks sync.Map
+
+	chores sync.WaitGroup
+	closed sync.Once
 }
 
 func newMachine(w *Workspace) (*machine, error) {
@@ -57,12 +60,13 @@ func (m *machine) sandbox() (*sandbox.Pool, error) {
 	return m.pool, m.err
 }
 
-func (m *machine) close() error {
+func (m *machine) close() (err error) {
+	m.chores.Wait()
 	m.start.Do(func() { m.err = errors.New("the sandbox is closed") })
-	if m.pool == nil {
-		return nil
+	if m.pool != nil {
+		m.closed.Do(func() { err = m.pool.Close() })
 	}
-	return m.pool.Close()
+	return err
 }
 
 func (m *machine) probe() sandbox.Abilities {

@@ -111,8 +111,12 @@ func open(ctx context.Context, options Options, exclusive bool) (_ *Workspace, e
 	w.checkout = actions.OpenCheckout(w.scratch.root, options.Environ)
 	options.ledger.opened(w.checkout)
 	load := workspace.Options{Glob: w.checkout.Glob, Read: w.checkout.Read, Shuffle: options.Shuffle, UpdateExpectations: options.UpdateExpectations}
+	if w.machine, err = newMachine(w); err != nil {
+		return nil, err
+	}
 	if exclusive {
 		load.Spare = w.checkout.Spare
+		w.machine.chores.Go(func() { w.machine.lastKnown() }) // a first run has to probe
 	}
 	if w.Project, err = workspace.Load(file, options.reading.follow(w, load)); err != nil {
 		return nil, err
@@ -129,6 +133,9 @@ func (w *Workspace) openBare(steps ...*actions.Step) (err error) {
 	w.checkout = actions.OpenCheckout(w.scratch.root, w.options.Environ)
 	w.Project = &actions.Project{Root: w.scratch.root, Steps: steps}
 	if w.Project.Tools, err = workspace.Tools(); err != nil {
+		return err
+	}
+	if w.machine, err = newMachine(w); err != nil {
 		return err
 	}
 	return w.connect()
@@ -151,9 +158,6 @@ func (w *Workspace) connect() (err error) {
 		From: o.From, NoCache: o.NoCache || !w.mode.Cache,
 	})
 	if err != nil {
-		return err
-	}
-	if w.machine, err = newMachine(w); err != nil {
 		return err
 	}
 	if err := w.connectEngine(); err != nil {
@@ -211,11 +215,16 @@ func (w *Workspace) newCache() *actions.Cache {
 	})
 }
 
-// leave waits for the uploads, keeps what was learned of the files, and tends the store.
+// leave waits for the uploads, keeps what was learned of the files, ends the sandbox and tends the store.
 func (w *Workspace) leave(ctx context.Context, cache *actions.Cache) {
 	var saving sync.WaitGroup
 	saving.Go(func() {
 		if err := w.checkout.Save(); err != nil {
+			w.warn(err.Error())
+		}
+	})
+	saving.Go(func() {
+		if err := w.machine.close(); err != nil {
 			w.warn(err.Error())
 		}
 	})

@@ -36,7 +36,7 @@ func (b *bench) monoOfSize(size int) error {
 	base := filepath.Join(b.dir, fmt.Sprint("mono-", size))
 	for _, r := range runners {
 		dir := filepath.Join(base, strings.ReplaceAll(r.name, " ", "-"))
-		r.repo, r.store, r.times = repo{dir: dir, size: size}, dir+".store", map[string]samples{}
+		r.repo, r.times = repo{dir: dir, size: size}, map[string]samples{}
 		if err := r.repo.generate(r.config(size)); err != nil {
 			return err
 		}
@@ -83,19 +83,17 @@ func monoCases(size int, server *server) ([]monoCase, error) {
 		return func(r *runner) (sample, error) {
 			if !filled[r] {
 				filled[r] = true
-				if _, err := r.inClone(r.store+".ci", size, remote, "TQ_CI=master"); err != nil {
+				if _, err := r.inClone(r.newFolder(), size, remote, "TQ_CI=master"); err != nil {
 					return sample{}, err
 				}
 			}
-			if err := os.RemoveAll(r.store + ".empty"); err != nil {
-				return sample{}, err
-			}
-			return r.inClone(r.store+".empty", 0, "TQ_REMOTE=grpc://"+address)
+			return r.inClone(r.newFolder(), 0, "TQ_REMOTE=grpc://"+address)
 		}
 	}
 	return []monoCase{
-		{cold, cold, 3, all, func(r *runner) (sample, error) {
-			if err := errors.Join(r.deleteOutputs(), shell(r.repo.dir, `rm -rf .tq .ninja_* .turbo "$1"`, r.store)); err != nil {
+		{cold, cold, min(3, 1500/size), all, func(r *runner) (sample, error) {
+			r.store = r.newFolder()
+			if err := errors.Join(r.deleteOutputs(), shell(r.repo.dir, `rm -rf .tq .ninja_* .turbo`)); err != nil {
 				return sample{}, err
 			}
 			settle()
@@ -140,9 +138,16 @@ func (r *runner) build(in *repo, store string, steps int, env ...string) (sample
 	return s, err
 }
 
+// newFolder names a place for a store or a clone. None is deleted between rounds,
+// since ext4 makes files slowly for a while after that.
+func (r *runner) newFolder() string {
+	r.folders++
+	return fmt.Sprint(r.repo.dir, ".", r.folders)
+}
+
 func (r *runner) inClone(store string, steps int, env ...string) (sample, error) {
-	clone := &repo{dir: r.repo.dir + ".clone", size: r.repo.size}
-	if err := errors.Join(removeAll(clone.dir), removeAll(clone.dir+".bazel"), shell(r.repo.dir, `git clone -q . "$1"`, clone.dir)); err != nil {
+	clone := &repo{dir: r.newFolder(), size: r.repo.size}
+	if err := shell(r.repo.dir, `git clone -q . "$1"`, clone.dir); err != nil {
 		return sample{}, err
 	}
 	if r.stop != nil {

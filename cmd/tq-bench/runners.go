@@ -21,9 +21,10 @@ type runner struct {
 	forget  func(dir string) error // drops the outputs that do not lie in the packages
 	stop    func(dir string)
 
-	repo  repo
-	store string
-	times map[string]samples
+	repo    repo
+	store   string
+	folders int
+	times   map[string]samples
 }
 
 func (b *bench) runners() ([]*runner, error) {

@@ -285,3 +285,24 @@ for i in range(STEPS):
 		t.Errorf("with one file saved again, %d were opened", reads)
 	}
 }
+
+func TestCoreLongWorkspaceIsCompiledOnce(t *testing.T) {
+	t.Parallel()
+	source := strings.Repeat("# a line of comment\n", 1000) + `step("s", cmd = "echo A >out", outputs = ["out"], inputs = ["in"])`
+	p := coreInPlace.project(t, source, "in", "")
+	p.Run("s=PASS")
+	const inode = "ls -i .tq/compiled; cat .tq/compiled; ln -f .tq/compiled ../held"
+	first := p.sh(inode)
+	p.Run("s=CACHED")
+	if p.sh(inode) != first {
+		t.Error("it was compiled again")
+	}
+	p.sh("mv in ../in")
+	p.says(p.TQ(2, "run"), "WORKSPACE:1001")
+	p.sh("mv ../in in")
+	p.Write("WORKSPACE", strings.Replace(source, "echo A", "echo B", 1))
+	p.Run("s=PASS")
+	p.holds("out", "B\n")
+	p.Write(".tq/compiled", first[:len(first)/2])
+	p.Run("s=CACHED")
+}

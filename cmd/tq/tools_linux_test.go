@@ -195,3 +195,22 @@ func TestToolsKeepNoLargeBuildFolder(t *testing.T) {
 		t.Errorf("kept %q", kept)
 	}
 }
+
+// As a version manager's shim does, pick takes its version from the nearest file that names one.
+func TestToolsVersionFollowsTheFolder(t *testing.T) {
+	t.Parallel()
+	p := toolsProject(t, `
+tool("pick", version = "pick version", chosen_by = [".pick/version"])
+[step(name, cmd = "pick", dir = name) for name in ["a", "a/deep", "b"]]`)
+	p.Write("../scan/bin/pick", "#!/bin/sh\ntest \"$1\" = version || exit 0\nuntil cat .pick/version; do cd ..; done\n")
+	for _, path := range []string{".pick/version", "a/deep/file", "b/file"} {
+		p.Write(path, "1\n")
+	}
+	p.Run("a=PASS a/deep=PASS b=PASS")
+	p.Write("a/.pick/version", "2\n")
+	toolsWantIn(t, p.Run("a=PASS a/deep=PASS b=CACHED"), "tool pick changed")
+	p.Write(".pick/version", "3\n")
+	p.Run("a=CACHED a/deep=CACHED b=PASS")
+	p.Must("ln", "-s", "../../.pick", "a/deep/.pick")
+	p.Run("a=CACHED a/deep=PASS b=CACHED")
+}

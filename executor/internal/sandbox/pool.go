@@ -20,12 +20,9 @@ type Pool struct {
 	chores    sync.WaitGroup
 
 	mu       sync.Mutex
-	returned sync.Cond // a helper became idle, or will not
+	returned sync.Cond // a helper is no longer busy
 	idle     []*client
 	busy     int
-	warming  int // helpers that Warm has promised
-	waiting  int // calls of Run that wait for one of those
-	warmed   bool
 	closed   bool
 }
 
@@ -39,41 +36,6 @@ func New(options Options) *Pool {
 
 // Abilities tries isolation and observation, once, and says what worked.
 func (p *Pool) Abilities() Abilities { return p.abilities() }
-
-// Warm gets one more helper ready for mask, which may be nil, in the background.
-func (p *Pool) Warm(mask *Mask) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed {
-		return
-	}
-	first := !p.warmed
-	p.warmed = true
-	p.warming++
-	go func() {
-		isolate := p.Abilities().Isolate.OK
-		var c *client
-		if first { // the helper that the probe left counts as one
-			p.mu.Lock()
-			c = p.takeIdle(isolate, mask)
-			p.mu.Unlock()
-		}
-		if c == nil {
-			c, _ = p.start(isolate) // Run will meet the same error, and can report it
-		}
-		if c != nil && c.setMask(mask) != nil {
-			c.close()
-			c = nil
-		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if c != nil {
-			p.idle = append(p.idle, c)
-		}
-		p.warming--
-		p.returned.Broadcast()
-	}()
-}
 
 // Run runs one command to its end, isolated and observed as far as the machine
 // allows. When ctx ends the command gets SIGTERM, and SIGKILL 3 s later. An error
@@ -145,12 +107,6 @@ func (p *Pool) discard(dir string) {
 func (p *Pool) acquire(isolate bool, mask *Mask) (*client, error) {
 	p.mu.Lock()
 	c := p.takeIdle(isolate, mask)
-	for c == nil && p.warming > p.waiting {
-		p.waiting++
-		p.returned.Wait()
-		p.waiting--
-		c = p.takeIdle(isolate, mask)
-	}
 	if c != nil {
 		p.busy++
 		p.mu.Unlock()
@@ -204,7 +160,7 @@ func (p *Pool) giveBack(c *client, healthy bool) {
 func (p *Pool) Close() error {
 	p.mu.Lock()
 	p.closed = true
-	for p.busy+p.warming > 0 {
+	for p.busy > 0 {
 		p.returned.Wait()
 	}
 	idle := p.idle

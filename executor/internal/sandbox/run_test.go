@@ -64,7 +64,6 @@ func TestBadSpecs(t *testing.T) {
 			b.contains(fmt.Sprint(err), want)
 		}
 		b.pass(b.shell("true"))
-		b.Warm(nil)
 		check(b.Close())
 		_, err := b.runner(&Spec{Args: []string{"true"}, Stdout: os.Stderr, Stderr: os.Stderr})
 		b.contains(fmt.Sprint(err), "closed")
@@ -103,8 +102,6 @@ func TestHomeAndTempAreNewEachTime(t *testing.T) {
 
 func TestConcurrentCommandsReuseHelpers(t *testing.T) {
 	bothWays(t, func(b *bench) {
-		b.Warm(b.mask)
-		b.Warm(nil)
 		var workers sync.WaitGroup
 		for worker := range 3 {
 			workers.Go(func() {
