@@ -25,15 +25,15 @@ type ReadKind string
 // The kinds of read.
 const (
 	ReadFile     ReadKind = "file"     // a path in the workspace
-	ReadSkimmed  ReadKind = "skimmed"  // a document in the workspace, without its content
-	ReadWritten  ReadKind = "written"  // a workspace path that was only written: whether a file can go there
+	readSkimmed  ReadKind = "skimmed"  // a document in the workspace, without its content
+	readWritten  ReadKind = "written"  // a workspace path that was only written: whether a file can go there
 	ReadAbove    ReadKind = "above"    // a name in any of the folders above the root
 	ReadNearby   ReadKind = "nearby"   // a host path, from the root
 	ReadHost     ReadKind = "host"     // a host path
 	ReadProgram  ReadKind = "program"  // a name in PATH
 	ReadTool     ReadKind = "tool"     // a tool, by its version
 	ReadPackage  ReadKind = "package"  // TOOL FOLDER//PATH: an installed package
-	ReadDownload ReadKind = "download" // TOOL FOLDER//PATH: whether a download is there
+	readDownload ReadKind = "download" // TOOL FOLDER//PATH: whether a download is there
 	ReadView     ReadKind = "view"     // a part of all that an unobserved step could see
 	ReadHow      ReadKind = "how"      // how the step was run
 	readStamp    ReadKind = "stamp"    // a host path by its stamp, on one machine
@@ -67,7 +67,7 @@ func (r Read) name() string {
 
 // InWorkspace reports whether Path is a path in the workspace.
 func (r Read) InWorkspace() bool {
-	return r.Kind == ReadFile || r.Kind == ReadSkimmed || r.Kind == ReadWritten
+	return r.Kind == ReadFile || r.Kind == readSkimmed || r.Kind == readWritten
 }
 
 // subject is the read without its value.
@@ -149,13 +149,13 @@ func (r Read) valid() bool {
 		return false
 	}
 	switch r.Kind {
-	case ReadFile, ReadSkimmed, ReadWritten:
+	case ReadFile, readSkimmed, readWritten:
 		return path.Clean(r.Path) == r.Path && filepath.IsLocal(r.Path)
 	case ReadHost, readStamp:
 		return path.Clean(r.Path) == r.Path && path.IsAbs(r.Path)
 	case ReadAbove, ReadProgram:
 		return !strings.Contains(r.Path, "/") && r.Path != "." && r.Path != ".."
-	case ReadNearby, ReadTool, ReadPackage, ReadDownload, ReadView, ReadHow:
+	case ReadNearby, ReadTool, ReadPackage, readDownload, ReadView, ReadHow:
 		return true
 	}
 	return false

@@ -53,7 +53,7 @@ func (s *sorter) kindOfRead(access *Access, path string) ReadKind {
 	if _, err := os.Lstat(s.openedMark(path)); !os.IsNotExist(err) {
 		return ReadFile
 	}
-	return ReadSkimmed
+	return readSkimmed
 }
 
 // markOpened remembers the documents that a run opened, whether or not it passed. A tool's

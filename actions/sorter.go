@@ -121,7 +121,7 @@ func (s *sorter) sortWorkspace(access *Access, path string) {
 	if !access.depends() {
 		// Within a folder that the step made, the folder's absence says it all.
 		if dir, _ := split(access.Path); access.Wrote && s.found[dir] {
-			s.add(ReadWritten, path)
+			s.add(readWritten, path)
 		}
 		return
 	}
@@ -227,7 +227,7 @@ func (s *sorter) sortInTool(access *Access) bool {
 		}
 		if folder, ok := holder(tool.downloads); ok {
 			if s.step.Network {
-				s.downloads = append(s.downloads, Read{Kind: ReadDownload, Path: toolPath(tool.Name, folder, path)})
+				s.downloads = append(s.downloads, Read{Kind: readDownload, Path: toolPath(tool.Name, folder, path)})
 			} else if access.Looked && access.Exists && access.Mode.IsRegular() && !access.Wrote {
 				s.stampOnly(access)
 			}

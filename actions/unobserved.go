@@ -55,7 +55,7 @@ func (v *valuer) assumedDownloads() []Read {
 	reads := []Read{{Kind: ReadHow, Path: howMachine}}
 	for _, tool := range v.Project.Tools {
 		for _, template := range tool.Downloads {
-			reads = append(reads, Read{Kind: ReadDownload, Path: toolPath(tool.Name, toolFolder{template: template}, "")})
+			reads = append(reads, Read{Kind: readDownload, Path: toolPath(tool.Name, toolFolder{template: template}, "")})
 		}
 	}
 	return reads

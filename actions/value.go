@@ -96,9 +96,9 @@ func (v *valuer) find(read Read, raw bool) (string, error) {
 	switch read.Kind {
 	case ReadFile:
 		return v.inWorkspace(v.viewFor(raw), read)
-	case ReadSkimmed:
+	case readSkimmed:
 		return v.skimmed(v.viewFor(raw), read.Path)
-	case ReadWritten:
+	case readWritten:
 		return v.written(v.viewFor(raw), read.Path)
 	case ReadHost:
 		return v.onHost(read.Path, read.Listing)
@@ -117,7 +117,7 @@ func (v *valuer) find(read Read, raw bool) (string, error) {
 		return v.program(read.Path)
 	case ReadTool:
 		return v.tool(read.Path)
-	case ReadPackage, ReadDownload:
+	case ReadPackage, readDownload:
 		return v.inTool(read)
 	case ReadView:
 		return v.wholeView(read.Path)

@@ -28,9 +28,6 @@ func (t *Tree) Reader() *Reader { return &Reader{tree: t} }
 // FreshReader looks at each path again before it answers.
 func (t *Tree) FreshReader() *Reader { return &Reader{tree: t, fresh: map[*Node]bool{}} }
 
-// Fresh reports whether the reader looks at each path again.
-func (r *Reader) Fresh() bool { return r.fresh != nil }
-
 // Info is what a path is.
 type Info struct {
 	Kind      Kind
@@ -89,8 +86,8 @@ func (r *Reader) Hash(n *Node) (Info, cas.Digest, error) {
 	return r.info(n), cas.Digest{Hash: n.hash, Size: n.stamp.Size}, nil
 }
 
-// ErrMoving means that a file changed each time that it was read.
-var ErrMoving = errors.New("it keeps changing")
+// errMoving means that a file changed each time that it was read.
+var errMoving = errors.New("it keeps changing")
 
 var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
@@ -111,7 +108,7 @@ func (r *Reader) hash(n *Node) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("read %s: %w", path, ErrMoving)
+	return fmt.Errorf("read %s: %w", path, errMoving)
 }
 
 // hashFile returns a file's hash, and its state once it has been read.

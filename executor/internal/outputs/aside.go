@@ -49,7 +49,7 @@ func MoveOutputs(from, to string, outputs *cas.Folder, owns func(string) bool) e
 func (a Aside) Discard(have, made *cas.Folder, rescue *Rescue) error {
 	for path, entry := range have.All() {
 		if again, _ := made.Find(path); !entry.Mode.IsDir() && again != entry && !rescue.Stored(entry) {
-			if err := rescue.Displace(filepath.Join(a.Folder, path), path); err != nil {
+			if err := rescue.displace(filepath.Join(a.Folder, path), path); err != nil {
 				return err
 			}
 		}
@@ -82,14 +82,14 @@ func (a Aside) restore(dir string, rescue *Rescue) error {
 		from, to := filepath.Join(a.Folder, path), filepath.Join(a.Root, path)
 		switch info, statErr := os.Lstat(to); {
 		case statErr != nil:
-			err = Move(from, to)
+			err = move(from, to)
 		case info.IsDir() && entry.IsDir():
 			shut := openUp(to)
 			err = a.restore(path, rescue)
 			shut()
 		case rescue != nil:
-			if err = rescue.Displace(to, path); err == nil {
-				err = Move(from, to)
+			if err = rescue.displace(to, path); err == nil {
+				err = move(from, to)
 			}
 		}
 		if err != nil {

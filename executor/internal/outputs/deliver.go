@@ -139,7 +139,7 @@ func (d *Delivery) makeFolder(path string) (made bool, err error) {
 	if info, err := os.Lstat(at); err != nil || info.IsDir() || d.wasLeft(path) {
 		return false, err
 	}
-	if err := d.Rescue.Displace(at, path); err != nil {
+	if err := d.Rescue.displace(at, path); err != nil {
 		return false, err
 	}
 	return true, os.Mkdir(at, 0o777)
@@ -158,12 +158,12 @@ func (d *Delivery) file(path string, old, want cas.Entry) error {
 			return nil
 		}
 		if old.Name == "" || old.Mode.IsDir() || !d.Rescue.Stored(old) {
-			if err := d.Rescue.Displace(at, path); err != nil {
+			if err := d.Rescue.displace(at, path); err != nil {
 				return err
 			}
 		}
 	}
-	if err := Move(d.staged[path], at); err != nil {
+	if err := move(d.staged[path], at); err != nil {
 		return err
 	}
 	delete(d.staged, path)
@@ -186,7 +186,7 @@ func (d *Delivery) remove(path string, old cas.Entry) (err error) {
 	case d.Rescue.Stored(old):
 		err = os.Remove(at)
 	default:
-		err = d.Rescue.Displace(at, path)
+		err = d.Rescue.displace(at, path)
 	}
 	d.Tracker.Delivered(path, cas.Digest{}, 0)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -10,16 +10,16 @@ import (
 	"syscall"
 )
 
-// MoveInto is Move, after making the folders above to.
+// MoveInto is move, after making the folders above to.
 func MoveInto(from, to string) error {
 	if err := os.MkdirAll(filepath.Dir(to), 0o777); err != nil {
 		return err
 	}
-	return Move(from, to)
+	return move(from, to)
 }
 
-// Move renames, or across file systems copies beside to and renames that.
-func Move(from, to string) error {
+// move renames, or across file systems copies beside to and renames that.
+func move(from, to string) error {
 	err := os.Rename(from, to)
 	if errors.Is(err, fs.ErrPermission) {
 		err = renameShut(from, to)

@@ -18,8 +18,8 @@ type Rescue struct {
 	Displaced []string
 }
 
-// Displace moves what stands at from to a name of its own, after its workspace path.
-func (r *Rescue) Displace(from, path string) error {
+// displace moves what stands at from to a name of its own, after its workspace path.
+func (r *Rescue) displace(from, path string) error {
 	to := filepath.Join(r.Folder, path)
 	for n := 2; ; n++ {
 		if _, err := os.Lstat(to); os.IsNotExist(err) {
