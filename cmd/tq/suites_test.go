@@ -221,3 +221,14 @@ func TestSuiteFlagsThatWouldDoNothingAreRefused(t *testing.T) {
 		suiteSays(t, p.TQ(2, strings.Fields("run "+flags)...), want)
 	}
 }
+
+func TestSuiteShardComesFromTheProvider(t *testing.T) {
+	t.Parallel()
+	p := suiteProject(t, `[step(name, cmd = "true") for name in ["a", "b", "c"]]`, map[string]string{})
+	suiteSays(t, p.TQ(2, "run", "--shard=auto").Stderr, "works only in CI")
+	p.Env["CI"], p.Env["GITLAB_CI"], p.Env["CI_NODE_TOTAL"] = "true", "true", "2"
+	for index, want := range map[string]string{"1": "a=PASS c=PASS", "2": "b=PASS"} {
+		p.Env["CI_NODE_INDEX"] = index
+		p.Run(want, "--shard=auto")
+	}
+}
