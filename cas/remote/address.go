@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -47,20 +46,6 @@ func parseAddress(address string) (endpoint, error) {
 
 func isLoopback(u *url.URL) bool {
 	return u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
-}
-
-// checkInstance refuses the names that would make a blob's resource name ambiguous.
-func checkInstance(instance string) error {
-	if instance == "" {
-		return nil
-	}
-	reserved := []string{"", "blobs", "uploads", "actions", "actionResults", "operations", "capabilities", "compressed-blobs"}
-	for segment := range strings.SplitSeq(instance, "/") {
-		if slices.Contains(reserved, segment) {
-			return fmt.Errorf("instance name %q has the segment %q, which the protocol forbids: choose another", instance, segment)
-		}
-	}
-	return nil
 }
 
 func transportCredentials(server endpoint, getenv func(string) string) (credentials.TransportCredentials, error) {

@@ -26,6 +26,7 @@ import (
 	"google.golang.org/grpc/backoff"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/internal/instances"
 )
 
 var (
@@ -105,7 +106,7 @@ func New(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkInstance(options.Instance); err != nil {
+	if err := instances.Check(options.Instance); err != nil {
 		return nil, err
 	}
 	transport, err := transportCredentials(server, getenv)

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/internal/instances"
 )
 
 const maxInstanceName = 1024
@@ -17,22 +18,12 @@ func invalid(format string, args ...any) error {
 	return status.Errorf(codes.InvalidArgument, format, args...)
 }
 
-func reserved(segment string) bool {
-	switch segment {
-	case "blobs", "uploads", "actions", "actionResults", "operations", "capabilities", "compressed-blobs":
-		return true
-	}
-	return false
-}
-
 func checkInstance(instance string) error {
 	if len(instance) > maxInstanceName {
 		return invalid("the instance name has %d bytes, and the limit is %d", len(instance), maxInstanceName)
 	}
-	for segment := range strings.SplitSeq(instance, "/") {
-		if reserved(segment) || segment == "" && instance != "" {
-			return invalid("the instance name %q may not have the segment %q", instance, segment)
-		}
+	if err := instances.Check(instance); err != nil {
+		return invalid("%v", err)
 	}
 	return nil
 }
@@ -73,7 +64,7 @@ func parseResource(name string, upload bool) (resource, error) {
 		return malformed()
 	}
 	parts := strings.Split(strings.TrimPrefix(name, "/"), "/")
-	keyword := slices.IndexFunc(parts, reserved)
+	keyword := slices.IndexFunc(parts, instances.Reserved)
 	if keyword < 0 {
 		return malformed()
 	}

@@ -6,10 +6,12 @@ import (
 	"os"
 
 	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+
+	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/journal"
-	"github.com/spf13/cobra"
 )
 
 func bisectCommand() *cobra.Command {
@@ -34,35 +36,25 @@ Exit status: 0 they were found, 2 they were not, 130 interrupted.`,
 		if !isSeed(options.Shuffle) {
 			return errors.New("--seed must be the number that 'tq run --shuffle' printed")
 		}
-		ctx, stop := interruptible(cmd.Context())
+		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
-		progress := func(format string, args ...any) {
-			_ = report.Lines(os.Stderr, os.Getenv, []string{fmt.Sprintf(format, args...)})
-		}
-		options.Emit = func(event journal.Event) {
-			switch event := event.(type) {
-			case journal.Waiting:
-				progress("tq: %s", event.Reason)
-			case journal.Warning:
-				progress("warning: %s", event.Text)
-			}
-		}
+		options.Emit = report.Asides(os.Stderr, os.Getenv)
 		w, err := executor.OpenForRun(ctx, *options)
 		if err != nil {
-			return orInterrupted(ctx, err)
+			return exit.OrInterrupted(ctx, err)
 		}
 		defer w.Close()
 		search.Victim = args[0]
 		search.Report = func(run *journal.Run) []byte { return report.Text(run, w.Project.Root) }
 		search.Tried = func(others int, failed bool) {
-			progress("beside %s: %s", report.Count(others, "other file"), map[bool]string{true: "fails", false: "passes"}[failed])
+			fmt.Fprintf(os.Stderr, "beside %s: %s\n", report.Count(others, "other file"), map[bool]string{true: "fails", false: "passes"}[failed])
 		}
 		found, err := w.Bisect(ctx, search)
-		if err = orInterrupted(ctx, err); err != nil {
+		if err = exit.OrInterrupted(ctx, err); err != nil {
 			return err
 		}
 		if *asJSON {
-			return printJSON(os.Stdout, found)
+			return report.JSON(os.Stdout, found)
 		}
 		return report.Lines(os.Stdout, os.Getenv, pollutionLines(found))
 	}

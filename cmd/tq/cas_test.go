@@ -47,7 +47,7 @@ func TestCasInspects(t *testing.T) {
 	first, blob := casList(p)[0].Key, cas.Sum([]byte("one\n"))
 	remoteWant(t, p.Read(".tq/last/steps.tsv"), first)
 
-	receipt := casWant(t, p, 0, "cas show gen", first, "a person's machine", "expires ", "6 days from now", "MODE='a b'", "cat in.txt",
+	receipt := casWant(t, p, 0, "cas show gen", first, "a person's machine", "expires ", "1 week from now", "MODE='a b'", "cat in.txt",
 		"declared.txt", blob.Hex()[:12]+"       4 B  in.txt", "extra.txt", "out/link -> copy", "out/tool*")
 	for line := range strings.Lines(receipt) {
 		if len(line) > 81 {

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/spf13/cobra"
+
+	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor"
-	"github.com/spf13/cobra"
 )
 
 func doctorCommand() *cobra.Command {
@@ -21,14 +23,14 @@ what does not work. tq runs with any of them missing, so the exit status is 0.`,
 	options := cacheFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, stop := interruptible(cmd.Context())
+		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
 		findings, err := executor.Examine(ctx, *options)
-		if err = orInterrupted(ctx, err); err != nil {
+		if err = exit.OrInterrupted(ctx, err); err != nil {
 			return err
 		}
 		if *asJSON {
-			return printJSON(os.Stdout, findings)
+			return report.JSON(os.Stdout, findings)
 		}
 		var lines []string
 		for _, f := range findings {

@@ -10,12 +10,13 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/journal"
-	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 )
 
 func execCommand() *cobra.Command {
@@ -53,9 +54,9 @@ observed already, the command just runs.`,
 		if err := arguments(step); err != nil {
 			return err
 		}
-		ctx, stop := interruptible(cmd.Context())
+		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
-		options.Dir, options.Emit = root, printWarnings
+		options.Dir, options.Emit = root, report.Asides(os.Stderr, os.Getenv)
 		record, code, err := executor.Exec(ctx, *options, step, os.Stdout, os.Stderr)
 		if record != nil {
 			tellOfExec(record, root, code, *verbose)
@@ -63,7 +64,7 @@ observed already, the command just runs.`,
 		if err == nil && record.Status.Failed() {
 			err = exit.Status(cmp.Or(code, int(exit.Failed)))
 		}
-		return orInterrupted(ctx, err)
+		return exit.OrInterrupted(ctx, err)
 	}
 	return cmd
 }

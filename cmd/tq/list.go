@@ -4,9 +4,10 @@ import (
 	"os"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor"
-	"github.com/spf13/cobra"
 )
 
 // listedStep is a step as tq list --json gives it.
@@ -28,7 +29,7 @@ func listCommand() *cobra.Command {
 		Short:   "List the steps, or those that a selection brings",
 		Example: "  tq list\n  tq list --changed\n  tq list e2e --graph=dot | dot -Tsvg > steps.svg",
 	}
-	options := &executor.Options{Dir: ".", Environ: os.Environ(), Emit: printWarnings}
+	options := &executor.Options{Dir: ".", Environ: os.Environ(), Emit: report.Asides(os.Stderr, os.Getenv)}
 	selection := selectionFlags(cmd, options)
 	graph := cmd.Flags().String("graph", "", "draw what needs what, as `FORMAT`: text, dot or mermaid")
 	cmd.Flags().Lookup("graph").NoOptDefVal = "text"
@@ -57,7 +58,7 @@ func listCommand() *cobra.Command {
 		}
 		switch {
 		case *asJSON:
-			return printJSON(os.Stdout, listed)
+			return report.JSON(os.Stdout, listed)
 		case *graph != "":
 			return report.Graph(os.Stdout, *graph, names, func(name string) []string { return needs[name] })
 		}

@@ -1,15 +1,11 @@
 package main
 
 import (
-	"context"
-	"encoding/json"
-	"io"
 	"os"
-	"os/signal"
-	"syscall"
+
+	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/executor"
-	"github.com/spf13/cobra"
 )
 
 // cacheFlags adds the flags that say which results may be taken.
@@ -44,16 +40,4 @@ func selectionFlags(cmd *cobra.Command, options *executor.Options) func(names []
 		}
 		return s
 	}
-}
-
-// interruptible returns a context that ends at the first signal to stop.
-func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-}
-
-func printJSON(out io.Writer, value any) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,12 +9,13 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/spf13/cobra"
+
 	"github.com/tq/tq/actions/workspace"
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/journal"
-	"github.com/spf13/cobra"
 )
 
 // runRequest is the command line of tq run.
@@ -63,7 +63,7 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 		if err := r.check(cmd); err != nil {
 			return err
 		}
-		ctx, stop := interruptible(cmd.Context())
+		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
 		if r.watch {
 			return r.keepWatching(ctx)
@@ -110,7 +110,7 @@ func (r *runRequest) once(ctx context.Context) (err error) {
 	options.Emit = display.Handle
 	w, err := executor.OpenForRun(ctx, options)
 	if err != nil {
-		return orInterrupted(ctx, err)
+		return exit.OrInterrupted(ctx, err)
 	}
 	defer func() {
 		if closeErr := w.Close(); closeErr != nil {
@@ -125,28 +125,17 @@ func (r *runRequest) once(ctx context.Context) (err error) {
 	if err == nil && slices.ContainsFunc(run.Steps, func(s *journal.Step) bool { return s.Status.Failed() }) {
 		err = exit.Failed
 	}
-	return orInterrupted(ctx, err)
+	return exit.OrInterrupted(ctx, err)
 }
 
 func (r *runRequest) export(run *journal.Run, root string) error {
 	if r.junit != "" {
-		var xml bytes.Buffer
-		if err := report.JUnit(&xml, run, root); err != nil {
-			return err
-		}
-		if err := errors.Join(os.MkdirAll(filepath.Dir(r.junit), 0o777), os.WriteFile(r.junit, xml.Bytes(), 0o666)); err != nil {
+		if err := report.WriteFile(r.junit, report.JUnit, run, root); err != nil {
 			return fmt.Errorf("--junit: %w", err)
 		}
 	}
 	if r.asJSON {
-		return printJSON(os.Stdout, run)
+		return report.JSON(os.Stdout, run)
 	}
 	return nil
-}
-
-func orInterrupted(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return exit.Interrupted
-	}
-	return err
 }

@@ -8,6 +8,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tq/tq/cmd/tq/internal/report"
 )
 
 // version is set by the linker in a release.
@@ -23,7 +25,7 @@ func versionCommand() *cobra.Command {
 		}
 		facts := map[string]string{"version": cmp.Or(version, module, "(devel)"), "go": runtime.Version(), "os": runtime.GOOS, "arch": runtime.GOARCH}
 		if *asJSON {
-			return printJSON(os.Stdout, facts)
+			return report.JSON(os.Stdout, facts)
 		}
 		_, err := fmt.Printf("tq %s (%s, %s/%s)\n", facts["version"], facts["go"], facts["os"], facts["arch"])
 		return err

@@ -22,7 +22,7 @@ func (r *runRequest) keepWatching(ctx context.Context) error {
 		out = os.Stderr
 	}
 	options := *r.options
-	options.Emit = printWarnings
+	options.Emit = report.Asides(os.Stderr, os.Getenv)
 	err := executor.Watch(ctx, executor.WatchOptions{
 		Options: options, Selection: r.Selection,
 		Say: func(text string) { fmt.Fprintln(out, "watch:", report.Label(text)) },
@@ -35,5 +35,5 @@ func (r *runRequest) keepWatching(ctx context.Context) error {
 			}
 		},
 	})
-	return orInterrupted(ctx, err)
+	return exit.OrInterrupted(ctx, err)
 }

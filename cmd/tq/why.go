@@ -8,11 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"github.com/tq/tq/actions"
+	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/journal"
-	"github.com/spf13/cobra"
 )
 
 func whyCommand() *cobra.Command {
@@ -29,7 +31,7 @@ variable and tool that differs. Nothing runs, and nothing is recorded.`,
 	cmd.Flags().StringVar(&options.Mode, "mode", "", "with the variables of a `MODE`")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, stop := interruptible(cmd.Context())
+		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
 		w, forecasts, _, err := preview(ctx, *options, executor.Selection{Names: args}, false)
 		if err != nil {
@@ -37,7 +39,7 @@ variable and tool that differs. Nothing runs, and nothing is recorded.`,
 		}
 		forecasts = slices.DeleteFunc(forecasts, func(f *executor.Forecast) bool { return !f.Chosen })
 		if *asJSON {
-			return printJSON(os.Stdout, forecasts)
+			return report.JSON(os.Stdout, forecasts)
 		}
 		last, _ := journal.Read(w.Project.Root, "") // there may be none
 		var lines []string
@@ -50,20 +52,14 @@ variable and tool that differs. Nothing runs, and nothing is recorded.`,
 }
 
 func preview(ctx context.Context, options executor.Options, s executor.Selection, rerun bool) (*executor.Workspace, []*executor.Forecast, int, error) {
-	options.Emit = printWarnings
+	options.Emit = report.Asides(os.Stderr, os.Getenv)
 	w, err := executor.Open(options)
 	if err != nil {
 		return nil, nil, 0, err
 	}
 	defer w.Close()
 	forecasts, leftOut, err := w.Preview(ctx, s, rerun)
-	return w, forecasts, leftOut, orInterrupted(ctx, err)
-}
-
-func printWarnings(event journal.Event) {
-	if warning, ok := event.(journal.Warning); ok {
-		fmt.Fprintln(os.Stderr, "warning:", report.Label(warning.Text))
-	}
+	return w, forecasts, leftOut, exit.OrInterrupted(ctx, err)
 }
 
 func explanation(f *executor.Forecast, last *journal.Run) []string {
@@ -107,32 +103,4 @@ func describeOrigin(o *actions.Origin) string {
 		text += fmt.Sprintf(" at commit %.12s", o.Commit)
 	}
 	return report.Label(text)
-}
-
-func dryRun(ctx context.Context, r *runRequest) error {
-	w, forecasts, leftOut, err := preview(ctx, *r.options, r.Selection, r.Rerun)
-	if err != nil {
-		return err
-	}
-	if r.asJSON {
-		return printJSON(os.Stdout, map[string]any{"policy": w.Policy.Row, "steps": forecasts, "left_out": leftOut})
-	}
-	lines := []string{"tq: " + report.Label(w.Policy.Row) + "; dry run"}
-	var would, may, cached int
-	for _, f := range forecasts {
-		switch name := report.Label(f.Step); {
-		case !f.Cached:
-			would++
-			lines = append(lines, fmt.Sprintf("would run %s (%s)", name, report.Label(f.Summary())))
-		case len(f.After) > 0:
-			may++
-			lines = append(lines, fmt.Sprintf("may run %s (if the outputs of %s change)", name, report.Label(strings.Join(f.After, ", "))))
-		default:
-			if cached++; r.verbose {
-				lines = append(lines, "CACHED "+name)
-			}
-		}
-	}
-	lines = append(lines, fmt.Sprintf("steps: %d would run, %d may run, %d CACHED; %d left out", would, may, cached, leftOut))
-	return report.Lines(os.Stdout, os.Getenv, lines)
 }

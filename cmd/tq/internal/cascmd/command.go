@@ -6,11 +6,8 @@ package cascmd
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -84,18 +81,14 @@ func (v verb) on(cmd *cobra.Command) *cobra.Command {
 		if s.address != "" && v.onDisk != "" {
 			return fmt.Errorf("the protocol has no way to %s a server's store; for tq serve, run TQ_CACHE_DIR=DIR %s on its machine", v.onDisk, cmd.CommandPath())
 		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
 		s.out, s.notes, s.instanceGiven = cmd.OutOrStdout(), cmd.ErrOrStderr(), flags.Changed("instance")
 		if err := s.open(); err != nil {
 			return err
 		}
 		defer s.close()
-		err := v.run(ctx, s, args)
-		if ctx.Err() != nil {
-			return exit.Interrupted
-		}
-		return err
+		return exit.OrInterrupted(ctx, v.run(ctx, s, args))
 	}
 	return cmd
 }

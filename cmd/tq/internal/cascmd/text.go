@@ -1,7 +1,6 @@
 package cascmd
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -19,10 +18,7 @@ func (s *source) print(value any, lines []string) error {
 	if !s.asJSON {
 		return report.Lines(s.out, os.Getenv, lines)
 	}
-	encoder := json.NewEncoder(s.out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	return report.JSON(s.out, value)
 }
 
 // note says something beside the answer.
@@ -38,6 +34,10 @@ func relative(t time.Time) string {
 	now := time.Now()
 	if now.Sub(t).Abs() < time.Second {
 		return "just now"
+	}
+	// RelTime rounds down, and would give a fresh result a day less than its TTL.
+	if t.Sub(now) > time.Hour {
+		t = t.Add(time.Minute)
 	}
 	return humanize.RelTime(t, now, "ago", "from now")
 }

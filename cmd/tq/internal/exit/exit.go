@@ -2,7 +2,13 @@
 // printed, and exits with Trouble.
 package exit
 
-import "strconv"
+import (
+	"context"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+)
 
 // A Status is an error that has been reported already, and only sets the exit status.
 type Status int
@@ -15,3 +21,16 @@ const (
 )
 
 func (s Status) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+
+// Interruptible returns a context that ends at the first signal to stop.
+func Interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+}
+
+// OrInterrupted returns err, unless a signal has ended ctx and so may have caused it.
+func OrInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return Interrupted
+	}
+	return err
+}

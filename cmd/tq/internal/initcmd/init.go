@@ -6,7 +6,6 @@
 package initcmd
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/actions/workspace"
+	"github.com/tq/tq/cmd/tq/internal/report"
 )
 
 // Command returns tq init.
@@ -42,7 +42,7 @@ No file is ever replaced.`,
 				return err
 			}
 			if asJSON {
-				return json.NewEncoder(cmd.OutOrStdout()).Encode(r)
+				return report.JSON(cmd.OutOrStdout(), r)
 			}
 			r.print(cmd.OutOrStdout())
 			return nil

@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,16 +33,6 @@ func Replay(o Options, run *journal.Run) error {
 	p.heading(run)
 	closing{&p, run, o.Root, wayUp(o.Root)}.print(run.Warnings)
 	_, err := p.WriteTo(o.Out)
-	return err
-}
-
-// Lines prints lines of a command's own, which may hold steps' text, as just that.
-func Lines(out io.Writer, getenv func(string) string, lines []string) error {
-	p := printer{inCI: inCI(getenv)}
-	for _, line := range lines {
-		p.linef("%s", Label(line))
-	}
-	_, err := p.WriteTo(out)
 	return err
 }
 

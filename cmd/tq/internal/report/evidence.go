@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/outcomes"
 )
 
 const (
@@ -17,7 +18,7 @@ func evidence(step *journal.Step, log string, colour bool) []string {
 	var lines []string
 	tests, explained := failedTests(step), false
 	for _, test := range tests[:min(len(tests), maxListed)] {
-		lines = append(lines, "failed: "+Label(TestName(test))+aside(place(test)))
+		lines = append(lines, "failed: "+Label(outcomes.FullName(test))+aside(place(test)))
 		for _, line := range message(test, colour) {
 			lines, explained = append(lines, "  "+line), true
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/outcomes"
 )
 
 // What GitHub Actions takes from one of a job's steps.
@@ -72,7 +73,7 @@ func annotationsOf(run *journal.Run, step *journal.Step, o Options) []annotation
 	}
 	var all []annotation
 	for _, test := range tests[:min(len(tests), maxAnnotations)] {
-		all = append(all, annotation{title + ": " + TestName(test), inRepository(test.File, o), test.Line, shorten(message(test, false))})
+		all = append(all, annotation{title + ": " + outcomes.FullName(test), inRepository(test.File, o), test.Line, shorten(message(test, false))})
 	}
 	return all
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/outcomes"
 )
 
 // A remark is something to say of a step, apart from its verdict.
@@ -105,7 +106,7 @@ func (c closing) skips() {
 		for _, test := range step.Tests.Cases {
 			if test.Outcome == journal.TestSkipped {
 				reason := strings.Join(strings.Fields(Plain(test.Message)), " ")
-				reasons.add(cmp.Or(reason, "no reason given"), TestName(test))
+				reasons.add(cmp.Or(reason, "no reason given"), outcomes.FullName(test))
 			}
 		}
 	}

@@ -19,9 +19,6 @@ func Ran(step *journal.Step) bool {
 // Took is how long a step took in this run.
 func Took(step *journal.Step) time.Duration { return max(step.End-step.Start, 0) }
 
-// TestName gives a test's name with its suite.
-func TestName(test journal.Test) string { return joinSet(" ", test.Suite, test.Name) }
-
 // slowest gives the steps that ran, the longest first.
 func slowest(run *journal.Run) []*journal.Step {
 	var steps []*journal.Step

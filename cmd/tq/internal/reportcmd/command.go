@@ -3,9 +3,7 @@
 package reportcmd
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -143,16 +141,9 @@ type facts interface{ lines() []string }
 
 func (o *options) print(f facts) error {
 	if o.json {
-		return o.printJSON(f)
+		return report.JSON(o.out, f)
 	}
 	return report.Lines(o.out, os.Getenv, f.lines())
-}
-
-func (o *options) printJSON(value any) error {
-	encoder := json.NewEncoder(o.out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }
 
 func (o *options) one(run *journal.Run) error {
@@ -164,7 +155,7 @@ func (o *options) one(run *journal.Run) error {
 	path := criticalPath(run)
 	switch {
 	case o.json:
-		return o.printJSON(struct {
+		return report.JSON(o.out, struct {
 			*journal.Run
 			CriticalPath []string         `json:"critical_path"`
 			Programs     []report.Program `json:"programs,omitempty"`
@@ -184,14 +175,7 @@ func (o *options) export(e export, run *journal.Run) error {
 	if e.path == "-" {
 		return e.write(o.out, run, o.root)
 	}
-	var whole bytes.Buffer
-	if err := e.write(&whole, run, o.root); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(e.path), 0o777); err != nil {
-		return err
-	}
-	if err := os.WriteFile(e.path, whole.Bytes(), 0o666); err != nil {
+	if err := report.WriteFile(e.path, e.write, run, o.root); err != nil {
 		return err
 	}
 	fmt.Fprintln(o.err, "wrote", report.Label(e.path))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/outcomes"
 )
 
 // A comparison says what changed from run A to run B.
@@ -141,14 +142,14 @@ func (c *comparison) findVanished(a, b *journal.Run, inB map[string]*journal.Ste
 	here, anywhere := map[vanishedTest]int{}, map[string]int{}
 	for _, step := range b.Steps {
 		for _, test := range testsOf(step).Cases {
-			here[vanishedTest{step.Name, report.TestName(test)}]++
-			anywhere[report.TestName(test)]++
+			here[vanishedTest{step.Name, outcomes.FullName(test)}]++
+			anywhere[outcomes.FullName(test)]++
 		}
 	}
 	var left []vanishedTest
 	for _, step := range a.Steps {
 		for _, test := range testsOf(step).Cases {
-			t := vanishedTest{step.Name, report.TestName(test)}
+			t := vanishedTest{step.Name, outcomes.FullName(test)}
 			if here[t] > 0 {
 				here[t]--
 				anywhere[t.Test]--

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/outcomes"
 )
 
 // A flake is a step that was FLAKY, or that failed under a key with which it also passed.
@@ -59,7 +60,7 @@ func (t *flakeTally) add(run *journal.Run) {
 			s := suspect{stepKey: key, run: run.ID, flaky: step.Status == journal.Flaky}
 			for _, test := range testsOf(step).Cases {
 				if test.Outcome == journal.TestFailed {
-					s.tests = append(s.tests, report.TestName(test))
+					s.tests = append(s.tests, outcomes.FullName(test))
 				}
 			}
 			t.suspects = append(t.suspects, s)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/outcomes"
 )
 
 var (
@@ -176,7 +177,7 @@ func newPageFailure(run *journal.Run, step *journal.Step, root string, budget *i
 			more++
 		default:
 			message := report.Plain(test.Message[:min(len(test.Message), pageLogBytes)])
-			f.Tests = append(f.Tests, [2]string{report.Label(report.TestName(test)), message})
+			f.Tests = append(f.Tests, [2]string{report.Label(outcomes.FullName(test)), message})
 			*budget -= len(message)
 		}
 	}
@@ -202,7 +203,7 @@ func slowTests(run *journal.Run) (rows [][]string) {
 	}
 	slices.SortStableFunc(all, func(a, b timed) int { return cmp.Compare(b.test.Duration, a.test.Duration) })
 	for _, t := range all[:min(len(all), pageTests)] {
-		rows = append(rows, []string{report.Label(report.TestName(*t.test)), report.Duration(t.test.Duration), string(t.test.Outcome), report.Label(t.step.Name)})
+		rows = append(rows, []string{report.Label(outcomes.FullName(*t.test)), report.Duration(t.test.Duration), string(t.test.Outcome), report.Label(t.step.Name)})
 	}
 	return rows
 }

@@ -5,16 +5,15 @@ package tracecmd
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"syscall"
+
+	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/workspace"
@@ -23,7 +22,6 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
 	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/journal"
-	"github.com/spf13/cobra"
 )
 
 // A request is what all the subcommands share.
@@ -79,12 +77,9 @@ func (r *request) action(needsTraces bool, do func(ctx context.Context, args []s
 		if err := r.store.Exists(); needsTraces && err != nil {
 			return err
 		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
-		if err = do(ctx, args); ctx.Err() != nil {
-			return exit.Interrupted
-		}
-		return err
+		return exit.OrInterrupted(ctx, do(ctx, args))
 	}
 }
 
@@ -116,14 +111,7 @@ func (r *request) lookAt(ctx context.Context, names []string) ([]*actions.Step, 
 // withTracer holds the checkout while use runs.
 func (r *request) withTracer(ctx context.Context, names []string, use func(*traces.Tracer, []*actions.Step) error) (err error) {
 	options := r.options
-	options.Emit = func(event journal.Event) {
-		switch event := event.(type) {
-		case journal.Warning:
-			fmt.Fprintln(r.err, "warning:", report.Label(event.Text))
-		case journal.Waiting:
-			fmt.Fprintln(r.err, "waiting:", event.Reason)
-		}
-	}
+	options.Emit = report.Asides(r.err, os.Getenv)
 	w, err := executor.OpenForRun(ctx, options)
 	if err != nil {
 		return err
@@ -191,10 +179,7 @@ func (r *request) print(value any, text func()) error {
 		text()
 		return nil
 	}
-	encoder := json.NewEncoder(r.out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	return report.JSON(r.out, value)
 }
 
 // line prints one line, in which what users named stays text.

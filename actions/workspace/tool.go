@@ -1,0 +1,123 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.starlark.net/starlark"
+
+	"github.com/tq/tq/actions"
+)
+
+const toolArguments = "programs version locations locate chosen_by folders packages downloads unkeyed " +
+	"env flags network_env when visible caches timed_caches skims"
+
+func (l *loader) tool(name string, args []starlark.Tuple) error {
+	t := &actions.Tool{Name: name, Pos: l.caller(), Programs: []string{name}}
+	if err := setAll(args, toolArguments, func(name string, v starlark.Value) error { return setTool(t, name, v) }); err != nil {
+		return err
+	}
+	if t.Version == nil || t.Programs == nil {
+		return fmt.Errorf(`it needs programs, and a command that prints their version, such as version = [%q, "--version"]`, name)
+	}
+	if !slices.ContainsFunc(t.Programs, func(name string) bool { return !strings.ContainsAny(name, "*?[") }) {
+		return errors.New("programs: all are globs; add one plain name, by which tq finds the tool in PATH")
+	}
+	tools := l.project.Tools
+	switch i := slices.IndexFunc(tools, func(other *actions.Tool) bool { return other.Name == name }); {
+	case i < 0:
+		l.project.Tools = append(tools, t)
+	case strings.HasPrefix(tools[i].Pos, shippedPrefix):
+		tools[i] = t
+	default:
+		return fmt.Errorf("that name is taken, at %s", tools[i].Pos)
+	}
+	return nil
+}
+
+func setTool(t *actions.Tool, name string, v starlark.Value) (err error) {
+	switch name {
+	case "programs":
+		t.Programs, err = toList(v, toNameGlob)
+	case "version":
+		t.Version, err = toCommand(v)
+	case "locations":
+		t.Locations, err = toLocations(v)
+	case "locate":
+		t.Locate, err = toCommand(v)
+	case "chosen_by":
+		t.ChosenBy, err = toList(v, toString)
+	case "folders":
+		t.Folders, err = toList(v, toToolFolder)
+	case "packages":
+		t.Packages, err = toList(v, toString)
+	case "downloads":
+		t.Downloads, err = toList(v, toToolFolder)
+	case "unkeyed":
+		t.Unkeyed, err = toList(v, toToolFolder)
+	case "skims":
+		t.Skims, err = toList(v, toNameGlob)
+	case "timed_caches":
+		t.TimedCaches, err = toList(v, toRelativePath)
+	case "env":
+		t.Env, err = toMap(v, toVariable, toString)
+	case "flags":
+		t.Flags, err = toMap(v, toVariable, toString)
+	case "network_env":
+		t.NetworkEnv, err = toList(v, toNameGlob)
+	case "when":
+		t.When, err = toList(v, toRelativePath)
+	case "visible":
+		t.Visible, err = toList(v, func(v starlark.Value) (string, error) {
+			text, err := toString(v)
+			if err != nil {
+				return "", err
+			}
+			return Normalize(".", text)
+		})
+	case "caches":
+		t.Caches, err = toList(v, toRelativePath)
+	default:
+		return errUnknownArgument
+	}
+	return err
+}
+
+func toLocations(v starlark.Value) ([]actions.Location, error) {
+	defaults, err := toMap(v, toVariable, toString)
+	if err != nil {
+		return nil, err
+	}
+	locations := make([]actions.Location, 0, len(defaults))
+	for key := range v.(*starlark.Dict).Entries() {
+		name := string(key.(starlark.String))
+		locations = append(locations, actions.Location{Name: name, Default: defaults[name]})
+	}
+	return locations, nil
+}
+
+func toToolFolder(v starlark.Value) (string, error) {
+	text, err := toString(v)
+	switch {
+	case err != nil:
+		return "", err
+	case text == "" || text[0] != '$' && !isHostPath(text):
+		return "", fmt.Errorf(`%q is not a host path, which starts with "/" or a name such as $HOME`, text)
+	case text == "/" || text == "/usr" || text == "/usr/local" || text == "$HOME":
+		return "", fmt.Errorf("%q holds more than this tool, and a change there would go unseen; name the tool's own folders", text)
+	}
+	return text, nil
+}
+
+func toRelativePath(v starlark.Value) (string, error) {
+	text, err := toString(v)
+	if err != nil {
+		return "", err
+	}
+	if text, err = resolvePath(".", text); text == "." {
+		return "", errors.New("it names the folder itself; name something in it")
+	}
+	return text, err
+}
