@@ -62,7 +62,10 @@ func (a *Action) Collect(ctx context.Context, trace *Trace) (*Product, error) {
 		return nil, fmt.Errorf("outputs: %w", err)
 	}
 	product.Outputs = d.folder()
-	if missing := a.missingOutput(product.Outputs); missing != "" {
+	switch missing := a.missingOutput(product.Outputs); {
+	case missing == join(a.step.Dir, "auto"):
+		return nil, fmt.Errorf(`made no output %s; for whatever it changes, write outputs = "auto" with no brackets`, missing)
+	case missing != "":
 		return nil, fmt.Errorf("made no output %s", missing)
 	}
 	return product, nil

@@ -101,7 +101,12 @@ func (a *Action) hintFor(trace *Trace, access *Access) hint {
 			return hint{fmt.Sprintf("a fresh clone has no folder %s for its output: start the command with mkdir -p", path), sought}
 		}
 		node, reached := a.tree.Reader().Find(a.top, sought)
-		if !reached || access.Wrote || a.owners().of(sought) != nil || a.tree.Reader().Stat(node).Kind == files.Absent {
+		if !reached || access.Wrote || a.tree.Reader().Stat(node).Kind == files.Absent {
+			continue
+		}
+		if owner := a.owners().of(sought); owner == a.step {
+			return hint{fmt.Sprintf(`%s is hidden, as a step does not see its own outputs: to edit a file, say outputs = "auto"`, sought), lastName(sought)}
+		} else if owner != nil {
 			continue
 		}
 		if within(sought, ".git") {

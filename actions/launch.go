@@ -43,14 +43,19 @@ type attempt struct {
 	started time.Time
 }
 
+// Prepare works out what the first Launch and Record would, for a caller that has to wait anyway.
+func (c *Cache) Prepare() {
+	if c.Policy.Write != "" && c.Policy.Commit == "" && c.ignore().index != nil {
+		go c.head()
+	}
+	c.sharedMask()
+}
+
 // Launch readies a run of the step. Start its command at once afterwards: what
 // changes from here on keeps a result from being stored.
 func (a *Action) Launch(ctx context.Context) (*Launch, error) {
 	if err := a.prepare(); err != nil {
 		return nil, err
-	}
-	if a.Policy.Write != "" && a.Policy.Commit == "" {
-		go a.head()
 	}
 	l := &Launch{InPlace: a.inPlace(), Unobserved: a.Unobserved(), Cold: len(a.Policy.Take) == 0}
 	before := &attempt{Launch: l}

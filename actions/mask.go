@@ -18,8 +18,8 @@ type Hiding struct {
 // A Mask is what a fresh clone lacks, sorted. It never changes.
 type Mask struct{ Paths []string }
 
-// Mask returns what most steps do not see. A sandbox may prepare it ahead.
-func (c *Cache) Mask() *Mask {
+// sharedMask returns what most steps do not see.
+func (c *Cache) sharedMask() *Mask {
 	c.maskMu.Lock()
 	defer c.maskMu.Unlock()
 	if c.mask == nil {
@@ -72,7 +72,7 @@ func (a *Action) hiding(v *view) Hiding {
 	if v.onlyNamed || v.ignoredToo {
 		return Hiding{Hide: v.hiddenIn(v.places["."], []string{stateFolder})}
 	}
-	h := Hiding{Mask: a.Mask()}
+	h := Hiding{Mask: a.sharedMask()}
 	doubted := map[string]bool{}
 	doubt := func(set patternSet) {
 		for _, p := range set.include {

@@ -158,13 +158,17 @@ func (a *Action) settle(ctx context.Context, pass *Pass) (v *valuer, b *base, re
 
 // changedOthers refuses a step with automatic outputs that wrote where no result may.
 func (a *Action) changedOthers(trace *Trace) error {
+	undone := ""
+	if trace.Isolated {
+		undone = ", and that change does not reach the checkout"
+	}
 	for _, change := range trace.Changes {
 		if owner := a.owners().of(change.Path); owner != nil && !a.owners().reach(change.Path) {
-			return fmt.Errorf("it changed %s, an output of %s", change.Path, owner.Name)
+			return fmt.Errorf("it changed %s, an output of %s%s", change.Path, owner.Name, undone)
 		}
 		// Even git status rewrites the index, which says nothing new.
 		if inGitFolder(change.Path) && !slices.Contains([]string{".git", "index", "index.lock"}, lastName(change.Path)) {
-			return fmt.Errorf("it changed %s", change.Path)
+			return fmt.Errorf("it changed %s%s", change.Path, undone)
 		}
 	}
 	return nil

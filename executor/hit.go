@@ -96,6 +96,7 @@ func (w *Workspace) deliver(ctx context.Context, t *task, want *cas.Folder, remo
 	}
 	err = delivery.Apply(have, want)
 	w.noteDisplaced(t, delivery.Rescue)
+	t.noteSwept(delivery.Rescue, want)
 	for _, path := range delivery.Left {
 		t.note("%s was edited meanwhile, and stays as you left it", path)
 	}
@@ -130,5 +131,15 @@ func (w *Workspace) noteDisplaced(t *task, rescue *outputs.Rescue) {
 	for _, path := range rescue.Displaced {
 		shown, _ := filepath.Rel(w.Project.Root, path)
 		t.record.Displaced = append(t.record.Displaced, shown)
+	}
+}
+
+// noteSwept warns of outputs that take in more than the step makes, as a folder of sources would.
+func (t *task) noteSwept(rescue *outputs.Rescue, made *cas.Folder) {
+	for _, path := range rescue.Paths {
+		if _, remade := made.Find(path); !remade && !t.step.AutoOutputs {
+			t.note("its outputs take in %s, which it did not make; if that is yours, move it back from .tq/displaced and narrow outputs", path)
+			return
+		}
 	}
 }

@@ -148,7 +148,7 @@ func (r *run) readySandbox() error {
 	}
 	go host.Calibrate(r.options.Getenv)
 	go pool.Abilities()
-	r.cache.Mask() // while the helper starts
+	r.cache.Prepare() // while the helper starts
 	return r.machine.ready()
 }
 

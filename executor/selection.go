@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -85,7 +86,7 @@ func (w *Workspace) Match(name string) ([]*actions.Step, error) {
 	var names []string
 	for _, step := range w.Project.Steps {
 		names = append(names, step.Name)
-		if step.Name == name || step.Name == group || strings.HasPrefix(step.Name, group+"/") ||
+		if step.Name == name || step.Name == group || holdsFile(step, name) || strings.HasPrefix(step.Name, group+"/") ||
 			isGlob && (doublestar.MatchUnvalidated(group, step.Name) || doublestar.MatchUnvalidated(group+"/**", step.Name)) {
 			steps = append(steps, step)
 		}
@@ -94,6 +95,15 @@ func (w *Workspace) Match(name string) ([]*actions.Step, error) {
 		return nil, unknown("step", name, names, "tq list shows them all")
 	}
 	return steps, nil
+}
+
+// holdsFile reports whether a name is SUITE/FILE for one of the files of a chunk.
+func holdsFile(step *actions.Step, name string) bool {
+	if step.Chunk == nil {
+		return false
+	}
+	file, inSuite := strings.CutPrefix(name, step.Chunk.Suite+"/")
+	return inSuite && slices.Contains(step.Chunk.Files, path.Join(step.Dir, file))
 }
 
 // Select returns the steps of a selection with their makers, makers first.

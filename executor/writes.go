@@ -216,8 +216,10 @@ func (j *job) settleInPlace(old *oldOutputs, product *actions.Product) error {
 	}
 	j.keepLinks(j.whole, product.Outputs)
 	rescue := j.rescue(context.WithoutCancel(j.whole))
-	defer j.noteDisplaced(j.task, rescue)
-	return old.Discard(old.have, product.Outputs, rescue)
+	err := old.Discard(old.have, product.Outputs, rescue)
+	j.noteDisplaced(j.task, rescue)
+	j.noteSwept(rescue, product.Outputs)
+	return err
 }
 
 // restoreOld moves the outputs of a failed step to a folder, and the old ones back.

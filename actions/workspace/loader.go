@@ -191,7 +191,7 @@ func locate(err error) error {
 		return errorAt(places[0], "%s%s", strings.TrimPrefix(e.Msg, "fail: "), trail)
 	}
 	if list, ok := errors.AsType[resolve.ErrorList](err); ok {
-		return errorAt(fileLine(list[0].Pos), "%s", list[0].Msg)
+		return errorAt(fileLine(list[0].Pos), "%s%s", list[0].Msg, adviceOn(list[0].Msg))
 	}
 	if e, ok := errors.AsType[syntax.Error](err); ok {
 		return errorAt(fileLine(e.Pos), "%s (column %d)", e.Msg, e.Pos.Col)

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -33,4 +34,22 @@ func unknown(what, name string, known []string, advice string) error {
 		advice = fmt.Sprintf("did you mean %q?", near)
 	}
 	return fmt.Errorf("unknown %s %q; %s", what, name, advice)
+}
+
+// adviceOn helps with the undefined names for which Starlark's own nearest name is none, or wrong.
+func adviceOn(message string) string {
+	name, undefined := strings.CutPrefix(message, "undefined: ")
+	if name, _, _ = strings.Cut(name, " "); !undefined {
+		return ""
+	}
+	if constant, ok := map[string]string{"true": "True", "false": "False", "none": "None", "null": "None", "nil": "None"}[name]; ok {
+		return "; write " + constant
+	}
+	entries, _ := shipped.ReadDir("star")
+	for _, entry := range entries {
+		if source, _ := readShipped(entry.Name()); bytes.Contains(source, []byte("\ndef "+name+"(")) {
+			return fmt.Sprintf("; add load(%q, %q) above", shippedPrefix+entry.Name(), name)
+		}
+	}
+	return ""
 }

@@ -151,6 +151,8 @@ func TestBadInput(t *testing.T) {
 		"step('build', cmd = 'x')\nstep('b', cmd = 'x', needs = ['biuld'])":                                             `WORKSPACE:2: step "b": needs: unknown step "biuld"; did you mean "build"?`,
 
 		ok + ok:                            `WORKSPACE:2: step "ok": that name is taken, at WORKSPACE:1`,
+		ok + "step('a', network = true)":   "undefined: true; write True",
+		ok + "go_tests('a')":               `undefined: go_tests; add load("@tq//go.star", "go_tests") above`,
 		ok + "stpe('a')":                   "WORKSPACE:2: undefined: stpe",
 		ok + "step('a' cmd = 'x')":         "WORKSPACE:2: got identifier, want ','",
 		ok + "mode('m', only = ['slow'])":  `WORKSPACE:2: mode "m": only: unknown tag "slow"`,

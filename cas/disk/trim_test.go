@@ -187,7 +187,9 @@ func fillCache(t *testing.T, s *Store, name string, count, size int) (dir string
 
 func TestCachesAreEvictedWholeButNotWhileHeld(t *testing.T) {
 	dir := t.TempDir()
-	held, release := fillCache(t, openStore(t, dir, 0), "held", 1, unit)
+	var held string
+	var release func()
+	run(t, dir, 0, func(s *Store) { held, release = fillCache(t, s, "held", 1, unit) })
 	var paths []string
 	for _, name := range []string{"old", "middle", "new"} {
 		run(t, dir, 3.6*unit, func(s *Store) {

@@ -159,25 +159,19 @@ func (r *runner) inClone(store string, steps int, env ...string) (sample, error)
 
 func printMono(size int, cases []monoCase, runners []*runner) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(table, "\nmono-%d: median seconds (× ninja)", size)
+	fmt.Fprintf(table, "\nmono-%d: median seconds (× ninja), peak MiB", size)
 	for _, r := range runners {
 		fmt.Fprintf(table, "\t%s", r.name)
 	}
-	peaks := make([]int64, len(runners))
 	for _, c := range cases {
 		fmt.Fprintf(table, "\n%s", c.name)
-		for i, r := range runners {
+		for _, r := range runners {
 			if times := r.times[c.name]; len(times) > 0 {
-				fmt.Fprintf(table, "\t%.4f (%.2f)", times.median(), times.median()/runners[0].times[c.yardstick].median())
-				peaks[i] = max(peaks[i], times.peakMiB())
+				fmt.Fprintf(table, "\t%.4f (%.2f), %d", times.median(), times.median()/runners[0].times[c.yardstick].median(), times.peakMiB())
 			} else {
 				fmt.Fprint(table, "\t-")
 			}
 		}
-	}
-	fmt.Fprint(table, "\npeak MiB, nothing to do / any case")
-	for i, r := range runners {
-		fmt.Fprintf(table, "\t%d / %d", r.times[cases[1].name].peakMiB(), peaks[i])
 	}
 	fmt.Fprintln(table)
 	return table.Flush()

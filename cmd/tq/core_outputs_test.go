@@ -126,6 +126,21 @@ func TestCoreStraysAndFailuresStayOutOfTheCheckout(t *testing.T) {
 	})
 }
 
+func TestCoreMistakenOutputsAreExplained(t *testing.T) {
+	coreEach(t, func(t *testing.T, way coreWay) {
+		p := way.project(t, `step("s", cmd = "mkdir -p src; echo made >src/made", outputs = ["src"])`, "src/mine", "mine")
+		p.says(p.Run("s=PASS"), "its outputs take in src/mine, which it did not make")
+		p.holds(p.last("s").Displaced[0], "mine")
+		p.Write("WORKSPACE", `step("s", cmd = ":", outputs = ["auto"])`)
+		p.says(p.Run("s=FAIL"), "no brackets")
+		p.Write("WORKSPACE", `step("s", cmd = "cat in", outputs = ["in"])`)
+		p.Write("in", "mine")
+		if out := p.Run("s=FAIL"); way.isolates() && way.observes() {
+			p.says(out, "a step does not see its own outputs")
+		}
+	})
+}
+
 func TestCoreFileEditedDuringItsStepStays(t *testing.T) {
 	t.Parallel()
 	for _, outputs := range []string{`["f"]`, `"auto"`} {

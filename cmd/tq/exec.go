@@ -27,12 +27,12 @@ func execCommand() *cobra.Command {
 What it reads is observed, and what it changes in the git work tree (else in this
 folder) is its output. Its standard output, standard error and exit status are passed on.
 
+A tree that is as it left it counts as done, so it must be one that a second run would not change.
 Its environment is fixed, and its standard input is empty. Inside a step, which is
 observed already, the command just runs.`,
 		Example: `  tq exec -- npm test
   tq exec --pass-env 'CFLAGS' -- cc -c main.c
   tq exec --network --ttl 1h -- go mod download`,
-		Args: cobra.MinimumNArgs(1),
 	}
 	options := cacheFlags(cmd)
 	flags := cmd.Flags()
@@ -40,6 +40,9 @@ observed already, the command just runs.`,
 	verbose := flags.BoolP("verbose", "v", false, "say on standard error whether it ran, and why")
 	arguments := stepFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return errors.New("name a command, as in 'tq exec -- make test'")
+		}
 		if os.Getenv("TQ_STEP") != "" {
 			return become(args)
 		}
@@ -101,7 +104,7 @@ func tellOfExec(record *journal.Step, root string, code int, verbose bool) {
 		lines = append(lines, "what it wrote is kept in "+filepath.Join(root, record.Kept))
 	}
 	if n := len(record.Displaced); n > 0 {
-		lines = append(lines, fmt.Sprintf("%s that it replaced, and the store lacks: %s", report.Count(n, "file"), filepath.Join(root, record.Displaced[0])))
+		lines = append(lines, fmt.Sprintf("kept the old bytes of %s that it replaced or removed, as in %s", report.Count(n, "file"), filepath.Join(root, record.Displaced[0])))
 	}
 	for _, line := range lines {
 		fmt.Fprintln(os.Stderr, "tq:", report.Label(line))

@@ -48,6 +48,16 @@ func TestExecReplaysStreamsAndOutputs(t *testing.T) {
 	}
 }
 
+func TestExecSaysThatGitsFolderStaysAsItIs(t *testing.T) {
+	t.Parallel()
+	p := tqtest.New(t, map[string]string{"in": "one\n"})
+	p.Commit()
+	out := execSays(t, p, "PASS", "--", "touch", ".git/mine")
+	if _, err := os.Stat(p.Path(".git/mine")); (err != nil) != strings.Contains(out.Stderr, "does not reach the checkout") {
+		t.Errorf("the file is there unless %v, and tq said: %s", err, out)
+	}
+}
+
 func TestExecPassesOnAFailure(t *testing.T) {
 	t.Parallel()
 	p := tqtest.New(t, nil)

@@ -27,6 +27,8 @@ func TestSuiteChunksFollowTheNames(t *testing.T) {
 	suiteSays(t, p.Run("s/t/a1=CACHED s/t/m1=CACHED s/t/x1=CACHED"), "7 tests")
 	p.Write("t/a2", "check a2 false")
 	p.Run("s/t/a1=FAIL s/t/m1=CACHED s/t/x1=CACHED")
+	p.Run("s/t/m1=CACHED", "s/t/m3")
+	suiteSays(t, p.TQ(2, "log", "s"), "that is a group")
 }
 
 func TestSuiteNeverMixesSharedAndIsolated(t *testing.T) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -24,13 +25,15 @@ func whyCommand() *cobra.Command {
 		Long: `Compare a step with the nearest result, here or in CI, and name each file,
 variable and tool that differs. Nothing runs, and nothing is recorded.`,
 		Example: "  tq why unit/parser\n  tq why test --from pr/12 --json",
-		Args:    cobra.MinimumNArgs(1),
 	}
 	options := cacheFlags(cmd)
 	remoteExecFlag(cmd, options)
 	cmd.Flags().StringVar(&options.Mode, "mode", "", "with the variables of a `MODE`")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return errors.New("name a step, as in 'tq why test'; 'tq run --dry-run' speaks of them all")
+		}
 		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
 		w, forecasts, _, err := preview(ctx, *options, executor.Selection{Names: args}, false)

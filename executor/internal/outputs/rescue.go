@@ -14,8 +14,8 @@ type Rescue struct {
 	Folder string // made when first needed
 	// Stored reports whether the store could bring an entry back.
 	Stored func(cas.Entry) bool
-	// Displaced is where files went.
-	Displaced []string
+	// Displaced is where files went, and Paths where they stood in the workspace.
+	Displaced, Paths []string
 }
 
 // displace moves what stands at from to a name of its own, after its workspace path.
@@ -32,6 +32,6 @@ func (r *Rescue) displace(from, path string) error {
 	if err := MoveInto(from, to); err != nil {
 		return fmt.Errorf("%s is in the way, and cannot be moved: %w", path, err)
 	}
-	r.Displaced = append(r.Displaced, to)
+	r.Displaced, r.Paths = append(r.Displaced, to), append(r.Paths, path)
 	return nil
 }

@@ -247,7 +247,10 @@ func (s *source) notFound(ctx context.Context, r ref) error {
 		names = append(names, one.Step)
 	}
 	advice := "'tq cas ls' lists what it holds"
+	member := slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(name, r.name+"/") })
 	switch near := workspace.Nearest(r.name, names); {
+	case near != r.name && member >= 0:
+		advice = fmt.Sprintf("that is a group, so name one of its steps, such as %q", names[member])
 	case near == r.name && s.remote != nil:
 		advice = "only CI stores results there; add @SCOPE for those of a pull request or a branch"
 	case near == r.name:

@@ -97,7 +97,8 @@ func (d *draft) addNode() error {
 		return nil
 	}
 	if builds != nil || n.root.runs("build") {
-		d.paragraph(`"auto" keeps whatever a build writes. With a list, such as ["dist"], it starts from a fresh clone.`)
+		d.paragraph(`"auto" keeps whatever a build writes, and what older builds left stays, as without tq.` + "\n" +
+			`With a list, such as ["dist"], it starts from a fresh clone, which is safer.`)
 	} else {
 		d.lines = append(d.lines, "")
 	}
