@@ -77,7 +77,8 @@ func (b *bench) compare(w workload) (bare, boxed samples, err error) {
 		if err := shell(dir, w.clean); err != nil {
 			return nil, nil, err
 		}
-		s, err := measure(dir, []string{"GOCACHE=" + dir + ".gocache"}, "sh", "-ec", w.cmd)
+		// With as few variables as a step has, since some of the user's can slow a tool down.
+		s, err := measure(dir, nil, "env", "-i", "PATH="+os.Getenv("PATH"), "HOME="+os.Getenv("HOME"), "LANG=C.UTF-8", "GOCACHE="+dir+".gocache", "sh", "-ec", w.cmd)
 		if err == nil && w.cold {
 			err = os.RemoveAll(dir + ".gocache")
 		}

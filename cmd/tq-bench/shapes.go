@@ -67,7 +67,8 @@ func (b *bench) largeOutput() error {
 	}{
 		{"sha256sum", "", func() (sample, error) { return measure(dir, nil, "sha256sum", "large") }},
 		{"tq, hashing", "touch large", func() (sample, error) { return b.runTQ(dir, store, 0) }},
-		{"cp", "rm -f ../copy", func() (sample, error) { return measure(dir, nil, "cp", "large", "../copy") }},
+		// Each copy follows a deletion, since memory that was just freed can be far quicker to fill.
+		{"cp", "cp large ../copy; rm ../copy", func() (sample, error) { return measure(dir, nil, "cp", "large", "../copy") }},
 		{"tq, delivering", "rm large ../copy", func() (sample, error) { return b.runTQ(dir, store, 0) }},
 	}
 	times := make([]samples, len(cases))
