@@ -11,7 +11,7 @@ step("format", cmd = 'unformatted=$(gofmt -l actions cas cmd executor internal);
 step("vet", cmd = "go vet ./...", needs = ["fetch"])
 
 # These start sandboxes of their own, which the observer cannot follow. make test runs them too.
-SANDBOXED = ["cmd/tq", "executor/internal/sandbox"]
+SANDBOXED = ["./cmd/tq", "./executor/internal/sandbox"]
 
 go_tests("unit", "./...", skip = SANDBOXED, needs = ["fetch"], tags = ["test"])
 go_tests("e2e", SANDBOXED, needs = ["fetch"], observe = False, tags = ["test", "slow"])
