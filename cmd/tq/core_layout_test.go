@@ -89,6 +89,15 @@ func TestCoreExampleRuns(t *testing.T) {
 	}, coreIsolated, coreBare)
 }
 
+// The README's first command runs this one.
+func TestCoreOwnWorkspaceLoads(t *testing.T) {
+	t.Parallel()
+	root, err := filepath.Abs("../..")
+	coreOK(t, err)
+	p := coreBare.project(t, "")
+	p.says(p.TQ(0, "-C", root, "list"), "unit/cas/disk", "e2e/cmd/tq")
+}
+
 // TestCoreAsAPlainUser runs some of these tests again, since root is refused nothing.
 func TestCoreAsAPlainUser(t *testing.T) {
 	t.Parallel()
