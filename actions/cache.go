@@ -48,8 +48,9 @@ type Cache struct {
 	owners      func() *owners
 	toolNames   func() toolNames
 
-	maskMu sync.Mutex
-	mask   *Mask
+	arrivals arrivals
+	maskMu   sync.Mutex
+	mask     *Mask
 	// rewritten is set once a step may have changed files that are not declared outputs.
 	rewritten atomic.Bool
 	// deliveries grows before and after tq changes the checkout.

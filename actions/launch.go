@@ -39,6 +39,7 @@ type attempt struct {
 	reads   readSet  // of an unobserved step
 	unkeyed []string // host paths
 	folders folderTimes
+	arrived int // outputs delivered until then
 	tick    int64
 	started time.Time
 }
@@ -58,7 +59,7 @@ func (a *Action) Launch(ctx context.Context) (*Launch, error) {
 		return nil, err
 	}
 	l := &Launch{InPlace: a.inPlace(), Unobserved: a.Unobserved(), Cold: len(a.Policy.Take) == 0}
-	before := &attempt{Launch: l}
+	before := &attempt{Launch: l, arrived: len(a.arrivals.sofar())}
 	b, reads, looked, err := a.look(ctx, l.Unobserved, 0)
 	if err != nil {
 		return nil, err

@@ -136,8 +136,9 @@ func (c *Cache) Delivered(path string, digest cas.Digest, mtime int64) {
 	c.tree.Wrote(node, digest, mtime)
 	// A folder that only leads to outputs is shown or hidden as before.
 	if owned, holdsOwned := c.Declared(path); owned || !holdsOwned || digest != (cas.Digest{}) {
-		c.outdateMask(path)
-		if !owned {
+		if c.outdateMask(path); owned {
+			c.arrivals.add(path)
+		} else {
 			c.rewritten.Store(true)
 		}
 	}

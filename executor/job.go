@@ -59,14 +59,7 @@ func (j *job) attempt(ctx context.Context) {
 	s := &j.record
 	s.Failure, s.Hints, s.Tests, s.Again, j.killed = "", nil, nil, nil, false
 	mark := j.options.ledger.attempting(ctx, j)
-	o, err := j.command(ctx)
-	if err == nil && o.Conflict != "" {
-		j.action.SetConflict(o.Conflict)
-		err = j.forget(o)
-		if err == nil {
-			o, err = j.command(ctx)
-		}
-	}
+	o, err := j.undisturbed(ctx)
 	if err != nil {
 		if j.fail(err.Error()); ctx.Err() != nil || j.sentBack {
 			s.Status, s.Failure, s.Cause = journal.NotRun, "", stoppedCause
@@ -88,6 +81,36 @@ func (j *job) attempt(ctx context.Context) {
 	}
 	if s.Status != journal.Pass && s.Status != journal.Flaky {
 		j.afterFailure(o)
+	}
+}
+
+// maxRestarts bounds how often a command starts over for the outputs that others deliver.
+const maxRestarts = 3
+
+// undisturbed runs the command, and again if that run says nothing of the step: the
+// observer had to stop it, or another's output came into its sight.
+func (j *job) undisturbed(ctx context.Context) (*outcome, error) {
+	for restarts, unobserved := 0, false; ; {
+		o, err := j.command(ctx)
+		switch {
+		case err != nil:
+			return nil, err
+		case o.Conflict != "" && !unobserved:
+			j.action.SetConflict(o.Conflict)
+			unobserved = true
+		case restarts == maxRestarts || !j.step.Cache || o.Cancelled || o.TimedOut:
+			return o, nil
+		default:
+			path := j.action.Glimpsed(o.trace)
+			if path == "" {
+				return o, nil
+			}
+			j.note("it started over, since %s came into its sight; outputs with no wildcard are hidden in time", path)
+			restarts++
+		}
+		if err := j.forget(o); err != nil {
+			return nil, err
+		}
 	}
 }
 

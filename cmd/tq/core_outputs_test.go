@@ -150,6 +150,22 @@ func TestCoreFileEditedDuringItsStepStays(t *testing.T) {
 	}
 }
 
+func TestCoreOutputThatArrivesDuringAStepStaysHidden(t *testing.T) {
+	coreEach(t, func(t *testing.T, way coreWay) {
+		// The maker waits for the reader to start, and the reader for the step that needs the maker.
+		p := way.project(t, `both = dict(writable = ["~/meet"], unkeyed_env = ["MEET"])
+def wait(name): return "until [ -e $MEET/%s ]; do sleep 0.01; done; " % name
+step("maker", cmd = wait("started") + ": >made.gen", outputs = ["*.gen"], **both)
+step("after", cmd = ": >$MEET/delivered", needs = ["maker"], **both)
+step("reader", cmd = ": >$MEET/started; " + wait("delivered") + "printf %s *.gen >seen", outputs = ["seen"], **both)`)
+		p.Env["MEET"] = filepath.Join(p.Env["HOME"], "meet")
+		coreOK(t, os.Mkdir(p.Env["MEET"], 0o777))
+		p.says(p.Run("maker=PASS after=PASS reader=PASS", "-j2"), "it started over, since made.gen came into its sight")
+		p.holds("seen", "*.gen")
+		p.Run("reader=CACHED", "reader")
+	}, coreIsolated, coreUnobserved)
+}
+
 func TestCoreAutomaticOutputs(t *testing.T) {
 	coreEach(t, func(t *testing.T, way coreWay) {
 		for _, inputs := range []string{`[]`, `["src"]`} {
