@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"testing"
@@ -120,7 +121,8 @@ func TestFaultKill(t *testing.T) {
 			}
 		}
 		want := faultSize(3, 125)
-		for round := f.IntN(len(moments)); total < want; round++ {
+		missed := func(moment faultMoment) bool { return faultsInFull() && kills[moment.name] == 0 }
+		for round := f.IntN(len(moments)); total < want || slices.ContainsFunc(moments, missed); round++ {
 			if round > 20*want {
 				f.t.Fatalf("the runs end before they can be killed: %v", kills)
 			}
@@ -141,11 +143,6 @@ func TestFaultKill(t *testing.T) {
 			took = (3*took + time.Since(started)) / 4
 		}
 		f.t.Logf("%d kills: %v", total, kills)
-		for _, moment := range moments {
-			if faultsInFull() && kills[moment.name] == 0 {
-				f.t.Errorf("no run was killed while %s", moment.name)
-			}
-		}
 	})
 }
 
