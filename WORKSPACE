@@ -13,7 +13,8 @@ step("vet", cmd = "go vet ./...", needs = ["fetch"])
 # These start sandboxes of their own, which the observer cannot follow. make test runs them too.
 SANDBOXED = ["./cmd/tq", "./executor/internal/sandbox"]
 
-go_tests("unit", "./...", skip = SANDBOXED, needs = ["fetch"], tags = ["test"])
+go_tests("unit", "./...", skip = SANDBOXED + ["./cas/disk"], needs = ["fetch"], tags = ["test"])
+go_tests("unit", "./cas/disk", needs = ["fetch"], observe = False, tags = ["test"])  # it mounts disks of its own
 go_tests("e2e", SANDBOXED, needs = ["fetch"], observe = False, tags = ["test", "slow"])
 
 mode("default", skip = ["slow"])
