@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -62,6 +63,8 @@ type history struct {
 	junk  []string // unique contents that were written over outputs
 	git   bool
 	flags []string
+
+	sourceMoved bool // by tq itself
 }
 
 func (h *history) tell(format string, args ...any) {
@@ -119,6 +122,8 @@ func (h *history) run(p *coreProject, args ...string) map[string]journal.Status 
 	h.tell("tq run %s", strings.Join(args, " "))
 	for _, step := range coreRecord(h.T, out).Steps {
 		statuses[step.Name] = step.Status
+		// A source that stands where an output's folder goes is displaced, which is a change.
+		h.sourceMoved = h.sourceMoved || slices.ContainsFunc(step.Displaced, func(to string) bool { return slices.Contains(historyNames, path.Base(to)) })
 		h.tell("    %s %s (%s) %s %s", step.Name, step.Status, step.Cause, step.Failure, strings.Join(step.Notes, "; "))
 	}
 	return statuses
@@ -177,6 +182,9 @@ func (h *history) hasAuto() bool {
 func (h *history) allCached(before, now map[string]journal.Status) {
 	if h.hasAuto() && !h.way.observes() {
 		return // a key holds the whole tree, which a step that it does not need may have changed since
+	}
+	if h.sourceMoved {
+		return
 	}
 	for step, status := range before {
 		if (status == journal.Pass || status == journal.Cached) && now[step] != journal.Cached {

@@ -36,6 +36,13 @@ func (p *Pool) start(isolate bool) (*client, error) {
 	if closed {
 		return nil, errors.New("the pool is closed")
 	}
+	// The helper holds this lock from its first instant to its last, so whoever clears up after a kill can wait for it.
+	scratch, err := os.Open(p.options.Scratch)
+	if err != nil {
+		return nil, err
+	}
+	defer scratch.Close()
+	_ = syscall.Flock(int(scratch.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) // some file systems have no locks
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -53,7 +60,7 @@ func (p *Pool) start(isolate bool) (*client, error) {
 		Args:       []string{helperName, way, p.options.Root, p.helperDir(p.serial.Add(1))},
 		Env:        []string{"TMPDIR=" + os.TempDir(), "GOMAXPROCS=" + helperProcs},
 		Stderr:     os.Stderr,
-		ExtraFiles: []*os.File{theirs},
+		ExtraFiles: []*os.File{theirs, scratch},
 		// In a session of its own, it gets no signal from the terminal.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime"
 	"syscall"
 
@@ -18,6 +17,9 @@ const (
 	// The thread that forks keeps its processor until the child has executed its
 	// program, which takes the tracer and the listener. So a helper needs several.
 	helperProcs = "4"
+
+	// The files that a helper is started with.
+	poolFD, scratchFD = 3, 4
 )
 
 // Init must be the first call in main, and in TestMain. If a pool started this
@@ -44,11 +46,8 @@ func serve(isolate bool, root, dir string) {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
 		unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
 	unix.Umask(0o022)
-	// The lock lasts as long as the process, so whoever clears up after a kill can wait for its command.
-	if scratch, err := unix.Open(filepath.Dir(dir), unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
-		_ = unix.Flock(scratch, unix.LOCK_SH|unix.LOCK_NB)
-	}
-	w, err := newWire(os.NewFile(3, "pool"))
+	unix.CloseOnExec(scratchFD)
+	w, err := newWire(os.NewFile(poolFD, "pool"))
 	if err != nil {
 		return
 	}
