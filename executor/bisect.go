@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
+
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/internal/outcomes"

@@ -13,6 +13,7 @@ import (
 	"github.com/tq/tq/executor/internal/host"
 	"github.com/tq/tq/executor/internal/sandbox"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/access"
 )
 
 func (j *job) command(ctx context.Context) (*outcome, error) {
@@ -95,10 +96,10 @@ func traceOf(result *sandbox.Result) *actions.Trace {
 		Accesses: make([]actions.Access, len(result.Accesses)),
 	}
 	for i, a := range result.Accesses {
-		has := func(ops sandbox.Op) bool { return a.Ops&ops != 0 }
+		has := func(ops access.Op) bool { return a.Ops&ops != 0 }
 		trace.Accesses[i] = actions.Access{
-			Path: a.Path, Passed: has(sandbox.Traverse), Looked: has(sandbox.Stat | sandbox.Read | sandbox.Exec),
-			Opened: has(sandbox.Read | sandbox.Exec), Ran: has(sandbox.Exec), Listed: has(sandbox.List), Wrote: has(sandbox.Write), Denied: has(sandbox.Denied),
+			Path: a.Path, Passed: has(access.Traverse), Looked: has(access.Stat | access.Read | access.Exec),
+			Opened: has(access.Read | access.Exec), Ran: has(access.Exec), Listed: has(access.List), Wrote: has(access.Write), Denied: has(access.Denied),
 			Exists: a.Exists, Beyond: a.Beyond, Mode: a.Mode, Size: a.Size, ChangeTime: a.ChangeTime, Inode: a.Inode,
 			Target: a.Target, SHA256: a.SHA256, Unstable: a.Unstable,
 		}

@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 
 	"github.com/dustin/go-humanize"
+
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/workspace"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/executor/internal/sandbox"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // A Finding is one thing that tq can or cannot do here.
@@ -30,7 +32,7 @@ func Examine(ctx context.Context, options Options) (findings []Finding, err erro
 	} else {
 		w, err = openEmpty(options)
 		if w != nil {
-			defer sandbox.RemoveAll(w.scratch.root) //nolint:errcheck // it lies in the temporary folder
+			defer fsutil.RemoveAll(w.scratch.root) //nolint:errcheck // it lies in the temporary folder
 		}
 	}
 	if err != nil {

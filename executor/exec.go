@@ -14,8 +14,8 @@ import (
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/cas"
-	"github.com/tq/tq/executor/internal/sandbox"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // keptExecs is how many commands' stray files stay in .tq/exec.
@@ -130,7 +130,7 @@ func follow(to io.Writer, file *os.File, ended <-chan struct{}) {
 func pruneExecs(root string) {
 	entries, _ := os.ReadDir(ownFolder(root, "exec"))
 	for _, entry := range entries[:max(len(entries)-keptExecs, 0)] {
-		_ = sandbox.RemoveAll(ownFolder(root, "exec", entry.Name()))
+		_ = fsutil.RemoveAll(ownFolder(root, "exec", entry.Name()))
 	}
 }
 

@@ -13,11 +13,12 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/executor/internal/sandbox"
 	"github.com/tq/tq/executor/journal"
-	"golang.org/x/sys/unix"
 )
 
 // A job is a task that must run its command.

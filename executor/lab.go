@@ -8,8 +8,9 @@ import (
 	"path/filepath"
 
 	"github.com/tq/tq/actions"
-	"github.com/tq/tq/executor/internal/sandbox"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // A Lab runs commands in the sandboxes of steps, to learn what they do. It looks up
@@ -54,7 +55,7 @@ func (w *Workspace) Lab() (*Lab, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.scratch.atClose(func() { _ = sandbox.RemoveAll(folder) })
+	w.scratch.atClose(func() { _ = fsutil.RemoveAll(folder) })
 	real, err := filepath.EvalSymlinks(folder)
 	return &Lab{w: w, cache: w.newCache(), folder: real}, err
 }
@@ -131,9 +132,9 @@ func (l *Lab) Try(ctx context.Context, e Experiment) (*Measurement, error) {
 	if o.Conflict != "" {
 		f.Trace.Incomplete = o.Conflict
 	}
-	for _, access := range o.Accesses {
-		if access.Ops&sandbox.Read != 0 {
-			f.Opened[access.Path] = true
+	for _, a := range o.Accesses {
+		if a.Did(access.Read) {
+			f.Opened[a.Path] = true
 		}
 	}
 	return f, nil

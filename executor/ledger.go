@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/tq/tq/actions"
-	"github.com/tq/tq/executor/internal/sandbox"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/access"
 )
 
 // A ledger is what one run of a watch has found so far. A run outside a watch has a
@@ -116,7 +116,7 @@ func (j *job) wroteFreely(o *outcome) bool {
 	case j.step.AutoOutputs:
 		return len(o.Changes) > 0
 	}
-	return !o.Isolated && slices.ContainsFunc(o.Changes, func(change sandbox.Change) bool { return !j.action.Owns(change.Path) })
+	return !o.Isolated && slices.ContainsFunc(o.Changes, func(change access.Change) bool { return !j.action.Owns(change.Path) })
 }
 
 // snapshot returns each step's marks, with the guess for an attempt under way.

@@ -4,8 +4,9 @@ import (
 	"context"
 	"sync"
 
-	"github.com/tq/tq/actions"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/tq/tq/actions"
 )
 
 // A Forecast is what a run would do with one step.

@@ -12,10 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tq/tq/executor/internal/outputs"
-	"github.com/tq/tq/executor/internal/sandbox"
-	"github.com/tq/tq/executor/journal"
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/executor/internal/outputs"
+	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // The folders in a scratch folder that hold the user's files, and go back after a crash.
@@ -101,7 +102,7 @@ func (s *scratch) close() error {
 	if _, err := restoreScratch(s.root, s.folder.Name()); err != nil {
 		return err
 	}
-	return sandbox.RemoveAll(s.folder.Name())
+	return fsutil.RemoveAll(s.folder.Name())
 }
 
 func lockFile(path string, flag int) (*os.File, error) {
@@ -182,7 +183,7 @@ func (w *Workspace) recoverFolder(path string) error {
 	if err != nil {
 		return err
 	}
-	if err := sandbox.RemoveAll(path); err != nil {
+	if err := fsutil.RemoveAll(path); err != nil {
 		w.warn("what an earlier run left cannot be removed: " + err.Error())
 	}
 	return nil
@@ -258,7 +259,7 @@ func (w *Workspace) emptyCache(name string) (string, error) {
 func emptyFolder(dir string) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		err = errors.Join(err, sandbox.RemoveAll(filepath.Join(dir, entry.Name())))
+		err = errors.Join(err, fsutil.RemoveAll(filepath.Join(dir, entry.Name())))
 	}
 	return err
 }

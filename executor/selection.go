@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/actions/workspace"

@@ -11,6 +11,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/internal/outcomes"

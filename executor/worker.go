@@ -13,6 +13,7 @@ import (
 	"github.com/tq/tq/executor/internal/engine"
 	"github.com/tq/tq/executor/internal/sandbox"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/access"
 )
 
 // defaultRemoteJobs is how many steps wait for workers at once.
@@ -68,7 +69,7 @@ func (j *job) onWorker(ctx context.Context) (*outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &outcome{launch: shipment.Launch, Result: &sandbox.Result{Isolated: true, Started: time.Now()}}
+	o := &outcome{launch: shipment.Launch, Result: &sandbox.Result{Trace: access.Trace{Isolated: true}, Started: time.Now()}}
 	if o.Writes, err = j.scratch.newFolder(); err != nil {
 		return nil, err
 	}
@@ -91,7 +92,7 @@ func (j *job) onWorker(ctx context.Context) (*outcome, error) {
 	}
 	o.ExitCode, o.TimedOut, o.Wall = result.ExitCode, result.TimedOut, result.Wall
 	for _, path := range result.Changes {
-		o.Changes = append(o.Changes, sandbox.Change{Path: path})
+		o.Changes = append(o.Changes, access.Change{Path: path})
 	}
 	o.trace = traceOf(o.Result)
 	return o, nil

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/actions/workspace"

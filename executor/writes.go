@@ -12,7 +12,7 @@ import (
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/executor/internal/outputs"
-	"github.com/tq/tq/executor/internal/sandbox"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // inCache returns where a workspace path lies if one of the step's caches holds it.
@@ -115,7 +115,7 @@ func (j *job) sealKept() {
 func (j *job) seedCaches(l *actions.Launch) error {
 	for _, cache := range l.Caches {
 		for _, stale := range j.action.OutputsIn(cache) {
-			if err := sandbox.RemoveAll(stale); err != nil {
+			if err := fsutil.RemoveAll(stale); err != nil {
 				return err
 			}
 		}

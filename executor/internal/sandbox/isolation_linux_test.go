@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
+
+	"github.com/tq/tq/internal/access"
 )
 
 // findAll prints what a command sees as listTree does.
@@ -153,7 +155,7 @@ func TestHostIsReadOnly(t *testing.T) {
 		if o.Observed {
 			var denied []string
 			for _, a := range o.Accesses {
-				if a.Ops&Denied != 0 {
+				if a.Ops&access.Denied != 0 {
 					denied = append(denied, strings.TrimPrefix(a.Path, b.outside))
 				}
 			}
@@ -161,7 +163,7 @@ func TestHostIsReadOnly(t *testing.T) {
 		}
 		spec = b.shell(`rm "$OUTSIDE/old"`)
 		spec.Unconfined = true
-		b.equal("denied when unconfined", b.pass(spec).access(b.outside+"/old").Ops&Denied, 0)
+		b.equal("denied when unconfined", b.pass(spec).access(b.outside+"/old").Ops&access.Denied, 0)
 	})
 }
 

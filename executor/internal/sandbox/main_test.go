@@ -12,6 +12,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // roleVariable has the test binary play one of roles and not run the tests.
@@ -38,7 +41,7 @@ func TestAsPlainUser(t *testing.T) {
 	}
 	t.Parallel()
 	dir := must(os.MkdirTemp("/tmp", "plain"))
-	t.Cleanup(func() { check(RemoveAll(dir)) })
+	t.Cleanup(func() { check(fsutil.RemoveAll(dir)) })
 	binary := filepath.Join(dir, "sandbox.test")
 	check(os.Chmod(dir, 0o777))
 	// Were it written here, a child forked meanwhile could keep it busy.
@@ -95,7 +98,7 @@ func newBench(t *testing.T, inPlace bool) *bench {
 		if left := must(os.ReadDir(scratch)); len(left) > 0 {
 			t.Errorf("Close left %v", left)
 		}
-		check(RemoveAll(dir))
+		check(fsutil.RemoveAll(dir))
 	})
 	return b
 }
@@ -236,14 +239,14 @@ func (l live) wait() outcome {
 	return outcome{<-l.result, l.b, log.String()}
 }
 
-func (o outcome) access(path string) Access {
+func (o outcome) access(path string) access.Access {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(o.b.root, path)
 	}
-	if i := slices.IndexFunc(o.Accesses, func(a Access) bool { return a.Path == path }); i >= 0 {
+	if i := slices.IndexFunc(o.Accesses, func(a access.Access) bool { return a.Path == path }); i >= 0 {
 		return o.Accesses[i]
 	}
-	return Access{}
+	return access.Access{}
 }
 
 // changes spells a removal -path, and a replaced folder !path.

@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/access"
 )
 
 // An observer records what one command touches. Most calls come to its listener,
@@ -187,7 +189,7 @@ func (o *observer) report() {
 			result.Changes = o.files.changes(nil, root, "")
 		}
 	}
-	result.Accesses = make([]Access, len(o.files.accesses))
+	result.Accesses = make([]access.Access, len(o.files.accesses))
 	for i, a := range o.files.accesses {
 		result.Accesses[i] = *a
 	}

@@ -16,6 +16,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/access"
 )
 
 // uses spells the uses of workspace paths, sorted, as path:letters. A ? marks what
@@ -25,7 +27,7 @@ func (o outcome) uses() string {
 	for _, a := range o.Accesses {
 		path, _ := filepath.Rel(o.b.root, a.Path)
 		if path == "." {
-			a.Ops &= List
+			a.Ops &= access.List
 		}
 		if !within(a.Path, o.b.root) || a.Ops == 0 {
 			continue
@@ -175,16 +177,16 @@ func TestProgramsAndTheirInterpreters(t *testing.T) {
 	observedBothWays(t, func(b *bench) {
 		b.write("second/tool=#! inner -x\n", "inner -> real", "real=#!/bin/sh\ncat data", "first/", "data=x")
 		o := b.pass(&Spec{Args: []string{"tool"}, Env: []string{"PATH=first:missing:second:" + systemPath}, Observe: true})
-		for path, ops := range map[string]Op{"first/tool": Stat, "missing": Traverse, "second/tool": Exec, "inner": Traverse, "real": Exec, "data": Read} {
+		for path, ops := range map[string]access.Op{"first/tool": access.Stat, "missing": access.Traverse, "second/tool": access.Exec, "inner": access.Traverse, "real": access.Exec, "data": access.Read} {
 			b.equal(path, o.access(path).Ops&ops, ops)
 		}
 		shell := must(filepath.EvalSymlinks("/bin/sh"))
-		b.equal("the shell", o.access(shell).Ops&Exec, Exec)
+		b.equal("the shell", o.access(shell).Ops&access.Exec, access.Exec)
 		file := must(elf.Open(shell))
 		defer file.Close()
 		if section := file.Section(".interp"); section != nil {
 			loader := strings.TrimRight(string(must(io.ReadAll(section.Open()))), "\x00")
-			b.equal("the loader", o.access(must(filepath.EvalSymlinks(loader))).Ops&Exec, Exec)
+			b.equal("the loader", o.access(must(filepath.EvalSymlinks(loader))).Ops&access.Exec, access.Exec)
 		}
 		for _, a := range o.Accesses {
 			if slices.ContainsFunc([]string{"/proc", "/dev", "/sys"}, func(dir string) bool { return within(a.Path, dir) }) {
@@ -228,7 +230,7 @@ func TestListingUndoesOwnChanges(t *testing.T) {
 		b.write("d/gone", "d/kept/", "d/link -> kept", "d/turned")
 		o := b.pass(b.shell("cd d; rm gone turned; mkdir new turned; ls; touch newer; ls"))
 		a := o.access("d")
-		b.equal("entries", a.Entries, []Entry{{"gone", 0}, {"kept", fs.ModeDir}, {"link", fs.ModeSymlink}, {"turned", 0}})
+		b.equal("entries", a.Entries, []access.Entry{{Name: "gone", Type: 0}, {Name: "kept", Type: fs.ModeDir}, {Name: "link", Type: fs.ModeSymlink}, {Name: "turned", Type: 0}})
 		b.equal("unstable", a.Unstable, false)
 	})
 }
@@ -261,7 +263,7 @@ func TestOthersChangesMakeItUnstable(t *testing.T) {
 		}
 		// An overlay may go on showing the old listing, and then both looks agree.
 		b.equal("dir", o.access("dir").Unstable || b.isolated, true)
-		b.equal("entries", o.access("dir").Entries, []Entry{{"a", 0}})
+		b.equal("entries", o.access("dir").Entries, []access.Entry{{Name: "a", Type: 0}})
 	})
 }
 
@@ -270,7 +272,7 @@ func TestWhatEscapesTheObserver(t *testing.T) {
 		b.write("f=x")
 		b.equal("io_uring", b.pass(b.role("io_uring")).log, unix.ENOSYS)
 		o := b.run(b.role("secretive"))
-		if o.ExitCode != 0 || o.Incomplete == "" && o.access("f").Ops != Read {
+		if o.ExitCode != 0 || o.Incomplete == "" && o.access("f").Ops != access.Read {
 			b.Errorf("a process that is not dumpable: exit %d, and its read is lost", o.ExitCode)
 		}
 		b.contains(b.run(b.shell("chroot . true")).Incomplete, "chroot changed its view")

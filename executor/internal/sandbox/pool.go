@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // A Pool runs commands in one workspace, each in a helper process that it keeps
@@ -100,7 +102,7 @@ func (p *Pool) discard(dir string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.closed {
-		p.chores.Go(func() { _ = RemoveAll(dir) })
+		p.chores.Go(func() { _ = fsutil.RemoveAll(dir) })
 	}
 }
 
@@ -175,7 +177,7 @@ func (p *Pool) Close() error {
 	p.chores.Wait()
 	var err error
 	for serial := p.serial.Load(); serial > 0; serial-- {
-		err = errors.Join(err, RemoveAll(p.helperDir(serial)))
+		err = errors.Join(err, fsutil.RemoveAll(p.helperDir(serial)))
 	}
 	return err
 }

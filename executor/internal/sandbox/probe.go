@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/tq/tq/internal/access"
 )
 
 // probe finds out what works by doing it, and keeps the helper that it used.
@@ -50,7 +52,7 @@ func (p *Pool) canary(isolate bool, observe *Ability) error {
 	if err != nil || !observe.OK {
 		return err
 	}
-	seen := slices.ContainsFunc(answer.Result.Accesses, func(a Access) bool { return a.Path == missing })
+	seen := slices.ContainsFunc(answer.Result.Accesses, func(a access.Access) bool { return a.Path == missing })
 	switch {
 	case answer.Blind != "":
 		*observe = cannotObserve(answer.Blind)

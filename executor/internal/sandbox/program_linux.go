@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"io"
 	"strings"
+
+	"github.com/tq/tq/internal/access"
 )
 
 // maxInterpreters is the longest chain that the kernel follows, with the loader.
@@ -23,7 +25,7 @@ type programVersion struct {
 // with no call to show for it. resolve follows a path from the working folder.
 func (t *tree) executed(n *node, resolve func(path string) *node) {
 	for range maxInterpreters {
-		t.note(n, Exec)
+		t.note(n, access.Exec)
 		if n == nil || !n.now.isFile() || n.now.mode&0o111 == 0 {
 			return
 		}

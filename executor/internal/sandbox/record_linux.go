@@ -12,16 +12,18 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/access"
 )
 
 const (
 	maxBeyond = 8
 	maxMoved  = 100_000 // entries of a renamed folder
-	looks     = Traverse | Stat | Read | Exec | List
+	looks     = access.Traverse | access.Stat | access.Read | access.Exec | access.List
 )
 
 // note records a use of n, which may be nil.
-func (t *tree) note(n *node, ops Op) {
+func (t *tree) note(n *node, ops access.Op) {
 	if n == nil || !n.zone.recorded() {
 		return
 	}
@@ -33,10 +35,10 @@ func (t *tree) note(n *node, ops Op) {
 	}
 }
 
-func (t *tree) accessOf(n *node) *Access {
+func (t *tree) accessOf(n *node) *access.Access {
 	if n.access == nil {
 		was := n.was
-		n.access = &Access{Path: n.path, Exists: was.exists, Mode: was.mode, Size: was.size, ChangeTime: was.ctime, Inode: was.inode, Target: was.target}
+		n.access = &access.Access{Path: n.path, Exists: was.exists, Mode: was.mode, Size: was.size, ChangeTime: was.ctime, Inode: was.inode, Target: was.target}
 		t.accesses = append(t.accesses, n.access)
 	}
 	return n.access
@@ -50,15 +52,15 @@ func (t *tree) unsettle(n *node) {
 
 // write records an attempt to change n whose outcome depends on the looks in ops.
 // It is futile if it will fail, or do nothing, whatever the sandbox allows.
-func (t *tree) write(n *node, ops Op, futile bool) {
+func (t *tree) write(n *node, ops access.Op, futile bool) {
 	if n == nil {
 		return
 	}
-	t.note(n, ops|Write)
+	t.note(n, ops|access.Write)
 	switch {
 	case futile || n.zone == zoneProc:
 	case n.zone == zoneHost && t.view.guarded:
-		t.note(n, Denied)
+		t.note(n, access.Denied)
 	default:
 		t.touch(n)
 	}
@@ -99,15 +101,15 @@ func (t *tree) opened(n *node, flags int) {
 	case creates && flags&unix.O_EXCL != 0:
 		t.created(n)
 	case flags&(unix.O_PATH|unix.O_DIRECTORY) != 0, n.now.exists && !n.now.isFile():
-		t.note(n, Stat)
+		t.note(n, access.Stat)
 	case creates && truncates:
 		t.write(n, 0, false)
 	case truncates:
-		t.write(n, Stat, !n.now.exists)
+		t.write(n, access.Stat, !n.now.exists)
 	case writes, creates && !n.now.exists:
-		t.write(n, Read, !creates && !n.now.exists)
+		t.write(n, access.Read, !creates && !n.now.exists)
 	default:
-		t.note(n, Read)
+		t.note(n, access.Read)
 	}
 }
 
@@ -118,16 +120,16 @@ func (t *tree) altered(n *node) {
 	}
 }
 
-func lookAt(n *node) Op {
+func lookAt(n *node) access.Op {
 	if n.now.isFile() {
-		return Read
+		return access.Read
 	}
-	return Stat
+	return access.Stat
 }
 
 func (t *tree) created(n *node) {
 	if n != nil {
-		t.write(n, Stat, n.now.exists)
+		t.write(n, access.Stat, n.now.exists)
 	}
 }
 
@@ -138,7 +140,7 @@ func (t *tree) removed(n *node, folder bool) {
 	if folder {
 		t.listed(n) // it goes only if it is empty
 	}
-	t.write(n, Stat, !n.now.exists || n.now.isDir() != folder)
+	t.write(n, access.Stat, !n.now.exists || n.now.isDir() != folder)
 }
 
 // linked records that a file gets another name, under which it can be read.
@@ -155,14 +157,14 @@ func (t *tree) linked(n *node) {
 
 func (t *tree) renamed(from, to *node, flags uint64) {
 	if from == nil || to == nil || !from.now.exists {
-		t.write(from, Stat, true)
+		t.write(from, access.Stat, true)
 		t.write(to, 0, true)
 		return
 	}
 	exchange := flags&unix.RENAME_EXCHANGE != 0
-	var depends Op
+	var depends access.Op
 	if flags != 0 || from.now.isDir() || to.now.isDir() {
-		depends = Stat
+		depends = access.Stat
 	}
 	futile := flags&unix.RENAME_NOREPLACE != 0 && to.now.exists || exchange && !to.now.exists
 	if !futile && !exchange && to.now.isDir() {
@@ -170,7 +172,7 @@ func (t *tree) renamed(from, to *node, flags uint64) {
 		futile = !from.now.isDir() || len(t.entries(to)) > 0
 	}
 	if futile {
-		t.write(from, Stat, true)
+		t.write(from, access.Stat, true)
 		t.write(to, depends, true)
 		return
 	}
@@ -225,7 +227,7 @@ func graft(n *node) {
 }
 
 // entries reads a folder as it is now.
-func (t *tree) entries(n *node) []Entry {
+func (t *tree) entries(n *node) []access.Entry {
 	var found []fs.DirEntry
 	dir, err := t.openNode(n, unix.O_DIRECTORY)
 	if err == nil {
@@ -235,9 +237,9 @@ func (t *tree) entries(n *node) []Entry {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && n.zone == zoneWorkspace {
 		t.lack("cannot list " + n.path + ": " + err.Error())
 	}
-	entries := make([]Entry, len(found))
+	entries := make([]access.Entry, len(found))
 	for i, entry := range found {
-		entries[i] = Entry{Name: entry.Name(), Type: entry.Type()}
+		entries[i] = access.Entry{Name: entry.Name(), Type: entry.Type()}
 	}
 	return entries
 }
@@ -246,22 +248,22 @@ func (t *tree) listed(n *node) {
 	if n == nil || !n.now.isDir() {
 		return
 	}
-	first := n.access == nil || n.access.Ops&List == 0
-	t.note(n, List)
+	first := n.access == nil || n.access.Ops&access.List == 0
+	t.note(n, access.List)
 	if n.zone != zoneWorkspace || n.changed || !first && (n.grafted || n.listed == n.now.ctime) {
 		return
 	}
 	n.listed = n.now.ctime
-	entries := slices.DeleteFunc(t.entries(n), func(e Entry) bool {
+	entries := slices.DeleteFunc(t.entries(n), func(e access.Entry) bool {
 		child := n.children[e.Name]
 		return child != nil && child.touched
 	})
 	for name, child := range n.children {
 		if child.touched && child.was.exists {
-			entries = append(entries, Entry{Name: name, Type: child.was.mode.Type()})
+			entries = append(entries, access.Entry{Name: name, Type: child.was.mode.Type()})
 		}
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(entries, func(a, b access.Entry) int { return cmp.Compare(a.Name, b.Name) })
 	if first {
 		n.access.Entries = entries
 	} else if !slices.Equal(entries, n.access.Entries) {
@@ -271,7 +273,7 @@ func (t *tree) listed(n *node) {
 
 // changes appends what the command changed below dir, in place. The paths are
 // relative, and dir's own is prefix.
-func (t *tree) changes(changes []Change, dir *node, prefix string) []Change {
+func (t *tree) changes(changes []access.Change, dir *node, prefix string) []access.Change {
 	if dir.grafted {
 		for _, entry := range t.entries(dir) {
 			t.child(dir, entry.Name, true)
@@ -282,7 +284,7 @@ func (t *tree) changes(changes []Change, dir *node, prefix string) []Change {
 		if n.zone != zoneWorkspace || n.touched && t.child(dir, name, true) == nil {
 			continue
 		}
-		change := Change{Path: filepath.Join(prefix, name)}
+		change := access.Change{Path: filepath.Join(prefix, name)}
 		switch {
 		case n.now.isDir():
 			change.Replaced = n.touched && n.was.exists && !n.was.isDir()

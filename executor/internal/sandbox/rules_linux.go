@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/access"
 )
 
 // A route is how a call reaches the observer.
@@ -48,7 +50,7 @@ var (
 
 func flagsAt(position int) pathArg { return pathArg{0, 1, position, true} }
 
-func stats(p pathArg) func(*call)  { return func(c *call) { c.files.note(c.asked(p), Stat) } }
+func stats(p pathArg) func(*call)  { return func(c *call) { c.files.note(c.asked(p), access.Stat) } }
 func alters(p pathArg) func(*call) { return func(c *call) { c.files.altered(c.path(p)) } }
 func makes(p pathArg) func(*call)  { return func(c *call) { c.files.created(c.path(p)) } }
 func lists(c *call)                { c.files.listed(c.path(descriptor)) }

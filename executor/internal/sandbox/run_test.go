@@ -13,6 +13,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // watchedOrNot runs a test in each of the four ways.
@@ -81,7 +84,7 @@ func TestRealToolchain(t *testing.T) {
 		spec := b.shell(`"$GOROOT/bin/go" build -buildvcs=false -o p.a ./p`)
 		spec.Env, spec.Expose = append(spec.Env, "GOROOT="+goRoot), []string{goRoot}
 		o := b.pass(spec)
-		b.equal("source, README", []Op{o.access("p/p.go").Ops & Read, o.access("README").Ops}, []Op{Read, 0})
+		b.equal("source, README", []access.Op{o.access("p/p.go").Ops & access.Read, o.access("README").Ops}, []access.Op{access.Read, 0})
 		b.equal("changes", o.changes(), "p.a")
 	})
 }
@@ -239,7 +242,7 @@ func TestRemoveAll(t *testing.T) {
 	check(os.Mkdir(dir+"/kept", 0o500))
 	check(os.Symlink(dir+"/kept", dir+"/tree/shut/link"))
 	check(errors.Join(os.Chmod(dir+"/tree/shut/fixed", 0o500), os.Chmod(dir+"/tree/shut", 0), os.Chmod(dir+"/tree", 0)))
-	check(RemoveAll(dir + "/tree"))
+	check(fsutil.RemoveAll(dir + "/tree"))
 	if left, mode := listTree(dir), must(os.Stat(dir+"/kept")).Mode().Perm(); left != "kept" || mode != 0o500 {
 		t.Errorf("left %q, with mode %v", left, mode)
 	}

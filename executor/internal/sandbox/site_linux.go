@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/access"
 )
 
 // A site is a helper's means of running commands.
@@ -211,7 +213,7 @@ func (s *site) settle(j *job, v *view, o *observer) (program string, err error) 
 		if err := o.files.open(); err != nil {
 			return "", err
 		}
-		look = func(path string) { o.files.note(o.files.find(0, path, true), Stat) }
+		look = func(path string) { o.files.note(o.files.find(0, path, true), access.Stat) }
 	}
 	program, ok := j.findProgram(filepath.Join(s.root, j.Dir), look)
 	if ok && o != nil {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/access"
 )
 
 const maxRefused = 32
@@ -77,7 +79,7 @@ func (c *call) reach(a address) {
 		if n == nil || n.touched || n.zone == zonePrivate || servesLibc(n.path) {
 			return
 		}
-		c.files.note(n, Traverse)
+		c.files.note(n, access.Traverse)
 		hostSocket = n.path
 	case a.abstract != "":
 		if !c.ownSockets[a.abstract] && (c.files.inPlace || c.job.Network) {

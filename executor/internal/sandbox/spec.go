@@ -7,9 +7,10 @@
 package sandbox
 
 import (
-	"io/fs"
 	"os"
 	"time"
+
+	"github.com/tq/tq/internal/access"
 )
 
 // Options hold for all the commands of a Pool.
@@ -80,24 +81,10 @@ type Result struct {
 	Processes int // 0 where they were not counted
 	Profile   []Process
 
-	Isolated bool
-	Observed bool
-	// Incomplete says why Accesses may lack something. The verdict stands.
-	Incomplete string
+	access.Trace
 	// Conflict says why the command cannot live with the observer. It was
 	// stopped, and has no verdict.
 	Conflict string
-
-	Accesses []Access // one for each path, in the order of first use
-	Refused  []string // addresses beyond loopback that it tried without Network
-	Private  []string // absolute folders that were its own: HOME, TMPDIR, a private /tmp
-
-	// Changes is what it changed in the workspace, outside Binds, parents first.
-	// In place, only an observed command has any.
-	Changes []Change
-	// Writes is the folder that holds the changed paths: the root itself in
-	// place, else one whose contents the caller may move away.
-	Writes string
 
 	release func()
 }
@@ -107,63 +94,6 @@ func (r *Result) Release() {
 	if r.release != nil {
 		r.release()
 	}
-}
-
-// An Op is a set of ways in which a path was used.
-type Op uint8
-
-// The ways to use a path. The first five are recorded only while the path still
-// holds what it held before the command began.
-const (
-	Traverse Op = 1 << iota // passed on the way to another path; for a link, followed
-	Stat                    // its existence, type, size or target was asked for, or decided a call's result
-	Read                    // opened with its old bytes in reach, or renamed or linked elsewhere
-	Exec
-	List
-	Write  // created, changed, renamed or removed, or an attempt at that
-	Denied // a write that the sandbox refuses
-)
-
-// An Access is the use of one path, and what was there before the command changed it.
-type Access struct {
-	Path string // absolute and clean, with no link before its last name
-	Ops  Op
-
-	// Exists is false for the first missing name on a way. Beyond then holds a
-	// few of the rests, relative to Path, that were sought below it.
-	Exists bool
-	Beyond []string
-
-	// A folder's size and ctime may be those of an overlay's layer.
-	Mode       fs.FileMode
-	Size       int64
-	ChangeTime int64  // ctime in nanoseconds
-	Inode      uint64 // of a file; an overlay may set its high bits
-	Target     string // of a link
-
-	// Entries is a listed workspace folder's content, with the command's own
-	// changes undone, sorted by name. It has the mount points of Binds.
-	Entries []Entry
-	// SHA256 is set in place only: the old content of a regular workspace file
-	// that the command looked at and then changed.
-	SHA256 *[32]byte
-	// Unstable means that two looks at a workspace path differed, with no write
-	// of the command's between them.
-	Unstable bool
-}
-
-// An Entry is a name in a folder, and the type bits of its mode.
-type Entry struct {
-	Name string
-	Type fs.FileMode
-}
-
-// A Change is a workspace path that a command wrote or removed. A file may have
-// the bytes that it had, and a folder may be there only for what it holds.
-type Change struct {
-	Path     string // relative to the root
-	Removed  bool
-	Replaced bool // a folder that was made anew: nothing of the old one is left
 }
 
 // A Process is one process of a command, under the last program that it ran.

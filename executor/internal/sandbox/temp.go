@@ -10,24 +10,9 @@ import (
 	"strings"
 	"sync"
 	"time"
-)
 
-// RemoveAll removes a scratch tree, even one with folders that cannot be entered
-// or written.
-func RemoveAll(path string) error {
-	err := os.RemoveAll(path)
-	if !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	// WalkDir visits a folder before it reads it. What stays shut is reported below.
-	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(path)
-}
+	"github.com/tq/tq/internal/fsutil"
+)
 
 // within reports whether path is dir or lies below it.
 func within(path, dir string) bool {
@@ -128,7 +113,7 @@ func (t *tempDir) discard() error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	t.chores.Go(func() { _ = RemoveAll(aside) })
+	t.chores.Go(func() { _ = fsutil.RemoveAll(aside) })
 	return err
 }
 
@@ -162,5 +147,5 @@ func (p *inPlace) lend(j *job, root string) {
 
 func (p *inPlace) close() {
 	p.temp.chores.Wait()
-	_ = RemoveAll(p.dir)
+	_ = fsutil.RemoveAll(p.dir)
 }

@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/access"
 )
 
 // A tracer follows every thread of a command with ptrace. All its methods run on
@@ -156,7 +158,7 @@ func (t *tracer) executed(pid int) {
 	c := call{observer: t.observer, tid: pid}
 	program := t.files.openFile(procPath(pid, "exe"))
 	if program != "" {
-		if n := t.files.find(pid, program, false); n != nil && (n.access == nil || n.access.Ops&Exec == 0) {
+		if n := t.files.find(pid, program, false); n != nil && (n.access == nil || n.access.Ops&access.Exec == 0) {
 			t.files.executed(n, func(path string) *node { return c.resolve(unix.AT_FDCWD, path, true) })
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/access"
 )
 
 // A zone says how the paths in a part of the tree are treated.
@@ -53,7 +55,7 @@ type node struct {
 	children map[string]*node
 	zone     zone
 	was, now state
-	access   *Access
+	access   *access.Access
 	listed   int64 // the folder's ctime when it was last listed
 
 	touched bool // the command may have changed it
@@ -68,7 +70,7 @@ type tree struct {
 	programs  programCache
 	fd        int // the command's root
 	top       *node
-	accesses  []*Access
+	accesses  []*access.Access
 	logs      []string // the files behind the command's output
 	lack      func(reason string)
 	linkSpace [unix.PathMax]byte
@@ -228,7 +230,7 @@ func (t *tree) walk(tid int, top, at *node, path string, follow bool) *node {
 		if n == nil || last && (!n.now.isLink() || !follow && !slash) {
 			return n
 		}
-		t.note(n, Traverse)
+		t.note(n, access.Traverse)
 		switch {
 		case n.now.isDir():
 			at = n

@@ -9,18 +9,20 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/access"
 )
 
 // flatten turns an overlay's upper folder into a plain tree, and returns the
 // changes that it stood for. showed says what the command found at its start.
-func flatten(upper string, showed func(path string) bool) ([]Change, error) {
-	var changes []Change
+func flatten(upper string, showed func(path string) bool) ([]access.Change, error) {
+	var changes []access.Change
 	names := make([]byte, 64<<10) // the most that the kernel lists
 	var descend func(dir string) error
 	descend = func(dir string) error {
 		entries, err := os.ReadDir(path.Join(upper, dir))
 		for _, entry := range entries {
-			change := Change{Path: path.Join(dir, entry.Name())}
+			change := access.Change{Path: path.Join(dir, entry.Name())}
 			file := upper + "/" + change.Path
 			if entry.Type()&fs.ModeCharDevice != 0 { // a command can make no device, so it is a whiteout
 				change.Removed = true
