@@ -1,0 +1,21 @@
+// Package testenv lets a test skip where the machine lacks something, but not in CI.
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"testing"
+)
+
+// Skip skips a test that needs something this machine lacks, such as isolation or observation.
+// With TQ_TEST_NO_SKIP=1 it fails the test instead. CI sets that, because its machine has
+// everything, and a skip there would hide that the sandbox has stopped working.
+func Skip(t testing.TB, format string, args ...any) {
+	t.Helper()
+	reason := fmt.Sprintf(format, args...)
+	if os.Getenv("TQ_TEST_NO_SKIP") == "1" {
+		t.Fatalf("TQ_TEST_NO_SKIP=1, so this test may not skip: %s", reason)
+	} else {
+		t.Skip(reason)
+	}
+}

@@ -1,0 +1,30 @@
+package testenv
+
+import (
+	"fmt"
+	"testing"
+)
+
+// ending records how a test was ended.
+type ending struct {
+	testing.TB
+	how string
+}
+
+func (e *ending) Skip(args ...any) { e.how = "skip: " + fmt.Sprint(args...) }
+
+func (e *ending) Fatalf(format string, args ...any) { e.how = "fail: " + fmt.Sprintf(format, args...) }
+
+func TestSkipFailsWhereSkipsAreForbidden(t *testing.T) {
+	for value, want := range map[string]string{
+		"":  "skip: no strace",
+		"1": "fail: TQ_TEST_NO_SKIP=1, so this test may not skip: no strace",
+	} {
+		t.Setenv("TQ_TEST_NO_SKIP", value)
+		got := &ending{TB: t}
+		Skip(got, "no %s", "strace")
+		if got.how != want {
+			t.Errorf("TQ_TEST_NO_SKIP=%s: got %q, want %q", value, got.how, want)
+		}
+	}
+}
