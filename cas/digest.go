@@ -62,23 +62,22 @@ func newDigest(hash string, size int64) (Digest, error) {
 	return Digest{Hash: [sha256.Size]byte(raw), Size: size}, nil
 }
 
+// IsEmpty reports whether d names the empty blob, which every store has.
+func (d Digest) IsEmpty() bool { return d.Size == 0 && d == Sum(nil) }
+
 // Hex returns the hash alone.
 func (d Digest) Hex() string { return hex.EncodeToString(d.Hash[:]) }
 
 // String returns HASH/SIZE.
 func (d Digest) String() string { return d.Hex() + "/" + strconv.FormatInt(d.Size, 10) }
 
-// Proto returns the digest as a message.
 func (d Digest) Proto() *repb.Digest { return &repb.Digest{Hash: d.Hex(), SizeBytes: d.Size} }
 
-// MarshalText writes HASH/SIZE.
 func (d Digest) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
-// UnmarshalText reads HASH/SIZE.
 func (d *Digest) UnmarshalText(text []byte) (err error) {
 	*d, err = ParseDigest(string(text))
 	return err
 }
 
-// String returns HASH/SIZE.
 func (k Key) String() string { return Digest(k).String() }

@@ -22,32 +22,33 @@ type Folder struct {
 // An Entry is a file, a link or a folder within a Folder.
 type Entry struct {
 	Name   string
-	Mode   fs.FileMode // the type and, but for a link, the permissions
+	Mode   fs.FileMode // the type, and the permissions unless it is a link
 	Digest Digest      // of a file
 	Target string      // of a link
 	Folder *Folder     // of a folder
 }
 
-// The modes that a Directory message states without a node property.
+// The default modes. A Directory message needs a node property to state any other.
 const (
 	PlainMode      fs.FileMode = 0o644
 	ExecutableMode fs.FileMode = 0o755
 	FolderMode                 = fs.ModeDir | 0o755
 )
 
-// NewFolder takes over entries, whose names must differ. Only the permissions of mode count.
+// NewFolder sorts and keeps entries, whose names must be distinct. It uses only mode's permissions.
 func NewFolder(entries []Entry, mode fs.FileMode) *Folder {
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	encoded := encodeDirectory(entries, mode.Perm())
 	return &Folder{entries: entries, perm: mode.Perm(), encoded: encoded, digest: Sum(encoded)}
 }
 
-// Named returns the entry that leads to the folder.
+// Named returns the entry for f in a parent folder.
 func (f *Folder) Named(name string) Entry {
 	return Entry{Name: name, Mode: fs.ModeDir | f.perm, Folder: f}
 }
 
-// Merge returns a folder with the entries of both. Where they clash, other's stand.
+// Merge returns a folder with the entries of both. Subfolders of the same name are merged; in any
+// other conflict, other's entry wins.
 func (f *Folder) Merge(other *Folder) *Folder {
 	if len(f.Entries()) == 0 && other != nil {
 		return other
@@ -71,7 +72,7 @@ func (f *Folder) search(name string) (int, bool) {
 	return slices.BinarySearchFunc(f.Entries(), name, func(e Entry, name string) int { return strings.Compare(e.Name, name) })
 }
 
-// Entries returns the folder's entries by name. The caller must not change them.
+// Entries returns the entries, sorted by name. The caller must not change them.
 func (f *Folder) Entries() []Entry {
 	if f == nil {
 		return nil
@@ -149,19 +150,19 @@ func (f *Folder) Tree() []byte {
 	return tree
 }
 
-// encodeDirectory writes the canonical form without building messages, since
-// every key needs a few. A test holds it equal to proto.Marshal.
+// encodeDirectory writes the canonical encoding by hand, because every action key needs several and
+// building the messages is slow. A test checks that it equals proto.Marshal's.
 func encodeDirectory(entries []Entry, perm fs.FileMode) []byte {
 	out := make([]byte, 0, 96*len(entries))
 	node := make([]byte, 0, 256)
 	for _, e := range entries {
 		if e.Mode.IsRegular() {
 			node = appendDigest(appendName(node[:0], e.Name), e.Digest)
-			usual := PlainMode
+			defaultMode := PlainMode
 			if e.Mode&0o100 != 0 {
-				node, usual = appendVarint(node, 4, 1), ExecutableMode
+				node, defaultMode = appendVarint(node, 4, 1), ExecutableMode
 			}
-			out = appendBytes(out, 1, appendMode(node, 6, e.Mode.Perm(), usual))
+			out = appendBytes(out, 1, appendMode(node, 6, e.Mode.Perm(), defaultMode))
 		}
 	}
 	for _, e := range entries {
@@ -187,9 +188,9 @@ func appendDigest(b []byte, d Digest) []byte {
 	return appendBytes(b, 2, appendVarint(message, 2, uint64(d.Size)))
 }
 
-// appendMode adds NodeProperties with a unix_mode, unless perm is the usual one.
-func appendMode(b []byte, field protowire.Number, perm, usual fs.FileMode) []byte {
-	if perm == usual {
+// appendMode adds NodeProperties with a unix_mode, unless perm is the default.
+func appendMode(b []byte, field protowire.Number, perm, defaultMode fs.FileMode) []byte {
+	if perm == defaultMode {
 		return b
 	}
 	return appendBytes(b, field, appendBytes(nil, 3, appendVarint(nil, 1, uint64(perm))))

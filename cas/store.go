@@ -29,14 +29,14 @@ type Source func() (io.ReadCloser, error)
 type Blobs interface {
 	// Missing returns those of digests that the store lacks.
 	Missing(ctx context.Context, digests []Digest) ([]Digest, error)
-	// Get opens a blob. Wrong bytes end in ErrDamaged in place of io.EOF, so
-	// nothing read counts until then.
+	// Get opens a blob. If its bytes are wrong, the last read gives ErrDamaged instead of io.EOF, so
+	// do not trust them before the end.
 	Get(ctx context.Context, digest Digest) (io.ReadCloser, error)
 	// Put stores a blob, or fails with ErrDamaged if its bytes are not digest's.
 	Put(ctx context.Context, digest Digest, source Source) error
 }
 
-// Results holds what actions made. Each instance name is a space of its own.
+// Results holds the results of actions. Each instance name is a separate namespace.
 type Results interface {
 	// GetResult does not promise that the blobs which the result names exist.
 	GetResult(ctx context.Context, instance string, key Key) (*repb.ActionResult, error)
@@ -50,12 +50,12 @@ type Store interface {
 	Results
 }
 
-// Bytes returns a Source of data.
+// Bytes returns a Source that reads data.
 func Bytes(data []byte) Source {
 	return func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }
 }
 
-// ReadAll returns a whole blob. The caller bounds digest.Size.
+// ReadAll reads a blob into memory, so the caller must check that digest.Size is reasonable.
 func ReadAll(ctx context.Context, blobs Blobs, digest Digest) ([]byte, error) {
 	blob, err := blobs.Get(ctx, digest)
 	if err != nil {

@@ -16,26 +16,30 @@ const (
 	MaxTreeDepth = 256
 )
 
-// ParseTree reads a Tree message that need not be trusted: names are single
-// segments and distinct, and the tree is within the limits once unfolded.
+// ParseTree reads a Tree message from an untrusted source. It checks that names are distinct single
+// segments, and that the tree is within the limits once repeated folders are expanded.
 func ParseTree(data []byte) (*Folder, error) {
+	root, err := parseTree(data)
+	if err != nil {
+		return nil, fmt.Errorf("tree is %w: %w", ErrDamaged, err)
+	}
+	return root.folder, nil
+}
+
+func parseTree(data []byte) (parsedFolder, error) {
 	var tree repb.Tree
 	if err := proto.Unmarshal(data, &tree); err != nil {
-		return nil, fmt.Errorf("tree is %w: %w", ErrDamaged, err)
+		return parsedFolder{}, err
 	}
 	parser := treeParser{messages: map[Digest]*repb.Directory{}, parsed: map[Digest]parsedFolder{}}
 	for _, child := range tree.GetChildren() {
 		encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(child)
 		if err != nil {
-			return nil, fmt.Errorf("tree is %w: %w", ErrDamaged, err)
+			return parsedFolder{}, err
 		}
 		parser.messages[Sum(encoded)] = child
 	}
-	root, err := parser.folder(tree.GetRoot(), 0)
-	if err != nil {
-		return nil, fmt.Errorf("tree is %w: %w", ErrDamaged, err)
-	}
-	return root.Folder, nil
+	return parser.folder(tree.GetRoot(), 0)
 }
 
 type treeParser struct {
@@ -43,13 +47,12 @@ type treeParser struct {
 	parsed   map[Digest]parsedFolder
 }
 
-// A parsedFolder knows its unfolded size, which repeated folders make exponential.
+// A parsedFolder carries its expanded size. A small message that repeats folders can expand
+// exponentially, so the size is summed while parsing instead of by a walk.
 type parsedFolder struct {
-	*Folder
+	folder        *Folder
 	count, height int
 }
-
-var errTooDeep = fmt.Errorf("it is more than %d folders deep", MaxTreeDepth)
 
 func (p *treeParser) folder(message *repb.Directory, depth int) (parsedFolder, error) {
 	var out parsedFolder
@@ -77,15 +80,17 @@ func (p *treeParser) folder(message *repb.Directory, depth int) (parsedFolder, e
 			return out, err
 		}
 		out.count, out.height = out.count+child.count, max(out.height, child.height+1)
-		entries = append(entries, child.Named(node.GetName()))
+		entries = append(entries, child.folder.Named(node.GetName()))
 	}
-	if out.count += len(entries); out.count > MaxTreeFiles {
+	out.count += len(entries)
+	if out.count > MaxTreeFiles {
 		return out, fmt.Errorf("it holds more than %d files", MaxTreeFiles)
 	}
-	out.Folder = NewFolder(entries, permissions(message.GetNodeProperties(), FolderMode))
-	for i, entry := range out.entries {
+	out.folder = NewFolder(entries, permissions(message.GetNodeProperties(), FolderMode))
+	sorted := out.folder.entries
+	for i, entry := range sorted {
 		name := entry.Name
-		if name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/\x00") || i > 0 && name == out.entries[i-1].Name {
+		if name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/\x00") || i > 0 && name == sorted[i-1].Name {
 			return out, fmt.Errorf("the name %q is repeated, or is not one segment", name)
 		}
 	}
@@ -99,7 +104,7 @@ func (p *treeParser) child(node *repb.DirectoryNode, depth int) (parsedFolder, e
 	}
 	child, done := p.parsed[digest]
 	if depth+child.height > MaxTreeDepth {
-		return child, errTooDeep
+		return child, fmt.Errorf("it is more than %d folders deep", MaxTreeDepth)
 	}
 	if done {
 		return child, nil
@@ -114,9 +119,9 @@ func (p *treeParser) child(node *repb.DirectoryNode, depth int) (parsedFolder, e
 	return child, err
 }
 
-func permissions(properties *repb.NodeProperties, usual fs.FileMode) fs.FileMode {
+func permissions(properties *repb.NodeProperties, defaultMode fs.FileMode) fs.FileMode {
 	if mode := properties.GetUnixMode(); mode != nil {
 		return fs.FileMode(mode.GetValue()).Perm()
 	}
-	return usual
+	return defaultMode
 }

@@ -9,8 +9,8 @@ import (
 	"io"
 )
 
-// Verify passes r's bytes on, and ends in ErrDamaged in place of io.EOF unless
-// they are digest's. It yields no byte past digest.Size.
+// Verify returns a reader of r's bytes that ends with ErrDamaged instead of io.EOF if they do not
+// match digest. It yields no byte past digest.Size.
 func Verify(r io.ReadCloser, digest Digest) io.ReadCloser {
 	return &verifier{ReadCloser: r, want: digest, left: digest.Size, hash: sha256.New()}
 }

@@ -21,8 +21,6 @@ const (
 	copyBuffer = 128 << 10
 )
 
-func isEmpty(digest cas.Digest) bool { return digest.Size == 0 && digest == cas.Sum(nil) }
-
 func (s *Store) blobPath(digest cas.Digest) string {
 	hash := digest.Hex()
 	return s.dir + "/" + blobsDir + "/" + hash[:2] + "/" + hash + "-" + strconv.FormatInt(digest.Size, 10)
@@ -35,15 +33,15 @@ func (s *Store) Missing(ctx context.Context, digests []cas.Digest) ([]cas.Digest
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if isEmpty(digest) {
+		if digest.IsEmpty() {
 			continue
 		}
 		path := s.blobPath(digest)
 		var stat unix.Stat_t
 		switch err := unix.Stat(path, &stat); {
 		case err == nil && stat.Size == digest.Size:
-			s.noteUse(idOf(digest), path, &stat)
-		case err == nil || absent(err):
+			s.recordUse(idOf(digest), path, &stat)
+		case err == nil || isAbsent(err):
 			missing = append(missing, digest)
 		default:
 			return nil, &os.PathError{Op: "stat", Path: path, Err: err}
@@ -52,24 +50,25 @@ func (s *Store) Missing(ctx context.Context, digests []cas.Digest) ([]cas.Digest
 	return missing, nil
 }
 
-// Get opens a blob. One that turns out damaged is removed.
+// Get opens a blob. If reading shows that it is damaged, it is removed.
 func (s *Store) Get(ctx context.Context, digest cas.Digest) (io.ReadCloser, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if isEmpty(digest) {
+	if digest.IsEmpty() {
 		return io.NopCloser(bytes.NewReader(nil)), nil
 	}
-	file, err := s.useBlob(digest)
+	file, err := s.openBlob(digest)
 	if err != nil {
 		return nil, err
 	}
 	return verified(file, digest), nil
 }
 
-func (s *Store) useBlob(digest cas.Digest) (*os.File, error) {
+// openBlob opens a blob's file, and records the use for eviction.
+func (s *Store) openBlob(digest cas.Digest) (*os.File, error) {
 	file, err := open(s.blobPath(digest), unix.O_RDONLY)
-	if absent(err) {
+	if isAbsent(err) {
 		return nil, fmt.Errorf("blob %s: %w", digest, cas.ErrNotFound)
 	}
 	if err != nil {
@@ -77,14 +76,14 @@ func (s *Store) useBlob(digest cas.Digest) (*os.File, error) {
 	}
 	var stat unix.Stat_t
 	if unix.Fstat(int(file.Fd()), &stat) == nil {
-		s.noteUse(idOf(digest), file.Name(), &stat)
+		s.recordUse(idOf(digest), file.Name(), &stat)
 	}
 	return file, nil
 }
 
 // peek reads a blob without counting that as a use.
 func (s *Store) peek(_ context.Context, digest cas.Digest) ([]byte, error) {
-	if isEmpty(digest) {
+	if digest.IsEmpty() {
 		return nil, nil
 	}
 	data, err := os.ReadFile(s.blobPath(digest))
@@ -106,39 +105,39 @@ type blobReader struct {
 func (r blobReader) Read(p []byte) (int, error) {
 	n, err := r.ReadCloser.Read(p)
 	if errors.Is(err, cas.ErrDamaged) {
-		discard(r.file)
+		removeDamaged(r.file)
 	}
 	return n, err
 }
 
 // Put stores a blob. It replaces a stored copy that is damaged.
 func (s *Store) Put(ctx context.Context, digest cas.Digest, source cas.Source) error {
-	drain := func(w io.Writer) error {
+	copyTo := func(w io.Writer) error {
 		r, err := source()
 		if err != nil {
 			return err
 		}
 		defer r.Close()
-		_, err = pump(ctx, w, cas.Verify(r, digest), digest.Size)
+		_, err = copyContext(ctx, w, cas.Verify(r, digest), digest.Size)
 		return err
 	}
 	if digest.Size <= smallBlob {
 		var data bytes.Buffer
-		if err := drain(&data); err != nil {
+		if err := copyTo(&data); err != nil {
 			return err
 		}
 		return s.putSmall(digest, data.Bytes())
 	}
 	return s.write(func(temp *os.File) (string, int64, error) {
-		return s.blobPath(digest), digest.Size, drain(temp)
+		return s.blobPath(digest), digest.Size, copyTo(temp)
 	})
 }
 
 func (s *Store) putSmall(digest cas.Digest, data []byte) error {
-	if isEmpty(digest) {
+	if digest.IsEmpty() {
 		return nil
 	}
-	if file, err := s.useBlob(digest); err == nil {
+	if file, err := s.openBlob(digest); err == nil {
 		stored := make([]byte, len(data)+1)
 		n, _ := file.Read(stored)
 		file.Close()
@@ -166,7 +165,7 @@ func (s *Store) PutFile(ctx context.Context, path string) (cas.Digest, error) {
 	}
 	if info.Size() <= smallBlob {
 		var data bytes.Buffer
-		if _, err := pump(ctx, &data, io.LimitReader(file, smallBlob+1), info.Size()); err != nil {
+		if _, err := copyContext(ctx, &data, io.LimitReader(file, smallBlob+1), info.Size()); err != nil {
 			return cas.Digest{}, err
 		}
 		if data.Len() <= smallBlob {
@@ -184,19 +183,19 @@ func (s *Store) PutFile(ctx context.Context, path string) (cas.Digest, error) {
 		if _, err := from.Seek(0, io.SeekStart); err != nil {
 			return "", 0, err
 		}
-		digest.Size, err = pump(ctx, to, from, copyBuffer)
+		digest.Size, err = copyContext(ctx, to, from, copyBuffer)
 		hash.Sum(digest.Hash[:0])
 		return s.blobPath(digest), digest.Size, err
 	})
 	return digest, err
 }
 
-// CopyTo writes a blob to dst, an empty file. After an error, dst's bytes mean nothing.
+// CopyTo writes a blob to dst, an empty file. After an error, dst's contents are undefined.
 func (s *Store) CopyTo(ctx context.Context, digest cas.Digest, dst *os.File) error {
-	if isEmpty(digest) {
+	if digest.IsEmpty() {
 		return ctx.Err()
 	}
-	file, err := s.useBlob(digest)
+	file, err := s.openBlob(digest)
 	if err != nil {
 		return err
 	}
@@ -208,12 +207,12 @@ func (s *Store) CopyTo(ctx context.Context, digest cas.Digest, dst *os.File) err
 		}
 		to = io.Discard
 	}
-	_, err = pump(ctx, to, verified(file, digest), digest.Size)
+	_, err = copyContext(ctx, to, verified(file, digest), digest.Size)
 	return err
 }
 
-// pump is io.Copy that heeds ctx, with a buffer that suits about size bytes.
-func pump(ctx context.Context, w io.Writer, r io.Reader, size int64) (written int64, err error) {
+// copyContext is an io.Copy that stops when ctx ends. It sizes its buffer for about size bytes.
+func copyContext(ctx context.Context, w io.Writer, r io.Reader, size int64) (written int64, err error) {
 	buffer := make([]byte, min(max(size, bytes.MinRead), copyBuffer))
 	for {
 		if err := ctx.Err(); err != nil {

@@ -13,18 +13,20 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/fsutil"
 )
 
-// A tool's cache is caches/HASH/data, beside a record. Its users hold a shared
-// lock on caches/HASH.
+// A tool's cache is the folder caches/HASH/data, with its size and last use in caches/HASH/record. A
+// process that uses it holds a shared lock on caches/HASH, which prevents eviction.
 const (
-	cacheData   = "/data"
-	cacheRecord = "/record"
+	cacheDataDir    = "/data"
+	cacheRecordFile = "/record"
 
-	// A cache of more than fewFiles is measured again once it has been in use for
-	// usePerFile times its files: about a hundred times what the walk takes.
-	fewFiles   = 256
-	usePerFile = int64(300 * time.Microsecond)
+	// Measuring a cache means walking it. A small one is measured after every run. A larger one is
+	// measured once it has been in use for usePerFile per file, which keeps the walks near 1% of the
+	// time.
+	smallCacheFiles = 256
+	usePerFile      = int64(300 * time.Microsecond)
 )
 
 type heldCache struct {
@@ -33,39 +35,39 @@ type heldCache struct {
 	inode   uint64
 }
 
-type record struct {
+type cacheRecord struct {
 	name         string
 	used         int64
 	bytes, files int64
 	unmeasured   int64 // time in use since bytes and files were measured
 }
 
-func loadRecord(path string) record {
-	var r record
-	data, _ := os.ReadFile(path + cacheRecord)
-	text, _ := unseal(data)
+func loadCacheRecord(path string) cacheRecord {
+	var r cacheRecord
+	data, _ := os.ReadFile(path + cacheRecordFile)
+	text, _ := parseChecksumLine(data)
 	if _, err := fmt.Sscanf(text, "%q %d %d %d %d", &r.name, &r.used, &r.bytes, &r.files, &r.unmeasured); err != nil {
-		return record{}
+		return cacheRecord{}
 	}
 	return r
 }
 
-// save may fail, or race with another: a lost record costs one more walk.
-func (r record) save(path string) {
-	if file, err := open(path+cacheRecord, unix.O_WRONLY|unix.O_CREAT); err == nil {
-		_, _ = file.Write(seal(fmt.Sprintf("%q %d %d %d %d", r.name, r.used, r.bytes, r.files, r.unmeasured)))
+// save ignores errors and races with other processes, since a lost record only costs another walk.
+func (r cacheRecord) save(path string) {
+	if file, err := open(path+cacheRecordFile, unix.O_WRONLY|unix.O_CREAT); err == nil {
+		_, _ = file.Write(checksumLine(fmt.Sprintf("%q %d %d %d %d", r.name, r.used, r.bytes, r.files, r.unmeasured)))
 		file.Close()
 	}
 }
 
-func (r *record) measure(ctx context.Context, path string) error {
+func (r *cacheRecord) measure(ctx context.Context, path string) error {
 	r.bytes, r.files, r.unmeasured = 0, 0, 0
-	return filepath.WalkDir(path+cacheData, func(_ string, entry fs.DirEntry, err error) error {
+	return filepath.WalkDir(path+cacheDataDir, func(_ string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return nil // its tool may be deleting files
 		}
 		if info, err := entry.Info(); err == nil {
-			r.bytes += cost(info.Size())
+			r.bytes += diskSize(info.Size())
 			r.files++
 		}
 		return ctx.Err()
@@ -77,9 +79,9 @@ func (r *record) measure(ctx context.Context, path string) error {
 // of processes may hold it at once.
 func (s *Store) Cache(name string) (dir string, release func(), err error) {
 	path := s.path(cachesDir) + "/" + cas.Sum([]byte(name)).Hex()
-	var holder *os.File
-	for range attempts {
-		if holder, err = s.holdCache(path); !errors.Is(err, fs.ErrNotExist) {
+	var lockFile *os.File
+	for range writeAttempts {
+		if lockFile, err = s.holdCache(path); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 		s.created.Store(false)
@@ -92,16 +94,17 @@ func (s *Store) Cache(name string) (dir string, release func(), err error) {
 	defer s.mu.Unlock()
 	held, known := s.held[path]
 	if !known {
-		// A run's first use is the one recorded, so that its results outlast its caches.
+		// Record only the first use in a run. The cache then looks older than the run's results, and
+		// is evicted before them.
 		held.since = now()
-		r := loadRecord(path)
+		r := loadCacheRecord(path)
 		r.name, r.used = name, held.since
 		r.save(path)
 	}
 	held.holders, held.inode = held.holders+1, inodeOf(path)
 	s.held[path] = held
-	return path + cacheData, sync.OnceFunc(func() {
-		unlock(holder)
+	return path + cacheDataDir, sync.OnceFunc(func() {
+		unlock(lockFile)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		held := s.held[path]
@@ -119,25 +122,25 @@ func (s *Store) holdCache(path string) (*os.File, error) {
 	if err := os.MkdirAll(path, 0o777); err != nil {
 		return nil, err
 	}
-	holder, err := open(path, unix.O_RDONLY)
+	lockFile, err := open(path, unix.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
-	err = lock(holder, unix.LOCK_SH)
-	if err == nil && !stillNamed(holder) {
+	err = lock(lockFile, unix.LOCK_SH)
+	if err == nil && !stillAtPath(lockFile) {
 		err = fs.ErrNotExist // evicted before the lock was ours
 	}
 	if err == nil {
-		err = os.MkdirAll(path+cacheData, 0o777)
+		err = os.MkdirAll(path+cacheDataDir, 0o777)
 	}
 	if err == nil {
-		err = os.NewSyscallError("write to "+path, unix.Access(path+cacheData, unix.W_OK))
+		err = os.NewSyscallError("write to "+path, unix.Access(path+cacheDataDir, unix.W_OK))
 	}
 	if err != nil {
-		unlock(holder)
+		unlock(lockFile)
 		return nil, err
 	}
-	return holder, nil
+	return lockFile, nil
 }
 
 func inodeOf(path string) uint64 {
@@ -146,11 +149,11 @@ func inodeOf(path string) uint64 {
 	return stat.Ino
 }
 
-// littleRoom is the free space below which a tool's write has probably failed.
-const littleRoom = 16 << 20
+// minFreeBytes is the free space below which a tool's write has probably failed.
+const minFreeBytes = 16 << 20
 
-// CheckCaches fails if a cache that this process holds may have failed its tool:
-// it was deleted, or its disk is full.
+// CheckCaches returns an error if a cache in use was deleted or its disk is full, since either may be
+// why a tool failed.
 func (s *Store) CheckCaches() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -158,17 +161,18 @@ func (s *Store) CheckCaches() error {
 		var disk unix.Statfs_t
 		switch {
 		case held.holders == 0:
-		case unix.Statfs(path+cacheData, &disk) != nil || inodeOf(path) != held.inode:
+		case unix.Statfs(path+cacheDataDir, &disk) != nil || inodeOf(path) != held.inode:
 			return fmt.Errorf("the store %s was deleted", s.dir)
-		case disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < littleRoom || disk.Files > 0 && disk.Ffree == 0:
+		case disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < minFreeBytes || disk.Files > 0 && disk.Ffree == 0:
 			return fmt.Errorf("no space left for the store %s", s.dir)
 		}
 	}
 	return nil
 }
 
-// settleCaches counts the growth of the caches that this process used, where a walk is due.
-func (s *Store) settleCaches(ctx context.Context) {
+// measureCaches adds the growth of the caches that this process used to the store's size. It skips
+// those that are not yet due for a walk.
+func (s *Store) measureCaches(ctx context.Context) {
 	at := now()
 	inUse := map[string]int64{}
 	s.mu.Lock()
@@ -185,9 +189,9 @@ func (s *Store) settleCaches(ctx context.Context) {
 
 	for path, duration := range inUse {
 		s.wrote.Store(true)
-		r := loadRecord(path)
+		r := loadCacheRecord(path)
 		r.unmeasured += duration
-		if r.files <= fewFiles || r.unmeasured >= r.files*usePerFile {
+		if r.files <= smallCacheFiles || r.unmeasured >= r.files*usePerFile {
 			before := r.bytes
 			if r.measure(ctx, path) != nil {
 				return
@@ -198,22 +202,22 @@ func (s *Store) settleCaches(ctx context.Context) {
 	}
 }
 
-// lockCache takes a cache that nobody holds.
-func lockCache(path string) (holder *os.File, ok bool) {
-	holder, err := open(path, unix.O_RDONLY)
+// lockCache takes a cache's exclusive lock, unless the cache is in use.
+func lockCache(path string) (lockFile *os.File, ok bool) {
+	lockFile, err := open(path, unix.O_RDONLY)
 	if err != nil {
 		return nil, false
 	}
-	if lock(holder, unix.LOCK_EX|unix.LOCK_NB) != nil {
-		holder.Close()
+	if lock(lockFile, unix.LOCK_EX|unix.LOCK_NB) != nil {
+		lockFile.Close()
 		return nil, false
 	}
-	return holder, true
+	return lockFile, true
 }
 
-// evictCache moves a cache away in one step, so that no tool meets half of one.
+// evictCache renames a cache before deleting it, so that no tool sees a half-deleted one.
 func (s *Store) evictCache(path string) (evicted bool, err error) {
-	holder, ok := lockCache(path)
+	lockFile, ok := lockCache(path)
 	if !ok {
 		return false, nil
 	}
@@ -221,9 +225,9 @@ func (s *Store) evictCache(path string) (evicted bool, err error) {
 	if err = os.MkdirAll(s.path(tempDir), 0o777); err == nil {
 		err = os.Rename(path, trash)
 	}
-	unlock(holder)
+	unlock(lockFile)
 	if err != nil {
 		return false, err
 	}
-	return true, removeTree(trash)
+	return true, fsutil.RemoveAll(trash)
 }

@@ -17,23 +17,23 @@ type Collection struct {
 	Left    int64 `json:"left_bytes"`
 }
 
-// Collect evicts what was used least recently until size bytes are left at
-// most, but for caches that are held and what is being used meanwhile.
+// Collect evicts the least recently used entries until at most size bytes are left. It keeps caches
+// that are in use, and entries that are read while it runs.
 func (s *Store) Collect(ctx context.Context, size int64) (Collection, error) {
 	if size < 0 {
 		return Collection{}, fmt.Errorf("cannot collect to the negative size %d", size)
 	}
 	s.trimming.Lock()
 	defer s.trimming.Unlock()
-	_, _ = s.settle() // the count that follows makes up for a failure
+	_, _ = s.flushUsage() // the recount below makes up for a failure
 	return s.collect(ctx, size, size, func(usage) bool { return true })
 }
 
-// collect counts the store and, if it is past limit, evicts down to target. One
-// process collects at a time; due says whether that is still needed after the wait.
+// collect measures the store and, if it is over limit, evicts down to target. Only one process
+// collects at a time. Once it has the lock, it calls due to ask whether the work is still needed.
 func (s *Store) collect(ctx context.Context, limit, target int64, due func(usage) bool) (Collection, error) {
 	root, err := open(s.dir, unix.O_RDONLY)
-	if absent(err) {
+	if isAbsent(err) {
 		return Collection{}, nil
 	}
 	if err != nil {
@@ -50,18 +50,18 @@ func (s *Store) collect(ctx context.Context, limit, target int64, due func(usage
 	if !due(before) {
 		return Collection{}, nil
 	}
-	s.sweepTemp()
-	entries, err := s.inventory(ctx)
+	s.removeStaleTemps()
+	entries, err := s.scanAll(ctx)
 	if err != nil || len(entries) == 0 && s.Identity() == "" {
 		return Collection{}, err
 	}
 	var done Collection
 	for i := range entries {
-		done.Left += cost(entries[i].size)
+		done.Left += diskSize(entries[i].size)
 	}
 	if done.Left > limit {
 		if err = s.CheckOwnership(); err == nil {
-			s.choose(ctx, entries, limit, target)
+			s.markKept(ctx, entries, limit, target)
 			err = s.evict(ctx, entries, &done)
 		}
 	}
@@ -72,9 +72,9 @@ func (s *Store) collect(ctx context.Context, limit, target int64, due func(usage
 	return done, err
 }
 
-// inventory returns the results, then the blobs, then the caches: the order to evict in,
-// so that a kill leaves no result without its blobs.
-func (s *Store) inventory(ctx context.Context) ([]entry, error) {
+// scanAll returns the results, then the blobs, then the caches. Evicting in that order means that an
+// interrupted eviction leaves no result without its blobs.
+func (s *Store) scanAll(ctx context.Context) ([]entry, error) {
 	var entries []entry
 	uses := s.loadUses()
 	for _, k := range []kind{resultKind, blobKind} {
@@ -85,7 +85,7 @@ func (s *Store) inventory(ctx context.Context) ([]entry, error) {
 			entries = append(entries, e)
 		}
 	}
-	err := s.scanCaches(ctx, func(e entry, r record) {
+	err := s.scanCaches(ctx, func(e entry, r cacheRecord) {
 		r.save(s.entryPath(&e))
 		entries = append(entries, e)
 	})
@@ -100,16 +100,16 @@ func (s *Store) evict(ctx context.Context, entries []entry, done *Collection) er
 			return err
 		}
 		e := &entries[i]
-		if e.fate == kept {
+		if e.decision == kept {
 			continue
 		}
 		evicted, err := s.evictEntry(e)
 		if evicted {
 			*counts[e.kind]++
-			done.Freed += cost(e.size)
-			done.Left -= cost(e.size)
+			done.Freed += diskSize(e.size)
+			done.Left -= diskSize(e.size)
 		}
-		if firstErr == nil && !absent(err) {
+		if firstErr == nil && !isAbsent(err) {
 			firstErr = err
 		}
 	}
@@ -122,7 +122,7 @@ func (s *Store) evictEntry(e *entry) (evicted bool, err error) {
 		return s.evictCache(path)
 	}
 	var stat unix.Stat_t
-	if s.usedLately(idOf(e.name)) || unix.Lstat(path, &stat) == nil && stat.Mtim.Nano() != e.modified {
+	if s.hasUnsavedUse(idOf(e.name)) || unix.Lstat(path, &stat) == nil && stat.Mtim.Nano() != e.modified {
 		return false, nil // used since the scan
 	}
 	err = os.Remove(path)

@@ -12,15 +12,17 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/fsutil"
 )
 
 const (
 	tempPrefix = "tq-"
-	// attempts bounds how often a write starts over because its folder vanished.
-	attempts = 5
+	// writeAttempts bounds how often a write starts over because its folder was deleted.
+	writeAttempts = 5
 )
 
-// open is os.OpenFile less the four system calls that offer a file to the poller.
+// open is a faster os.OpenFile: it skips the four system calls that register a file with Go's poller.
 func open(path string, flags int) (*os.File, error) {
 	for {
 		fd, err := unix.Open(path, flags|unix.O_CLOEXEC, 0o666)
@@ -33,10 +35,10 @@ func open(path string, flags int) (*os.File, error) {
 	}
 }
 
-// list returns the names in a folder; one that is absent has none.
-func list(path string) ([]string, error) {
+// listNames returns the names in a folder, or none if the folder does not exist.
+func listNames(path string) ([]string, error) {
 	dir, err := open(path, unix.O_RDONLY|unix.O_DIRECTORY)
-	if absent(err) {
+	if isAbsent(err) {
 		return nil, nil
 	}
 	if err != nil {
@@ -44,7 +46,7 @@ func list(path string) ([]string, error) {
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(0)
-	if absent(err) {
+	if isAbsent(err) {
 		return nil, nil
 	}
 	return names, err
@@ -79,15 +81,15 @@ func unlock(file *os.File) {
 	file.Close()
 }
 
-// stillNamed reports whether file is what its path leads to now.
-func stillNamed(file *os.File) bool {
+// stillAtPath reports whether file has been neither deleted nor replaced since it was opened.
+func stillAtPath(file *os.File) bool {
 	var opened, named unix.Stat_t
 	return unix.Fstat(int(file.Fd()), &opened) == nil && unix.Stat(file.Name(), &named) == nil && opened.Ino == named.Ino
 }
 
-// discard removes a damaged file, unless another process has replaced it already.
-func discard(file *os.File) {
-	if stillNamed(file) {
+// removeDamaged removes a damaged file, unless another process has replaced it already.
+func removeDamaged(file *os.File) {
+	if stillAtPath(file) {
 		os.Remove(file.Name())
 	}
 }
@@ -101,7 +103,7 @@ func (s *Store) tempName() string {
 	return s.path(tempDir) + "/" + tempPrefix + strconv.FormatUint(rand.Uint64(), 36)
 }
 
-// createTemp returns a new file whose lock tells sweepTemp that its writer lives.
+// createTemp returns a new, locked file. The lock tells removeStaleTemps that its writer is alive.
 func (s *Store) createTemp() (*os.File, error) {
 	if !s.created.Load() {
 		if err := s.create(); err != nil {
@@ -118,17 +120,17 @@ func (s *Store) createTemp() (*os.File, error) {
 			file.Close()
 			return nil, err
 		}
-		if stillNamed(file) {
+		if stillAtPath(file) {
 			return file, nil
 		}
-		file.Close() // swept before it was locked
+		file.Close() // removed as stale before it was locked
 	}
 }
 
-// write publishes the file that fill writes, at the path that fill returns. It
-// starts over if the store is deleted meanwhile.
+// write has fill write a temporary file, and renames that to the path that fill returns. It starts
+// over if the store is deleted meanwhile.
 func (s *Store) write(fill func(temp *os.File) (path string, size int64, err error)) (err error) {
-	for range attempts {
+	for range writeAttempts {
 		if err = s.writeOnce(fill); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
@@ -145,18 +147,18 @@ func (s *Store) writeOnce(fill func(*os.File) (string, int64, error)) error {
 	defer temp.Close()
 	path, size, err := fill(temp)
 	if err == nil {
-		err = publish(temp.Name(), path)
+		err = renameIntoPlace(temp.Name(), path)
 	}
 	if err != nil {
 		os.Remove(temp.Name())
 		return err
 	}
-	s.noteWrite(size)
+	s.recordWrite(size)
 	return nil
 }
 
-func publish(temp, path string) error {
-	// The kernel's own times advance by ticks, too coarse to order entries or tell two apart.
+func renameIntoPlace(temp, path string) error {
+	// Set the time explicitly: the kernel's clock tick is too coarse to order entries or tell two apart.
 	_ = touch(temp)
 	err := unix.Rename(temp, path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -178,9 +180,9 @@ func (s *Store) writeBytes(path string, data []byte) error {
 	})
 }
 
-// sweepTemp removes what dead writers left, and reports whether there was any.
-func (s *Store) sweepTemp() (found bool) {
-	names, _ := list(s.path(tempDir))
+// removeStaleTemps removes the temporary files of dead processes, and reports whether there were any.
+func (s *Store) removeStaleTemps() (found bool) {
+	names, _ := listNames(s.path(tempDir))
 	for _, name := range names {
 		if !strings.HasPrefix(name, tempPrefix) {
 			continue
@@ -189,24 +191,10 @@ func (s *Store) sweepTemp() (found bool) {
 		if err != nil {
 			continue
 		}
-		if lock(file, unix.LOCK_EX|unix.LOCK_NB) == nil && stillNamed(file) && s.CheckOwnership() == nil {
-			found = removeTree(file.Name()) == nil || found
+		if lock(file, unix.LOCK_EX|unix.LOCK_NB) == nil && stillAtPath(file) && s.CheckOwnership() == nil {
+			found = fsutil.RemoveAll(file.Name()) == nil || found
 		}
 		unlock(file)
 	}
 	return found
-}
-
-// removeTree also removes read-only folders, which Go's module cache is made of.
-func removeTree(path string) error {
-	if os.RemoveAll(path) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(path)
 }

@@ -27,20 +27,18 @@ type Stats struct {
 	Limit       int64        `json:"limit_bytes"`
 }
 
-// A CacheEntry describes a tool's cache.
+// A CacheEntry describes a folder from Store.Cache.
 type CacheEntry struct {
 	Name  string    `json:"name"`
 	Bytes int64     `json:"bytes"`
 	Used  time.Time `json:"used"`
 }
 
-// A BlobEntry describes a stored blob.
 type BlobEntry struct {
 	Digest cas.Digest
 	Used   time.Time
 }
 
-// A ResultEntry is a stored result.
 type ResultEntry struct {
 	Instance string
 	Key      cas.Key
@@ -48,7 +46,7 @@ type ResultEntry struct {
 	Used     time.Time
 }
 
-// Stats walks the store.
+// Stats counts by walking the whole store.
 func (s *Store) Stats(ctx context.Context) (Stats, error) {
 	stats := Stats{Limit: s.limit, Caches: []CacheEntry{}}
 	for e, err := range s.scan(ctx, blobKind, nil) {
@@ -56,16 +54,16 @@ func (s *Store) Stats(ctx context.Context) (Stats, error) {
 			return Stats{}, err
 		}
 		stats.Blobs++
-		stats.BlobBytes += cost(e.size)
+		stats.BlobBytes += diskSize(e.size)
 	}
 	for e, err := range s.scan(ctx, resultKind, nil) {
 		if err != nil {
 			return Stats{}, err
 		}
 		stats.Results++
-		stats.ResultBytes += cost(e.size)
+		stats.ResultBytes += diskSize(e.size)
 	}
-	err := s.scanCaches(ctx, func(e entry, r record) {
+	err := s.scanCaches(ctx, func(e entry, r cacheRecord) {
 		stats.Caches = append(stats.Caches, CacheEntry{Name: r.name, Bytes: e.size, Used: time.Unix(0, e.used)})
 		stats.CacheBytes += e.size
 	})
@@ -76,7 +74,7 @@ func (s *Store) Stats(ctx context.Context) (Stats, error) {
 // Size estimates the store's bytes without a walk. Just after Trim, it errs on the high side.
 func (s *Store) Size() int64 { return s.loadUsage().bytes + s.added.Load() }
 
-// Blobs yields every blob, by digest. That is not a use of them. An error ends the sequence.
+// Blobs yields every blob in order of digest, without marking it as used. An error ends the sequence.
 func (s *Store) Blobs(ctx context.Context) iter.Seq2[BlobEntry, error] {
 	return func(yield func(BlobEntry, error) bool) {
 		for e, err := range s.scan(ctx, blobKind, s.loadUses()) {
@@ -87,7 +85,7 @@ func (s *Store) Blobs(ctx context.Context) iter.Seq2[BlobEntry, error] {
 	}
 }
 
-// Results yields every result that is whole. That is not a use of them. An error ends the sequence.
+// Results yields every undamaged result, without marking it as used. An error ends the sequence.
 func (s *Store) Results(ctx context.Context) iter.Seq2[ResultEntry, error] {
 	return func(yield func(ResultEntry, error) bool) {
 		for e, err := range s.scan(ctx, resultKind, s.loadUses()) {
@@ -95,7 +93,7 @@ func (s *Store) Results(ctx context.Context) iter.Seq2[ResultEntry, error] {
 			if err == nil {
 				stored, err = s.peekResult(e.name)
 			}
-			if absent(err) || errors.Is(err, cas.ErrDamaged) {
+			if isAbsent(err) || errors.Is(err, cas.ErrDamaged) {
 				continue
 			}
 			stored.Used = time.Unix(0, e.used)
@@ -118,7 +116,7 @@ func (s *Store) RemoveResult(instance string, key cas.Key) error {
 
 func remove(path, what string) error {
 	err := os.Remove(path)
-	if absent(err) {
+	if isAbsent(err) {
 		return fmt.Errorf("%s: %w", what, cas.ErrNotFound)
 	}
 	return err
@@ -149,7 +147,7 @@ func (s *Store) Verify(ctx context.Context, repair bool) (Verification, error) {
 				return report, err
 			}
 			err := s.check(ctx, &e)
-			if absent(err) {
+			if isAbsent(err) {
 				continue
 			}
 			*counts[k]++
@@ -176,6 +174,6 @@ func (s *Store) check(ctx context.Context, e *entry) error {
 		return err
 	}
 	defer file.Close()
-	_, err = pump(ctx, io.Discard, cas.Verify(file, e.name), e.size)
+	_, err = copyContext(ctx, io.Discard, cas.Verify(file, e.name), e.size)
 	return err
 }

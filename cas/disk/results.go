@@ -87,7 +87,7 @@ func (s *Store) GetResult(ctx context.Context, instance string, key cas.Key) (*r
 	}
 	name := resultName(instance, key)
 	file, err := open(s.resultPath(name), unix.O_RDONLY)
-	if absent(err) {
+	if isAbsent(err) {
 		return nil, fmt.Errorf("result %s: %w", key, cas.ErrNotFound)
 	}
 	if err != nil {
@@ -100,10 +100,10 @@ func (s *Store) GetResult(ctx context.Context, instance string, key cas.Key) (*r
 	}
 	entry, err := readResult(file, name, stat.Size)
 	if err != nil {
-		discard(file)
+		removeDamaged(file)
 		return nil, fmt.Errorf("result %s: %w", key, err)
 	}
-	s.noteUse(idOf(name), file.Name(), &stat)
+	s.recordUse(idOf(name), file.Name(), &stat)
 	return entry.Result, nil
 }
 
@@ -119,9 +119,9 @@ func (s *Store) PutResult(ctx context.Context, instance string, key cas.Key, res
 	return s.writeBytes(s.resultPath(resultName(instance, key)), data)
 }
 
-// ResultStamp returns a number that stands only while a result's file is
-// untouched, or 0 if there is none. It costs one stat, and counts as a use of
-// the result, whose hourly record moves the stamp too.
+// ResultStamp returns a number that changes whenever a result's file does, or 0 if there is no such
+// result. It costs one stat and counts as a use. Since a use refreshes the file's time once an hour,
+// the stamp also changes then.
 func (s *Store) ResultStamp(instance string, key cas.Key) uint64 {
 	name := resultName(instance, key)
 	path := s.resultPath(name)
@@ -129,7 +129,7 @@ func (s *Store) ResultStamp(instance string, key cas.Key) uint64 {
 	if unix.Stat(path, &stat) != nil {
 		return 0
 	}
-	if s.noteUse(idOf(name), path, &stat) && unix.Stat(path, &stat) != nil {
+	if s.recordUse(idOf(name), path, &stat) && unix.Stat(path, &stat) != nil {
 		return 0
 	}
 	var fields [32]byte

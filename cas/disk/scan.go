@@ -26,7 +26,7 @@ type entry struct {
 	modified int64
 	used     int64
 	kind     kind
-	fate     fate
+	decision decision
 }
 
 func (s *Store) entryPath(e *entry) string {
@@ -39,7 +39,7 @@ func (s *Store) entryPath(e *entry) string {
 	return s.path(cachesDir) + "/" + e.name.Hex()
 }
 
-// parseName tells the store's own file names from all others.
+// parseName returns the digest in an entry's file name, and false for a file that is not the store's.
 func parseName(k kind, name string) (cas.Digest, bool) {
 	text := name + "/0"
 	if k == blobKind {
@@ -56,14 +56,14 @@ func (s *Store) scan(ctx context.Context, k kind, uses map[entryID]int64) iter.S
 		root = s.path(resultsDir)
 	}
 	return func(yield func(entry, error) bool) {
-		shards, err := list(root)
+		shards, err := listNames(root)
 		if err != nil {
 			yield(entry{}, err)
 			return
 		}
 		slices.Sort(shards)
 		for _, shard := range shards {
-			names, err := list(root + "/" + shard)
+			names, err := listNames(root + "/" + shard)
 			if err == nil {
 				err = ctx.Err()
 			}
@@ -89,8 +89,8 @@ func (s *Store) scan(ctx context.Context, k kind, uses map[entryID]int64) iter.S
 }
 
 // scanCaches measures every cache.
-func (s *Store) scanCaches(ctx context.Context, visit func(entry, record)) error {
-	names, err := list(s.path(cachesDir))
+func (s *Store) scanCaches(ctx context.Context, visit func(entry, cacheRecord)) error {
+	names, err := listNames(s.path(cachesDir))
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (s *Store) scanCaches(ctx context.Context, visit func(entry, record)) error
 			continue
 		}
 		e := entry{name: digest, kind: cacheKind}
-		r := loadRecord(s.entryPath(&e))
+		r := loadCacheRecord(s.entryPath(&e))
 		if err := r.measure(ctx, s.entryPath(&e)); err != nil {
 			return err
 		}

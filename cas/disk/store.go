@@ -27,8 +27,8 @@ import (
 
 const formatVersion = 1
 
-// What a store's folder holds. The files that get overwritten bear tq's name,
-// so that a mistaken folder loses nothing.
+// The names in a store's folder. Files that tq overwrites start with "tq-", so that a user who names
+// the wrong folder loses nothing.
 const (
 	blobsDir     = "blobs"
 	resultsDir   = "results"
@@ -89,14 +89,13 @@ func (s *Store) Limit() int64 { return s.limit }
 
 func (s *Store) path(name string) string { return s.dir + "/" + name }
 
-// checkVersion reports whether the version file is whole, and fails if the
-// folder is not for this tq to use.
-func (s *Store) checkVersion() (whole bool, err error) {
+// checkVersion reports whether the version file is intact. It fails if this tq cannot use the folder.
+func (s *Store) checkVersion() (intact bool, err error) {
 	data, err := os.ReadFile(s.path(versionFile))
 	if errors.Is(err, unix.ENOTDIR) {
 		return false, fmt.Errorf("the store %s is not a folder; name another", s.dir)
 	}
-	text, _ := unseal(data)
+	text, _ := parseChecksumLine(data)
 	version, _ := strconv.Atoi(text)
 	if version > formatVersion {
 		return false, fmt.Errorf("the store %s has format %d, and this tq knows only %d; upgrade tq, or name another folder",
@@ -107,19 +106,19 @@ func (s *Store) checkVersion() (whole bool, err error) {
 
 // create sets up whatever the folder lacks.
 func (s *Store) create() error {
-	whole, err := s.checkVersion()
+	intact, err := s.checkVersion()
 	if err != nil {
 		return err
 	}
-	names, listErr := list(s.dir)
+	names, listErr := listNames(s.dir)
 	if err := os.MkdirAll(s.path(tempDir), 0o777); err != nil {
 		return err
 	}
 	if len(names) == 0 && listErr == nil { // a new store needs no count
 		_, _ = s.updateUsage(func(u *usage) { u.counted = now() })
 	}
-	if !whole {
-		if err := os.WriteFile(s.path(versionFile), seal(strconv.Itoa(formatVersion)), 0o666); err != nil {
+	if !intact {
+		if err := os.WriteFile(s.path(versionFile), checksumLine(strconv.Itoa(formatVersion)), 0o666); err != nil {
 			return err
 		}
 	}
@@ -140,7 +139,7 @@ func (s *Store) create() error {
 // CheckOwnership fails if the folder holds anything that tq did not put there.
 // Nothing is evicted from such a folder.
 func (s *Store) CheckOwnership() error {
-	names, err := list(s.dir)
+	names, err := listNames(s.dir)
 	if err != nil {
 		return err
 	}
@@ -164,29 +163,31 @@ func (s *Store) Identity() string {
 	if unix.Stat(s.path(identityFile), &stat) != nil {
 		return ""
 	}
-	// No copy keeps a file's inode and change time, but for a disk image, which the host tells apart.
+	// Copying a file changes its inode and ctime. Copying a disk image does not, so add the host too.
 	host, _ := os.Hostname()
 	machine, _ := os.ReadFile("/etc/machine-id")
 	return cas.Sum(fmt.Appendf(nil, "%q %q %d %d", host, machine, stat.Ino, stat.Ctim.Nano())).Hex()[:32]
 }
 
-// seal makes text a line that ends in its checksum.
-func seal(text string) []byte {
+// checksumLine returns text as a line that ends in its checksum.
+func checksumLine(text string) []byte {
 	return fmt.Appendf(nil, "%s %08x\n", text, crc32.ChecksumIEEE([]byte(text)))
 }
 
-// unseal returns the text of data's first line, if that is as seal made it.
-func unseal(data []byte) (text string, ok bool) {
+// parseChecksumLine returns the text of data's first line, if its checksum is right.
+func parseChecksumLine(data []byte) (text string, ok bool) {
 	line, _, _ := strings.Cut(string(data), "\n")
 	text = line[:max(0, strings.LastIndexByte(line, ' '))]
-	if string(seal(text)) != line+"\n" {
+	if string(checksumLine(text)) != line+"\n" {
 		return "", false
 	}
 	return text, true
 }
 
-func absent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) }
+func isAbsent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) }
 
-func readOnly(err error) bool { return errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) }
+func isReadOnly(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS)
+}
 
 func now() int64 { return time.Now().UnixNano() }

@@ -137,7 +137,7 @@ func TestReadingCreatesNothing(t *testing.T) {
 func TestNewerFormatIsLeftAlone(t *testing.T) {
 	dir := t.TempDir()
 	early := openStore(t, dir, 1<<20)
-	must(t, os.WriteFile(filepath.Join(dir, versionFile), seal("2"), 0o666))
+	must(t, os.WriteFile(filepath.Join(dir, versionFile), checksumLine("2"), 0o666))
 	if _, err := Open(dir, 0); err == nil || !strings.Contains(err.Error(), "format 2") || !strings.Contains(err.Error(), "upgrade tq") {
 		t.Errorf("Open: %v", err)
 	}
@@ -383,9 +383,9 @@ func FuzzDecodeResult(f *testing.F) {
 }
 
 func FuzzUnseal(f *testing.F) {
-	f.Add(seal("1 2"))
+	f.Add(checksumLine("1 2"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if text, ok := unseal(data); ok && !bytes.HasPrefix(append(data, '\n'), seal(text)) {
+		if text, ok := parseChecksumLine(data); ok && !bytes.HasPrefix(append(data, '\n'), checksumLine(text)) {
 			t.Errorf("%q was read from %q", text, data)
 		}
 	})

@@ -217,14 +217,14 @@ func TestALargeCacheIsMeasuredOnlyAfterMuchUse(t *testing.T) {
 	dir, release := fillCache(t, s, "go", 1, 1)
 	release()
 	path := filepath.Dir(dir)
-	use := func(before time.Duration) record {
-		record{name: "go", files: 1e9, unmeasured: int64(before)}.save(path)
+	use := func(before time.Duration) cacheRecord {
+		cacheRecord{name: "go", files: 1e9, unmeasured: int64(before)}.save(path)
 		run(t, s.dir, s.limit, func(s *Store) {
 			_, release, err := s.Cache("go")
 			must(t, err)
 			release()
 		})
-		return loadRecord(path)
+		return loadCacheRecord(path)
 	}
 	must(t, s.Trim(t.Context()))
 	if r := use(0); r.files != 1e9 || r.unmeasured == 0 {

@@ -16,21 +16,21 @@ const (
 	recountAfter = int64(24 * time.Hour)
 )
 
-// cost is the room that a file of size bytes takes.
-func cost(size int64) int64 { return (max(size, 1) + blockSize - 1) / blockSize * blockSize }
+// diskSize rounds a file's size up to whole blocks.
+func diskSize(size int64) int64 { return (max(size, 1) + blockSize - 1) / blockSize * blockSize }
 
-// usage is the running estimate that spares Trim a walk. Its zero value, which a
-// damaged file reads as, asks for a count.
+// usage is a running estimate of the store's size, which lets Trim skip the walk. A damaged usage file
+// reads as the zero value, which forces a recount.
 type usage struct {
 	bytes    int64
 	counted  int64  // when bytes was last exact
-	lastUses uint64 // the fingerprint of the last uses saved, if nothing was written since
+	lastUses uint64 // usesChecksum of the last uses saved, or 0 if anything was written since
 }
 
 func readUsage(file *os.File) usage {
 	var u usage
 	data, _ := io.ReadAll(io.LimitReader(file, 128))
-	text, _ := unseal(data)
+	text, _ := parseChecksumLine(data)
 	if _, err := fmt.Sscanf(text, "%d %d %d", &u.bytes, &u.counted, &u.lastUses); err != nil {
 		return usage{}
 	}
@@ -58,30 +58,30 @@ func (s *Store) updateUsage(change func(*usage)) (usage, error) {
 	}
 	u := readUsage(file)
 	change(&u)
-	_, err = file.WriteAt(seal(fmt.Sprintf("%020d %020d %020d", u.bytes, u.counted, u.lastUses)), 0)
+	_, err = file.WriteAt(checksumLine(fmt.Sprintf("%020d %020d %020d", u.bytes, u.counted, u.lastUses)), 0)
 	return u, err
 }
 
-func (s *Store) noteWrite(size int64) {
+func (s *Store) recordWrite(size int64) {
 	s.wrote.Store(true)
-	// Settling now and then bounds what a killed process leaves uncounted.
-	if s.added.Add(cost(size)) > max(s.limit/256, 1<<20) {
-		s.settleEarly()
+	// Flushing now and then bounds the bytes that a killed process leaves uncounted.
+	if s.added.Add(diskSize(size)) > max(s.limit/256, 1<<20) {
+		s.tryFlushUsage()
 	}
 }
 
-func (s *Store) settleEarly() {
+func (s *Store) tryFlushUsage() {
 	if s.trimming.TryLock() {
 		defer s.trimming.Unlock()
-		_, _ = s.settle() // Trim meets the same trouble, and reports it
+		_, _ = s.flushUsage() // Trim will get the same error, and report it
 	}
 }
 
-// settle tells the other processes what this one wrote and read. A run that read
-// just what the last one did leaves the order as it is, and so writes nothing.
-func (s *Store) settle() (usage, error) {
+// flushUsage saves this process's writes and reads for other processes to see. If a run read exactly
+// what the last one did, the eviction order is unchanged, so nothing is written.
+func (s *Store) flushUsage() (usage, error) {
 	added, uses := s.added.Swap(0), s.takeUses()
-	sum := fingerprint(uses)
+	sum := usesChecksum(uses)
 	if added == 0 {
 		if u := s.loadUsage(); len(uses) == 0 || u.lastUses == sum {
 			return u, nil
@@ -106,19 +106,19 @@ func (s *Store) settle() (usage, error) {
 func (s *Store) Trim(ctx context.Context) error {
 	s.trimming.Lock()
 	defer s.trimming.Unlock()
-	s.settleCaches(ctx)
+	s.measureCaches(ctx)
 	wrote := s.wrote.Swap(false)
-	u, err := s.settle()
-	if absent(err) || readOnly(err) {
+	u, err := s.flushUsage()
+	if isAbsent(err) || isReadOnly(err) {
 		return nil
 	}
 	due := func(u usage) bool {
 		age := now() - u.counted
-		return s.limit > 0 && (u.bytes > s.limit || wrote && (age > recountAfter || age < -clockSlack))
+		return s.limit > 0 && (u.bytes > s.limit || wrote && (age > recountAfter || age < -maxClockSkew))
 	}
 	// A writer that died, or a usage file that cannot be written, leaves the estimate short.
-	unsure := (s.sweepTemp() || wrote && err != nil) && s.limit > 0
-	if !unsure && !due(u) {
+	inexact := (s.removeStaleTemps() || wrote && err != nil) && s.limit > 0
+	if !inexact && !due(u) {
 		return nil
 	}
 	if u.bytes > s.limit {
@@ -127,8 +127,8 @@ func (s *Store) Trim(ctx context.Context) error {
 		}
 	}
 	// Going a tenth below the limit keeps the next runs from walking again.
-	_, err = s.collect(ctx, s.limit, s.limit-s.limit/10, func(u usage) bool { return unsure || due(u) })
-	if readOnly(err) && !wrote {
+	_, err = s.collect(ctx, s.limit, s.limit-s.limit/10, func(u usage) bool { return inexact || due(u) })
+	if isReadOnly(err) && !wrote {
 		return nil
 	}
 	return err

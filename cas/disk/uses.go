@@ -13,13 +13,13 @@ import (
 	"github.com/tq/tq/cas"
 )
 
-// An entry's last use is its file's modification time, which a read refreshes
-// hourly at most. The exact times of recent reads go, a run at a time, to the
-// uses file. That is only a hint: without it, eviction is right to the hour.
+// An entry's last use is its file's modification time, which a read refreshes at most once an hour.
+// The exact times of recent reads are appended to the uses file after each run. That file is only a
+// hint: without it, the eviction order is still right to within an hour.
 const (
 	refreshAfter = int64(time.Hour)
-	// clockSlack is how far ahead a time may be and still be believed.
-	clockSlack = int64(time.Minute)
+	// maxClockSkew is how far in the future a time may be and still be trusted.
+	maxClockSkew = int64(time.Minute)
 
 	useSize       = 16 // an entryID and a time
 	maxUsesInFile = 1 << 18
@@ -30,18 +30,18 @@ type entryID uint64
 
 func idOf(name cas.Digest) entryID { return entryID(binary.LittleEndian.Uint64(name.Hash[:])) }
 
-// noteUse records a read, and reports whether it changed the file's time.
-func (s *Store) noteUse(id entryID, path string, stat *unix.Stat_t) bool {
+// recordUse records a read, and reports whether it changed the file's time.
+func (s *Store) recordUse(id entryID, path string, stat *unix.Stat_t) bool {
 	at := now()
 	s.mu.Lock()
 	s.uses[id] = at
 	full := len(s.uses) >= maxUsesHeld
 	s.mu.Unlock()
 	if full {
-		s.settleEarly()
+		s.tryFlushUsage()
 	}
 	age := at - stat.Mtim.Nano()
-	return (age > refreshAfter || age < -clockSlack) && touch(path) == nil
+	return (age > refreshAfter || age < -maxClockSkew) && touch(path) == nil
 }
 
 func (s *Store) takeUses() map[entryID]int64 {
@@ -55,15 +55,15 @@ func (s *Store) takeUses() map[entryID]int64 {
 	return uses
 }
 
-func (s *Store) usedLately(id entryID) bool {
+func (s *Store) hasUnsavedUse(id entryID) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_, used := s.uses[id]
 	return used
 }
 
-// fingerprint tells sets of entries apart.
-func fingerprint(uses map[entryID]int64) (sum uint64) {
+// usesChecksum is the same for the same set of entries, whatever their times.
+func usesChecksum(uses map[entryID]int64) (sum uint64) {
 	for id := range uses {
 		sum += uint64(id)
 	}
@@ -111,14 +111,14 @@ func (s *Store) saveUses(uses map[entryID]int64) error {
 	return err
 }
 
-// lastUse picks between a file's time and the uses file's. A time in the future
-// was written before the clock went back, so it must not outrank today's.
-func lastUse(modified, noted, now int64) int64 {
+// lastUse chooses between a file's time and the one in the uses file. A time in the future was written
+// before the clock was set back, so it is treated as an hour old.
+func lastUse(modified, recorded, now int64) int64 {
 	switch {
-	case modified > now+clockSlack:
+	case modified > now+maxClockSkew:
 		return now - refreshAfter
-	case noted > modified && noted <= min(now, modified+refreshAfter)+clockSlack:
-		return noted
+	case recorded > modified && recorded <= min(now, modified+refreshAfter)+maxClockSkew:
+		return recorded
 	}
 	return modified
 }

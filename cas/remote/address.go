@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 )
 
-// An endpoint is a valid address.
+// An endpoint is a parsed server address.
 type endpoint struct {
 	address, hostPort string
 	tls, loopback     bool
@@ -93,7 +93,7 @@ func readKeyPair(certPath, keyPath string) (tls.Certificate, error) {
 	return pair, nil
 }
 
-// readPEM leaves path out of its error, as people put the key itself there.
+// readPEM leaves path out of its error, because people sometimes set the variable to the key itself.
 func readPEM(variable, path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {

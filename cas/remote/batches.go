@@ -16,24 +16,24 @@ import (
 const (
 	// maxBatchBytes is under the limits that servers have and do not advertise.
 	maxBatchBytes = 1 << 20
-	// minBatchBytes is as far as refusals shrink a batch: no server takes less.
+	// minBatchBytes is the smallest that the limit gets when a server rejects batches as too large.
 	minBatchBytes = 2 * smallBlobBytes
 	// entryBytes is what a digest and its framing add to a message.
 	entryBytes = 100
-	// packedFromBytes is the size from which compression pays in a batch.
-	packedFromBytes = 4 << 10
+	// minCompressBytes is the size from which compression is worthwhile in a batch.
+	minCompressBytes = 4 << 10
 )
 
 var errBatchTooLarge = errors.New("the batch is too large")
 
 // A batchAttempt sends entries once, and returns those that it has not finished.
-type batchAttempt func(ctx context.Context, entries []*entry) (left []*entry, err error)
+type batchAttempt func(ctx context.Context, entries []*batchEntry) (left []*batchEntry, err error)
 
-// sender returns a function that finishes every entry, with retries. Batches
-// run under the client's life, as they serve many callers.
-func (c *Client) sender(attempt batchAttempt) (send func([]*entry)) {
-	return func(entries []*entry) {
-		err := c.unary(c.life, func(ctx context.Context) (err error) {
+// retrying returns a batcher's send function. It retries, and splits a batch that is too large. A
+// batch serves many callers, so it runs under the client's context and not under any of theirs.
+func (c *Client) retrying(attempt batchAttempt) (send func([]*batchEntry)) {
+	return func(entries []*batchEntry) {
+		err := c.unary(c.lifetime, func(ctx context.Context) (err error) {
 			entries, err = attempt(ctx, entries)
 			return err
 		})
@@ -48,8 +48,9 @@ func (c *Client) sender(attempt batchAttempt) (send func([]*entry)) {
 	}
 }
 
-// batchFailure tells a refusal of a whole batch for its size from other errors.
-func (c *Client) batchFailure(entries []*entry, err error) error {
+// batchError returns errBatchTooLarge, and lowers the limit, if err may mean that the server rejected
+// the batch for its size. Otherwise it returns err.
+func (c *Client) batchError(entries []*batchEntry, err error) error {
 	if code := status.Code(err); code != codes.ResourceExhausted && code != codes.InvalidArgument {
 		return err
 	}
@@ -70,7 +71,7 @@ func (c *Client) shrinkBatches(limit int64) {
 	}
 }
 
-func (c *Client) findBatch(ctx context.Context, entries []*entry) ([]*entry, error) {
+func (c *Client) findBatch(ctx context.Context, entries []*batchEntry) ([]*batchEntry, error) {
 	request := &repb.FindMissingBlobsRequest{InstanceName: c.instance}
 	missing := map[cas.Digest]bool{}
 	for _, e := range entries {
@@ -83,7 +84,7 @@ func (c *Client) findBatch(ctx context.Context, entries []*entry) ([]*entry, err
 	}
 	response, err := c.blobs.FindMissingBlobs(ctx, request)
 	if err != nil {
-		return entries, c.batchFailure(entries, err)
+		return entries, c.batchError(entries, err)
 	}
 	for _, named := range response.GetMissingBlobDigests() {
 		digest, err := cas.FromProto(named)
@@ -99,43 +100,43 @@ func (c *Client) findBatch(ctx context.Context, entries []*entry) ([]*entry, err
 	return nil, nil
 }
 
-func (c *Client) getBatch(ctx context.Context, entries []*entry) ([]*entry, error) {
+func (c *Client) getBatch(ctx context.Context, entries []*batchEntry) ([]*batchEntry, error) {
 	request := &repb.BatchReadBlobsRequest{InstanceName: c.instance}
 	for _, e := range distinct(entries) {
 		request.Digests = append(request.Digests, e.digest.Proto())
 	}
-	if slices.ContainsFunc(entries, func(e *entry) bool { return e.packed }) {
+	if slices.ContainsFunc(entries, func(e *batchEntry) bool { return e.compressed }) {
 		request.AcceptableCompressors = []repb.Compressor_Value{repb.Compressor_ZSTD}
 	}
 	response, err := c.blobs.BatchReadBlobs(ctx, request)
 	if err != nil {
-		return entries, c.batchFailure(entries, err)
+		return entries, c.batchError(entries, err)
 	}
-	return settle(c, entries, response.GetResponses(), func(e *entry, answer *repb.BatchReadBlobsResponse_Response) {
-		e.data, e.packed = answer.GetData(), answer.GetCompressor() != repb.Compressor_IDENTITY
+	return finishAnswered(c, entries, response.GetResponses(), func(e *batchEntry, answer *repb.BatchReadBlobsResponse_Response) {
+		e.data, e.compressed = answer.GetData(), answer.GetCompressor() != repb.Compressor_IDENTITY
 	})
 }
 
-func (c *Client) putBatch(ctx context.Context, entries []*entry) ([]*entry, error) {
+func (c *Client) putBatch(ctx context.Context, entries []*batchEntry) ([]*batchEntry, error) {
 	request := &repb.BatchUpdateBlobsRequest{InstanceName: c.instance}
 	for _, e := range distinct(entries) {
 		blob := &repb.BatchUpdateBlobsRequest_Request{Digest: e.digest.Proto(), Data: e.data}
-		if e.packed {
+		if e.compressed {
 			blob.Compressor = repb.Compressor_ZSTD
 		}
 		request.Requests = append(request.Requests, blob)
 	}
 	response, err := c.blobs.BatchUpdateBlobs(ctx, request)
 	if err != nil {
-		return entries, c.batchFailure(entries, err)
+		return entries, c.batchError(entries, err)
 	}
-	return settle(c, entries, response.GetResponses(), func(*entry, *repb.BatchUpdateBlobsResponse_Response) {})
+	return finishAnswered(c, entries, response.GetResponses(), func(*batchEntry, *repb.BatchUpdateBlobsResponse_Response) {})
 }
 
 // distinct returns one entry for each digest.
-func distinct(entries []*entry) []*entry {
+func distinct(entries []*batchEntry) []*batchEntry {
 	seen := make(map[cas.Digest]bool, len(entries))
-	return slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool {
+	return slices.DeleteFunc(slices.Clone(entries), func(e *batchEntry) bool {
 		again := seen[e.digest]
 		seen[e.digest] = true
 		return again
@@ -147,9 +148,9 @@ type batchAnswer interface {
 	GetStatus() *spb.Status
 }
 
-// settle finishes the entries that have a final answer, and returns the rest
-// with a reason to try them again.
-func settle[A batchAnswer](c *Client, entries []*entry, answers []A, accept func(*entry, A)) (left []*entry, err error) {
+// finishAnswered finishes the entries that have a final answer. It returns the rest, with the error
+// that calls for a retry.
+func finishAnswered[A batchAnswer](c *Client, entries []*batchEntry, answers []A, accept func(*batchEntry, A)) (left []*batchEntry, err error) {
 	byDigest := make(map[cas.Digest]A, len(entries))
 	for _, answer := range answers {
 		if digest, err := cas.FromProto(answer.GetDigest()); err == nil {
@@ -165,7 +166,7 @@ func settle[A batchAnswer](c *Client, entries []*entry, answers []A, accept func
 		case isTransient(outcome.Code()):
 			left, err = append(left, e), outcome.Err()
 		case outcome.Code() != codes.OK:
-			e.finish(c.explain(outcome))
+			e.finish(c.finalError(outcome))
 		default:
 			accept(e, answer)
 			e.finish(nil)

@@ -15,8 +15,8 @@ import (
 const (
 	// smallBlobBytes is the most that travels in a batch, and the size of a stream's chunks.
 	smallBlobBytes = 128 << 10
-	// askFirstBytes is the size from which an upload costs more than asking whether it is needed.
-	askFirstBytes = 1 << 20
+	// checkMissingBytes is the size from which an upload costs more than asking whether it is needed.
+	checkMissingBytes = 1 << 20
 	// digestsPerEntry lets a long list be spread over batches of any limit.
 	digestsPerEntry = 500
 )
@@ -26,16 +26,16 @@ func (c *Client) Missing(ctx context.Context, digests []cas.Digest) ([]cas.Diges
 	if err := c.stopped(ctx); err != nil {
 		return nil, err
 	}
-	c.ask(c.instance) // Uploads are wanted next.
-	var entries []*entry
-	for part := range slices.Chunk(slices.DeleteFunc(slices.Clone(digests), isEmpty), digestsPerEntry) {
-		e := &entry{digests: part, size: int64(len(part)) * entryBytes}
+	c.prefetchCapabilities(c.instance) // An upload usually follows, and needs them.
+	var entries []*batchEntry
+	for part := range slices.Chunk(slices.DeleteFunc(slices.Clone(digests), cas.Digest.IsEmpty), digestsPerEntry) {
+		e := &batchEntry{digests: part, size: int64(len(part)) * entryBytes}
 		c.finds.add(e)
 		entries = append(entries, e)
 	}
 	var missing []cas.Digest
 	for _, e := range entries {
-		if err := c.outcome(ctx, e); err != nil {
+		if err := c.waitFor(ctx, e); err != nil {
 			return nil, err
 		}
 		missing = append(missing, e.digests...)
@@ -46,10 +46,10 @@ func (c *Client) Missing(ctx context.Context, digests []cas.Digest) ([]cas.Diges
 // Get opens a blob. An open blob holds memory that other calls may be waiting
 // for, so read and close it without waiting on another Get.
 func (c *Client) Get(ctx context.Context, digest cas.Digest) (io.ReadCloser, error) {
-	if isEmpty(digest) {
+	if digest.IsEmpty() {
 		return io.NopCloser(bytes.NewReader(nil)), nil
 	}
-	offered, err := c.cacheCapabilities(ctx)
+	supported, err := c.cacheCapabilities(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -57,9 +57,9 @@ func (c *Client) Get(ctx context.Context, digest cas.Digest) (io.ReadCloser, err
 	if c.isSmall(digest) {
 		get = c.getSmall
 	}
-	blob, err := get(ctx, digest, slices.Contains(offered.GetSupportedCompressors(), repb.Compressor_ZSTD))
+	blob, err := get(ctx, digest, slices.Contains(supported.GetSupportedCompressors(), repb.Compressor_ZSTD))
 	if err != nil {
-		return nil, naming("blob", digest, err)
+		return nil, annotate("blob", digest, err)
 	}
 	return cas.Verify(blob, digest), nil
 }
@@ -67,35 +67,33 @@ func (c *Client) Get(ctx context.Context, digest cas.Digest) (io.ReadCloser, err
 // Put stores a blob. It asks first whether the server lacks a large one; for
 // small ones, ask with Missing for many at once.
 func (c *Client) Put(ctx context.Context, digest cas.Digest, source cas.Source) error {
-	if isEmpty(digest) {
+	if digest.IsEmpty() {
 		_, err := readSmall(digest, source)
 		return err
 	}
-	offered, err := c.cacheCapabilities(ctx)
+	supported, err := c.cacheCapabilities(ctx)
 	if err != nil {
 		return err
 	}
-	if limit := offered.GetMaxCasBlobSizeBytes(); limit > 0 && digest.Size > limit {
+	if limit := supported.GetMaxCasBlobSizeBytes(); limit > 0 && digest.Size > limit {
 		return fmt.Errorf("blob %s is over the limit of %d bytes that remote %s sets", digest, limit, c.address)
 	}
 	if c.isSmall(digest) {
-		return c.putSmall(ctx, digest, source, slices.Contains(offered.GetSupportedBatchUpdateCompressors(), repb.Compressor_ZSTD))
+		return c.putSmall(ctx, digest, source, slices.Contains(supported.GetSupportedBatchUpdateCompressors(), repb.Compressor_ZSTD))
 	}
-	if digest.Size >= askFirstBytes {
+	if digest.Size >= checkMissingBytes {
 		if missing, err := c.Missing(ctx, []cas.Digest{digest}); len(missing) == 0 {
 			return err
 		}
 	}
-	return c.upload(ctx, digest, source, slices.Contains(offered.GetSupportedCompressors(), repb.Compressor_ZSTD))
+	return c.upload(ctx, digest, source, slices.Contains(supported.GetSupportedCompressors(), repb.Compressor_ZSTD))
 }
-
-func isEmpty(digest cas.Digest) bool { return digest.Size == 0 && digest == cas.Sum(nil) }
 
 func (c *Client) isSmall(digest cas.Digest) bool {
 	return digest.Size <= min(smallBlobBytes, c.batchBytes.Load()-entryBytes)
 }
 
-func (c *Client) outcome(ctx context.Context, e *entry) error {
+func (c *Client) waitFor(ctx context.Context, e *batchEntry) error {
 	if err := c.await(ctx, e.done); err != nil {
 		return err
 	}
@@ -103,19 +101,19 @@ func (c *Client) outcome(ctx context.Context, e *entry) error {
 }
 
 func (c *Client) getSmall(ctx context.Context, digest cas.Digest, zstd bool) (io.ReadCloser, error) {
-	e := &entry{digest: digest, size: digest.Size + entryBytes, packed: zstd && digest.Size >= packedFromBytes}
+	e := &batchEntry{digest: digest, size: digest.Size + entryBytes, compressed: zstd && digest.Size >= minCompressBytes}
 	release, err := c.reserve(ctx, c.batchMemory, e.size)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
 	c.gets.add(e)
-	if err := c.outcome(ctx, e); err != nil {
+	if err := c.waitFor(ctx, e); err != nil {
 		return nil, err
 	}
 	data := e.data
-	if e.packed {
-		if data, err = c.codec.unpack(data, digest.Size); err != nil {
+	if e.compressed {
+		if data, err = c.codec.decompress(data, digest.Size); err != nil {
 			return nil, err
 		}
 	}
@@ -123,7 +121,7 @@ func (c *Client) getSmall(ctx context.Context, digest cas.Digest, zstd bool) (io
 }
 
 func (c *Client) putSmall(ctx context.Context, digest cas.Digest, source cas.Source, zstd bool) error {
-	e := &entry{digest: digest, size: digest.Size + entryBytes}
+	e := &batchEntry{digest: digest, size: digest.Size + entryBytes}
 	release, err := c.reserve(ctx, c.batchMemory, e.size)
 	if err != nil {
 		return err
@@ -132,13 +130,13 @@ func (c *Client) putSmall(ctx context.Context, digest cas.Digest, source cas.Sou
 	if e.data, err = readSmall(digest, source); err != nil {
 		return err
 	}
-	if zstd && digest.Size >= packedFromBytes {
-		if packed := c.codec.pack(e.data); len(packed) < len(e.data) {
-			e.data, e.packed = packed, true
+	if zstd && digest.Size >= minCompressBytes {
+		if compressed := c.codec.compress(e.data); len(compressed) < len(e.data) {
+			e.data, e.compressed = compressed, true
 		}
 	}
 	c.puts.add(e)
-	return c.outcome(ctx, e)
+	return c.waitFor(ctx, e)
 }
 
 func readSmall(digest cas.Digest, source cas.Source) ([]byte, error) {

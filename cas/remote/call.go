@@ -20,9 +20,9 @@ const (
 	firstRetryDelay = 20 * time.Millisecond
 	// maxAttempts take about 2 s.
 	maxAttempts = 8
-	// fewAttempts take about 0.3 s. They are for a server that cannot be dialled.
-	fewAttempts = 5
-	// fullAttempts are for a server that has no room, which seldom passes soon.
+	// dialAttempts take about 0.3 s. They are for a server that cannot be dialled.
+	dialAttempts = 5
+	// fullAttempts are for a server that is out of space, which rarely clears up soon.
 	fullAttempts = 2
 )
 
@@ -36,17 +36,17 @@ type call struct {
 	ctx    context.Context
 	// end releases the call, and its stream if it has one.
 	end   func()
-	clock stallClock
+	stall stallTimer
 
-	grant    *grant
+	auth     *authHeaders
 	renewed  bool
 	failures int
 	delays   *retry.ExponentialBackOff
 }
 
 func (c *Client) newCall(ctx context.Context) *call {
-	k := &call{client: c, clock: stallClock{client: c}, delays: newBackOff()}
-	k.ctx, k.end = c.bind(ctx)
+	k := &call{client: c, stall: stallTimer{client: c}, delays: newBackOff()}
+	k.ctx, k.end = c.withLifetime(ctx)
 	return k
 }
 
@@ -55,7 +55,7 @@ func (c *Client) unary(ctx context.Context, send func(context.Context) error) er
 	k := c.newCall(ctx)
 	defer k.end()
 	return k.do(func(ctx context.Context) error {
-		return k.clock.wait(func() error { return send(ctx) })
+		return k.stall.wait(func() error { return send(ctx) })
 	})
 }
 
@@ -66,13 +66,14 @@ func (k *call) do(attempt func(context.Context) error) error {
 		if err != nil {
 			return err
 		}
-		if err = attempt(ctx); status.Code(err) != codes.Unauthenticated {
-			k.grant.suspect.Store(false)
+		err = attempt(ctx)
+		if status.Code(err) != codes.Unauthenticated {
+			k.auth.unproven.Store(false)
 		}
 		if err == nil {
 			return nil
 		}
-		if err = k.recover(err); err != nil {
+		if err = k.awaitRetry(err); err != nil {
 			return err
 		}
 	}
@@ -85,14 +86,14 @@ func (k *call) authorize() (context.Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	if k.grant, err = c.credentials.get(c.life); err != nil {
+	if k.auth, err = c.credentials.get(c.lifetime); err != nil {
 		return nil, c.giveUp(err.Error())
 	}
-	return metadata.NewOutgoingContext(k.ctx, k.grant.headers), nil
+	return metadata.NewOutgoingContext(k.ctx, k.auth.headers), nil
 }
 
-// recover returns nil when it is time for another attempt, else the final error.
-func (k *call) recover(err error) error {
+// awaitRetry waits until the call may be tried again and returns nil, or returns the final error.
+func (k *call) awaitRetry(err error) error {
 	c := k.client
 	if stopped := c.stopped(k.ctx); stopped != nil {
 		return stopped
@@ -101,23 +102,23 @@ func (k *call) recover(err error) error {
 	if !fromServer {
 		return err
 	}
-	if failure.Code() == codes.Unauthenticated && !k.renewed && c.credentials.refuse(k.grant) {
+	if failure.Code() == codes.Unauthenticated && !k.renewed && c.credentials.markRefused(k.auth) {
 		k.renewed = true
 		return nil
 	}
 	if !isTransient(failure.Code()) {
-		return c.explain(failure)
+		return c.finalError(failure)
 	}
 	k.failures++
 	delay := max(k.delays.NextBackOff(), retryDelay(failure))
 	switch {
 	case failure.Code() == codes.ResourceExhausted && k.failures >= fullAttempts && retryDelay(failure) == 0:
-		return c.explain(failure) // A full server still serves reads.
-	case k.failures >= maxAttempts, delay >= c.patience && retryDelay(failure) > 0,
-		k.failures >= fewAttempts && c.conn.GetState() == connectivity.TransientFailure:
+		return c.finalError(failure) // A full server still serves reads.
+	case k.failures >= maxAttempts, delay >= c.stallTimeout && retryDelay(failure) > 0,
+		k.failures >= dialAttempts && c.conn.GetState() == connectivity.TransientFailure:
 		return c.giveUp(c.describe(failure))
 	}
-	return k.clock.wait(func() error {
+	return k.stall.wait(func() error {
 		select {
 		case <-time.After(delay):
 			return nil
@@ -127,8 +128,8 @@ func (k *call) recover(err error) error {
 	})
 }
 
-// forgive forgets past failures, for a call that has got further since.
-func (k *call) forgive() {
+// resetRetries forgets past failures. It is for a call that has made progress since.
+func (k *call) resetRetries() {
 	k.failures, k.renewed = 0, false
 	k.delays.Reset()
 }
@@ -150,8 +151,8 @@ func retryDelay(failure *status.Status) time.Duration {
 	return 0
 }
 
-// A serverError is a server's final answer. It is no gRPC status, so that it is
-// never retried and never shows the server's words unmasked.
+// A serverError is a server's final answer. It is deliberately not a gRPC status, so that it is never
+// retried and its text always has credentials masked.
 type serverError struct {
 	code codes.Code
 	text string
@@ -171,7 +172,7 @@ func (e *serverError) Unwrap() error {
 	return nil
 }
 
-func (c *Client) explain(failure *status.Status) error {
+func (c *Client) finalError(failure *status.Status) error {
 	text := "remote " + c.address + " answered " + c.describe(failure)
 	switch failure.Code() {
 	case codes.Unauthenticated:
@@ -182,22 +183,22 @@ func (c *Client) explain(failure *status.Status) error {
 	return &serverError{code: failure.Code(), text: text}
 }
 
-// naming says what a call was for, unless any other call would have failed alike.
-func naming(kind string, digest cas.Digest, err error) error {
+// annotate adds the blob or result to err, unless the error is about the server as a whole.
+func annotate(kind string, digest cas.Digest, err error) error {
 	if errors.Is(err, ErrUnavailable) || errors.Is(err, ErrDenied) {
 		return err
 	}
 	return fmt.Errorf("%s %s: %w", kind, digest, err)
 }
 
-// describe makes a server's words fit to print.
+// describe returns a server's error message with credentials masked, quoted and shortened.
 func (c *Client) describe(failure *status.Status) string {
 	return fmt.Sprintf("%v %.300q", failure.Code(), c.credentials.mask(failure.Message()))
 }
 
 // codeOf returns the code of a server's final answer, else OK.
 func codeOf(err error) codes.Code {
-	if answer, ok := err.(*serverError); ok { //nolint:errorlint // One that a Source wrapped is another call's.
+	if answer, ok := err.(*serverError); ok { //nolint:errorlint // A wrapped one came through a Source, from another call.
 		return answer.code
 	}
 	return codes.OK

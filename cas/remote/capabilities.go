@@ -17,15 +17,15 @@ type capabilities struct {
 	err    error
 }
 
-// ask starts to learn an instance's capabilities, once, without waiting.
-func (c *Client) ask(instance string) *capabilities {
+// prefetchCapabilities starts fetching an instance's capabilities in the background, at most once.
+func (c *Client) prefetchCapabilities(instance string) *capabilities {
 	known, ok := c.capabilities.Load(instance)
 	if !ok {
 		fresh := &capabilities{ready: make(chan struct{})}
 		if known, ok = c.capabilities.LoadOrStore(instance, fresh); !ok {
 			go func() {
 				defer close(fresh.ready)
-				fresh.answer, fresh.err = c.getCapabilities(c.life, instance)
+				fresh.answer, fresh.err = c.getCapabilities(c.lifetime, instance)
 			}()
 		}
 	}
@@ -36,7 +36,7 @@ func (c *Client) capabilitiesOf(ctx context.Context, instance string) (*repb.Ser
 	if err := c.stopped(ctx); err != nil {
 		return nil, err
 	}
-	known := c.ask(instance)
+	known := c.prefetchCapabilities(instance)
 	if err := c.await(ctx, known.ready); err != nil {
 		return nil, err
 	}
@@ -64,8 +64,8 @@ func (c *Client) getCapabilities(ctx context.Context, instance string) (answer *
 	return answer, nil
 }
 
-// cacheCapabilities returns nil, which offers nothing optional, for a server
-// that will not say. If it refuses the caller, the next call finds that out.
+// cacheCapabilities returns nil, meaning no optional features, if the server answers with an error. If
+// that error was about credentials, the next call reports it.
 func (c *Client) cacheCapabilities(ctx context.Context) (*repb.CacheCapabilities, error) {
 	answer, err := c.capabilitiesOf(ctx, c.instance)
 	if codeOf(err) != codes.OK {

@@ -5,7 +5,7 @@
 // credential appears in an error, and that a server which is down or too slow
 // costs one short wait: after that every call fails at once with ErrUnavailable.
 //
-// Call it from many goroutines. Small calls that meet travel in one batch, and
+// Call it from many goroutines. Concurrent small calls are sent in one batch, and
 // large blobs are streamed, in memory that does not grow with their size or number.
 package remote
 
@@ -41,7 +41,7 @@ const (
 	// The windows let one stream move 80 MB/s at 50 ms of round trip.
 	streamWindowBytes     = 4 << 20
 	connectionWindowBytes = 16 << 20
-	// Callers wait their turn for these, which is what bounds memory.
+	// Callers block until their blob fits in these budgets, which bounds the client's memory.
 	batchMemoryBytes  = 16 << 20
 	streamMemoryBytes = 48 << 20
 )
@@ -56,18 +56,18 @@ type Options struct {
 	// TQ_REMOTE_CA, TQ_REMOTE_CERT, TQ_REMOTE_KEY, TQ_REMOTE_INSECURE,
 	// TQ_OIDC_AUDIENCE and the variables of GitHub Actions. Nil means os.Getenv.
 	Getenv func(string) string
-	// Progress, if set, hears how many bytes of the streamed blobs under way have
-	// moved: ten times a second at most, and with done == total when the last
-	// ends. Calls to it do not overlap, and it must not block.
+	// Progress, if set, is told how many bytes of the blobs being streamed have been transferred. It
+	// is called at most ten times a second, and with done == total when the last one ends. Calls do
+	// not overlap, and must not block.
 	Progress func(done, total int64)
-	// Patience is how long a call may go without progress. Zero means 5 s.
-	Patience time.Duration
+	// StallTimeout is how long a call may go without progress. Zero means 5 s.
+	StallTimeout time.Duration
 }
 
 // A Client is a cas.Store on a server. It is safe for concurrent use.
 type Client struct {
 	address, instance string
-	patience          time.Duration
+	stallTimeout      time.Duration
 	credentials       *credentialSource
 	traffic           *traffic
 	progress          progress
@@ -77,9 +77,9 @@ type Client struct {
 	results    repb.ActionCacheClient
 	byteStream bytestream.ByteStreamClient
 
-	// life ends, with the error for all later calls as its cause, when the client gives up.
-	life context.Context
-	end  context.CancelCauseFunc
+	// lifetime is cancelled when the client gives up. Its cause is the error for all later calls.
+	lifetime context.Context
+	cancel   context.CancelCauseFunc
 
 	capabilities   sync.Map // instance name to *capabilities
 	batchBytes     atomic.Int64
@@ -116,7 +116,7 @@ func New(options Options) (*Client, error) {
 	c := &Client{
 		address:        options.Address,
 		instance:       options.Instance,
-		patience:       cmp.Or(options.Patience, 5*time.Second),
+		stallTimeout:   cmp.Or(options.StallTimeout, 5*time.Second),
 		traffic:        &traffic{},
 		progress:       progress{report: options.Progress},
 		batchMemory:    semaphore.NewWeighted(batchMemoryBytes),
@@ -124,7 +124,7 @@ func New(options Options) (*Client, error) {
 		uploadMemory:   semaphore.NewWeighted(streamMemoryBytes),
 		codec:          newCodec(),
 	}
-	if c.credentials, err = newCredentialSource(server, getenv, c.patience); err != nil {
+	if c.credentials, err = newCredentialSource(server, getenv, c.stallTimeout); err != nil {
 		return nil, err
 	}
 	c.conn, err = grpc.NewClient("dns:///"+server.hostPort,
@@ -137,7 +137,7 @@ func New(options Options) (*Client, error) {
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: firstRetryDelay, Multiplier: 1.5, Jitter: 0.2, MaxDelay: time.Second},
-			MinConnectTimeout: 2 * c.patience,
+			MinConnectTimeout: 2 * c.stallTimeout,
 		}))
 	if err != nil {
 		return nil, fmt.Errorf("remote %s: %w", c.address, err)
@@ -145,11 +145,11 @@ func New(options Options) (*Client, error) {
 	c.blobs = repb.NewContentAddressableStorageClient(c.conn)
 	c.results = repb.NewActionCacheClient(c.conn)
 	c.byteStream = bytestream.NewByteStreamClient(c.conn)
-	c.life, c.end = context.WithCancelCause(context.Background())
+	c.lifetime, c.cancel = context.WithCancelCause(context.Background())
 	c.batchBytes.Store(maxBatchBytes)
-	c.finds = batcher{limit: &c.batchBytes, send: c.sender(c.findBatch)}
-	c.gets = batcher{limit: &c.batchBytes, send: c.sender(c.getBatch)}
-	c.puts = batcher{limit: &c.batchBytes, send: c.sender(c.putBatch)}
+	c.finds = batcher{limit: &c.batchBytes, send: c.retrying(c.findBatch)}
+	c.gets = batcher{limit: &c.batchBytes, send: c.retrying(c.getBatch)}
+	c.puts = batcher{limit: &c.batchBytes, send: c.retrying(c.putBatch)}
 	return c, nil
 }
 
@@ -161,13 +161,13 @@ func (c *Client) Close() error {
 
 // giveUp fails every call, now and later, and returns the error that they get.
 func (c *Client) giveUp(why string) error {
-	c.end(fmt.Errorf("remote %s is %w: %s", c.address, ErrUnavailable, why))
-	return context.Cause(c.life)
+	c.cancel(fmt.Errorf("remote %s is %w: %s", c.address, ErrUnavailable, why))
+	return context.Cause(c.lifetime)
 }
 
-// stopped returns why no call should go on under ctx, or nil.
+// stopped returns an error if the client has given up or ctx has ended.
 func (c *Client) stopped(ctx context.Context) error {
-	return cmp.Or(context.Cause(c.life), ctx.Err())
+	return cmp.Or(context.Cause(c.lifetime), ctx.Err())
 }
 
 // await waits for done, unless ctx ends or the client gives up.
@@ -176,22 +176,22 @@ func (c *Client) await(ctx context.Context, done <-chan struct{}) error {
 	case <-done:
 		return nil
 	case <-ctx.Done():
-	case <-c.life.Done():
+	case <-c.lifetime.Done():
 	}
 	return c.stopped(ctx)
 }
 
-// bind returns a context that also ends when the client gives up.
-func (c *Client) bind(ctx context.Context) (context.Context, func()) {
+// withLifetime returns a context that also ends when the client gives up.
+func (c *Client) withLifetime(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	unhook := context.AfterFunc(c.life, cancel)
-	return ctx, func() { unhook(); cancel() }
+	stop := context.AfterFunc(c.lifetime, cancel)
+	return ctx, func() { stop(); cancel() }
 }
 
 // reserve waits until memory has room for size bytes.
 func (c *Client) reserve(ctx context.Context, memory *semaphore.Weighted, size int64) (release func(), err error) {
 	if !memory.TryAcquire(size) {
-		bound, cancel := c.bind(ctx)
+		bound, cancel := c.withLifetime(ctx)
 		defer cancel()
 		if memory.Acquire(bound, size) != nil {
 			return nil, c.stopped(ctx)

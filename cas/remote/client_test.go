@@ -39,7 +39,7 @@ func connect(t testing.TB, options remote.Options) *remote.Client {
 	if options.Getenv == nil {
 		options.Getenv = env{}.get
 	}
-	options.Patience = cmp.Or(options.Patience, time.Minute)
+	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
 	client, err := remote.New(options)
 	if err != nil {
 		t.Fatal(err)

@@ -19,28 +19,29 @@ import (
 // A fetcher gets headers that expire.
 type fetcher func(context.Context) (headers metadata.MD, expires time.Time, err error)
 
-// A grant is the headers for calls, until renewal.
-type grant struct {
+// authHeaders holds the headers to send with each call, until they are due for renewal.
+type authHeaders struct {
 	headers metadata.MD
 	renewal time.Time
-	// suspect is set while a grant that replaced a refused one has never been accepted.
-	suspect atomic.Bool
-	refused atomic.Bool
+	// unproven is set if these headers replaced refused ones and the server has not yet accepted them.
+	// If they are refused too, fetching again will not help.
+	unproven atomic.Bool
+	refused  atomic.Bool
 }
 
-// A credentialSource hands out headers, and knows every secret among them.
+// A credentialSource supplies headers, and remembers every secret in them so that it can be masked.
 type credentialSource struct {
 	fixed metadata.MD
 	fetch fetcher // or nil
 
 	fetching sync.Mutex
-	current  atomic.Pointer[grant]
+	current  atomic.Pointer[authHeaders]
 
 	mu      sync.Mutex
 	secrets []string
 }
 
-func newCredentialSource(server endpoint, getenv func(string) string, patience time.Duration) (*credentialSource, error) {
+func newCredentialSource(server endpoint, getenv func(string) string, stallTimeout time.Duration) (*credentialSource, error) {
 	headers, err := parseHeaders(getenv("TQ_REMOTE_HEADERS"))
 	if err != nil {
 		return nil, err
@@ -54,7 +55,7 @@ func newCredentialSource(server endpoint, getenv func(string) string, patience t
 		}
 	}
 	s := &credentialSource{fixed: headers}
-	s.remember(headers)
+	s.addSecrets(headers)
 
 	private := server.tls || server.loopback
 	helper := getenv("TQ_CREDENTIAL_HELPER")
@@ -64,23 +65,23 @@ func newCredentialSource(server endpoint, getenv func(string) string, patience t
 	hasOther := len(headers) > 0 || getenv("TQ_REMOTE_CERT") != ""
 	switch {
 	case helper != "":
-		s.fetch = helperFetcher(helper, server.address, 2*patience)
+		s.fetch = helperFetcher(helper, server.address, 2*stallTimeout)
 	case private && len(headers["authorization"]) == 0 && (!hasOther || getenv("TQ_OIDC_AUDIENCE") != ""):
-		s.fetch = gitHubFetcher(getenv, server.address, patience)
+		s.fetch = gitHubFetcher(getenv, server.address, stallTimeout)
 	}
 
-	about, err := proto.Marshal(&repb.RequestMetadata{ToolDetails: &repb.ToolDetails{ToolName: "tq"}, ToolInvocationId: uuid.NewString()})
+	toolInfo, err := proto.Marshal(&repb.RequestMetadata{ToolDetails: &repb.ToolDetails{ToolName: "tq"}, ToolInvocationId: uuid.NewString()})
 	if err != nil {
 		return nil, err
 	}
-	headers.Set("build.bazel.remote.execution.v2.requestmetadata-bin", string(about))
+	headers.Set("build.bazel.remote.execution.v2.requestmetadata-bin", string(toolInfo))
 	if s.fetch == nil {
-		s.current.Store(&grant{headers: headers})
+		s.current.Store(&authHeaders{headers: headers})
 	}
 	return s, nil
 }
 
-// parseHeaders reads NAME=VALUE entries, parted by commas or line ends.
+// parseHeaders reads NAME=VALUE entries, separated by commas or newlines.
 func parseHeaders(text string) (metadata.MD, error) {
 	headers := metadata.MD{}
 	for i, entry := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '\n' }) {
@@ -94,7 +95,7 @@ func parseHeaders(text string) (metadata.MD, error) {
 	return headers, nil
 }
 
-// addHeader reports whether gRPC can carry the header.
+// addHeader adds a header, or returns false if gRPC cannot carry it.
 func addHeader(headers metadata.MD, name, value string) bool {
 	name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)
 	if name == "" || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" ||
@@ -105,8 +106,8 @@ func addHeader(headers metadata.MD, name, value string) bool {
 	return true
 }
 
-// get returns the grant to call with. Callers that find it stale share one fetch.
-func (s *credentialSource) get(ctx context.Context) (*grant, error) {
+// get returns the current headers. Concurrent callers that find them stale share one fetch.
+func (s *credentialSource) get(ctx context.Context) (*authHeaders, error) {
 	if s.fetch == nil {
 		return s.current.Load(), nil
 	}
@@ -123,28 +124,28 @@ func (s *credentialSource) get(ctx context.Context) (*grant, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.remember(headers)
+	s.addSecrets(headers)
 	for name, values := range s.fixed {
 		headers[name] = values
 	}
-	// The floor keeps a wrong clock from costing a fetch for each call. Round
-	// drops the monotonic reading, which stands still while a laptop sleeps.
-	fresh := &grant{headers: headers, renewal: time.Now().Add(max(time.Until(expires)/4*3, time.Second)).Round(0)}
-	fresh.suspect.Store(old != nil && old.refused.Load())
+	// Wait at least a second, so that a wrong clock does not cause a fetch for each call. Round drops
+	// the monotonic reading, which stands still while a laptop sleeps.
+	fresh := &authHeaders{headers: headers, renewal: time.Now().Add(max(time.Until(expires)/4*3, time.Second)).Round(0)}
+	fresh.unproven.Store(old != nil && old.refused.Load())
 	s.current.Store(fresh)
 	return fresh, nil
 }
 
-// refuse notes that the server did not accept g, and reports whether fetching again may help.
-func (s *credentialSource) refuse(g *grant) bool {
-	if s.fetch == nil || g.suspect.Load() {
+// markRefused records that the server did not accept g, and reports whether fetching again may help.
+func (s *credentialSource) markRefused(g *authHeaders) bool {
+	if s.fetch == nil || g.unproven.Load() {
 		return false
 	}
 	g.refused.Store(true)
 	return true
 }
 
-func (s *credentialSource) remember(headers metadata.MD) {
+func (s *credentialSource) addSecrets(headers metadata.MD) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, values := range headers {

@@ -156,7 +156,7 @@ func TestBrokenCredentialHelper(t *testing.T) {
 	mock := remotetest.Start(t, remotetest.Config{})
 	for _, script := range []string{"echo " + secret + " >&2; exit 1", "echo " + secret, `echo '{"expires": "` + secret + `"}'`, "exec sleep 60", "exec yes"} {
 		helper := writeFile(t, "#!/bin/sh\n"+script)
-		err := lookUp(t.Context(), connect(t, remote.Options{Address: mock.Address, Patience: shortPatience, Getenv: env{"TQ_CREDENTIAL_HELPER": helper}.get}))
+		err := lookUp(t.Context(), connect(t, remote.Options{Address: mock.Address, StallTimeout: shortPatience, Getenv: env{"TQ_CREDENTIAL_HELPER": helper}.get}))
 		wantError(t, err, remote.ErrUnavailable)
 		wantNoSecret(t, err)
 		if !strings.Contains(err.Error(), "TQ_CREDENTIAL_HELPER") {

@@ -18,9 +18,9 @@ import (
 func streamCost(digest cas.Digest) int64 { return min(max(digest.Size, 1<<20), 12<<20) }
 
 // resourceName names a blob for ByteStream. upload is "" or "uploads/UUID/".
-func (c *Client) resourceName(upload string, digest cas.Digest, packed bool) string {
+func (c *Client) resourceName(upload string, digest cas.Digest, compressed bool) string {
 	name := upload + "blobs/" + digest.String()
-	if packed {
+	if compressed {
 		name = upload + "compressed-blobs/zstd/" + digest.String()
 	}
 	if c.instance == "" {
@@ -29,7 +29,8 @@ func (c *Client) resourceName(upload string, digest cas.Digest, packed bool) str
 	return c.instance + "/" + name
 }
 
-// A download reads a blob's plain bytes, unverified, over as many streams as it takes.
+// A download reads a blob's uncompressed bytes, without verifying them. If its stream breaks, it
+// resumes on a new one.
 type download struct {
 	call     *call
 	digest   cas.Digest
@@ -42,17 +43,18 @@ type download struct {
 	err     error
 }
 
-func (c *Client) download(ctx context.Context, digest cas.Digest, packed bool) (io.ReadCloser, error) {
+func (c *Client) download(ctx context.Context, digest cas.Digest, compressed bool) (io.ReadCloser, error) {
 	release, err := c.reserve(ctx, c.downloadMemory, streamCost(digest))
 	if err != nil {
 		return nil, err
 	}
 	d := &download{call: c.newCall(ctx), digest: digest, release: release, transfer: c.progress.begin(digest.Size)}
-	if err = d.open(packed); err == nil && packed {
+	if err = d.open(compressed); err == nil && compressed {
 		d.decoder = c.codec.decoders.Get().(*zstd.Decoder)
 		err = d.decoder.Reset(d.chunks)
 	}
-	// A first chunk proves nothing: Buildbarn sends an empty frame before NotFound.
+	// Read one byte, so that Get itself reports a missing blob. Receiving a chunk is not enough:
+	// Buildbarn sends an empty zstd frame before NotFound.
 	first := make([]byte, 1)
 	if err == nil {
 		_, err = io.ReadFull(d, first)
@@ -68,13 +70,13 @@ func (c *Client) download(ctx context.Context, digest cas.Digest, packed bool) (
 }
 
 // open starts a stream at the offset reached.
-func (d *download) open(packed bool) error {
+func (d *download) open(compressed bool) error {
 	c := d.call.client
-	request := &bytestream.ReadRequest{ResourceName: c.resourceName("", d.digest, packed), ReadOffset: d.offset}
+	request := &bytestream.ReadRequest{ResourceName: c.resourceName("", d.digest, compressed), ReadOffset: d.offset}
 	return d.call.do(func(ctx context.Context) error {
-		// No sound encoder needs this much, and it ends a stream that unpacks to nothing.
-		chunks := &chunkReader{clock: &d.call.clock, allowance: d.digest.Size/8 + smallBlobBytes, size: d.digest.Size}
-		err := d.call.clock.wait(func() (err error) {
+		// No real encoder adds this much. The limit stops an endless stream that decompresses to nothing.
+		chunks := &chunkReader{stall: &d.call.stall, allowance: d.digest.Size/8 + smallBlobBytes, size: d.digest.Size}
+		err := d.call.stall.wait(func() (err error) {
 			chunks.stream, err = c.byteStream.Read(ctx, request)
 			return err
 		})
@@ -96,9 +98,9 @@ func (d *download) Read(p []byte) (n int, err error) {
 		}
 		if n > 0 {
 			d.offset += int64(n)
-			d.call.clock.advance(n)
-			d.call.forgive()
-			d.transfer.reach(d.offset)
+			d.call.stall.advance(n)
+			d.call.resetRetries()
+			d.transfer.advanceTo(d.offset)
 		}
 		if err != nil {
 			d.err = d.resume(err)
@@ -107,20 +109,20 @@ func (d *download) Read(p []byte) (n int, err error) {
 	return n, d.err
 }
 
-// resume returns nil if there is more to read after err. It goes on without
-// compression, since Buildbarn ignores the offset of a compressed read.
+// resume reopens a broken stream and returns nil, or returns the error that ends the download. The new
+// stream is uncompressed, since Buildbarn ignores the offset of a compressed read.
 func (d *download) resume(err error) error {
 	broken := d.chunks.failure()
 	switch {
 	case broken == nil && errors.Is(err, io.EOF):
 		return io.EOF
 	case broken == nil:
-		return errUnpacking(err)
+		return errDecompressing(err)
 	case d.offset == d.digest.Size && !errors.Is(broken, cas.ErrDamaged):
-		return io.EOF // All that the stream lost was its end.
+		return io.EOF // The stream broke after the last byte.
 	}
 	d.dropDecoder()
-	if err := d.call.recover(broken); err != nil {
+	if err := d.call.awaitRetry(broken); err != nil {
 		return err
 	}
 	return d.open(false)
@@ -145,10 +147,10 @@ func (d *download) Close() error {
 	return nil
 }
 
-// A chunkReader yields what one stream carries, up to allowance bytes past size.
+// A chunkReader reads one stream, and fails if that exceeds size by more than allowance bytes.
 type chunkReader struct {
 	stream          bytestream.ByteStream_ReadClient
-	clock           *stallClock
+	stall           *stallTimer
 	size, allowance int64
 
 	received int64
@@ -157,13 +159,14 @@ type chunkReader struct {
 }
 
 func (r *chunkReader) receive() {
-	r.err = r.clock.wait(func() error {
+	r.err = r.stall.wait(func() error {
 		response, err := r.stream.Recv()
 		r.chunk = response.GetData()
 		return err
 	})
-	// An empty chunk counts too, or there could be no end of them.
-	if r.received += int64(max(len(r.chunk), 1)); r.received-r.allowance > r.size {
+	// An empty chunk counts as a byte, so that a server cannot send them for ever.
+	r.received += int64(max(len(r.chunk), 1))
+	if r.received-r.allowance > r.size {
 		r.chunk, r.err = nil, fmt.Errorf("what the server sent is %w: it is too long", cas.ErrDamaged)
 	}
 }

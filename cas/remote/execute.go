@@ -47,7 +47,7 @@ func (c *Client) Execute(ctx context.Context, instance string, key cas.Key, skip
 	defer e.call.end()
 	go c.probe(e.call.ctx, instance)
 	for {
-		if err := e.call.do(e.follow); err != nil {
+		if err := e.call.do(e.startOrRejoin); err != nil {
 			return nil, err
 		}
 		outcome := status.FromProto(e.response.GetStatus())
@@ -63,7 +63,7 @@ func (c *Client) Execute(ctx context.Context, instance string, key cas.Key, skip
 			}
 			return e.response, nil
 		case e.starts >= maxStarts, len(missing) == 0 && !isTransient(code):
-			return nil, c.explain(outcome)
+			return nil, c.finalError(outcome)
 		case len(missing) > 0:
 			if err := upload(ctx, missing); err != nil {
 				return nil, err
@@ -73,7 +73,8 @@ func (c *Client) Execute(ctx context.Context, instance string, key cas.Key, skip
 	}
 }
 
-// sendEmptyBlob is for Justbuild, which lacks it until it is sent, against the protocol.
+// sendEmptyBlob uploads the empty blob once. The protocol says that it always exists, but Justbuild
+// needs it to be sent.
 func (c *Client) sendEmptyBlob(ctx context.Context) error {
 	if c.sentEmptyBlob.Load() {
 		return nil
@@ -94,21 +95,22 @@ type execution struct {
 	response  *repb.ExecuteResponse
 }
 
-// follow starts the action or rejoins it, and returns nil once there is a
-// response. An error is about the stream, and may be retried.
-func (e *execution) follow(ctx context.Context) error {
-	ctx, leave := context.WithCancel(ctx)
-	defer leave()
+// startOrRejoin starts the action or rejoins its operation, and returns nil once there is a response.
+// Any error is a failure of the stream, and may be retried.
+func (e *execution) startOrRejoin(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	began, rejoining := time.Now(), e.operation != ""
 	err := e.receive(ctx)
 	if err == nil {
 		return nil
 	}
-	// Load balancers cut silent streams, however well the action is doing.
-	lasted := time.Since(began) > e.call.client.patience/2
+	// Load balancers close silent streams even when the action is fine, so a stream that lasted a
+	// while does not count as a failed attempt.
+	lasted := time.Since(began) > e.call.client.stallTimeout/2
 	if lasted {
-		e.call.forgive()
-		e.call.clock.restart(0)
+		e.call.resetRetries()
+		e.call.stall.restart(0)
 	}
 	failure := status.Convert(err)
 	switch code := failure.Code(); {
@@ -116,21 +118,21 @@ func (e *execution) follow(ctx context.Context) error {
 		return err
 	case rejoining && code == codes.NotFound:
 		failure = status.New(codes.Aborted, "the engine lost the operation")
-	case e.operation != "" && isCut(failure):
+	case e.operation != "" && isBrokenStream(failure):
 		return err
 	case code == codes.Unavailable && !lasted:
 		e.starts--
 		return err
-	case code == codes.DeadlineExceeded: // Of the stream, not of the command.
+	case code == codes.DeadlineExceeded: // The stream timed out, not the command.
 		failure = status.New(codes.Aborted, failure.Message())
 	}
 	e.response = &repb.ExecuteResponse{Status: failure.Proto()}
 	return nil
 }
 
-// isCut tells a broken stream from an engine's own failure, after which
-// Justbuild would let WaitExecution wait for ever.
-func isCut(failure *status.Status) bool {
+// isBrokenStream reports whether the connection failed, as opposed to the engine. Only then is it safe
+// to rejoin: after its own failure, Justbuild never answers WaitExecution.
+func isBrokenStream(failure *status.Status) bool {
 	switch failure.Code() {
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
 		return true
@@ -141,7 +143,7 @@ func isCut(failure *status.Status) bool {
 func (e *execution) receive(ctx context.Context) error {
 	engine := repb.NewExecutionClient(e.call.client.conn)
 	var stream grpc.ServerStreamingClient[longrunningpb.Operation]
-	err := e.call.clock.wait(func() (err error) {
+	err := e.call.stall.wait(func() (err error) {
 		if e.operation != "" {
 			stream, err = engine.WaitExecution(ctx, &repb.WaitExecutionRequest{Name: e.operation})
 		} else {
@@ -192,11 +194,11 @@ func missingBlobs(outcome *status.Status) []cas.Digest {
 	return missing
 }
 
-// probe tells a silent action from an engine that is gone, by a call that the
-// stall clock does watch. Executions share probes. Keepalive pings would not do:
-// servers hang up on clients that send them often.
+// probe checks that the engine is alive while an action is silent, by making a call that is subject to
+// the stall timeout. Concurrent executions share one probe. gRPC's keepalive pings cannot do this,
+// because servers disconnect clients that send them often.
 func (c *Client) probe(ctx context.Context, instance string) {
-	ticker := time.NewTicker(c.patience / 2)
+	ticker := time.NewTicker(c.stallTimeout / 2)
 	defer ticker.Stop()
 	for {
 		seen := c.probes.Load()
@@ -206,7 +208,7 @@ func (c *Client) probe(ctx context.Context, instance string) {
 		case <-ticker.C:
 		}
 		if c.probes.CompareAndSwap(seen, seen+1) {
-			_, _ = c.getCapabilities(c.life, instance)
+			_, _ = c.getCapabilities(c.lifetime, instance)
 		}
 	}
 }

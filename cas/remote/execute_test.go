@@ -159,7 +159,7 @@ func TestSilentExecutionIsNoStall(t *testing.T) {
 		}
 		return nil
 	}})
-	_, err := execute(t.Context(), connect(t, remote.Options{Address: mock.Address, Patience: 2 * time.Second}), nil)
+	_, err := execute(t.Context(), connect(t, remote.Options{Address: mock.Address, StallTimeout: 2 * time.Second}), nil)
 	wantError(t, err, nil)
 }
 
@@ -176,7 +176,7 @@ func TestEngineGoesAway(t *testing.T) {
 			return nil
 		})}}})
 		servers <- mock
-		_, err := execute(t.Context(), connect(t, remote.Options{Address: mock.Address, Patience: shortPatience}), nil)
+		_, err := execute(t.Context(), connect(t, remote.Options{Address: mock.Address, StallTimeout: shortPatience}), nil)
 		wantError(t, err, remote.ErrUnavailable)
 	}
 }

@@ -46,7 +46,7 @@ func TestGivesUpForGood(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			mock := remotetest.Start(t, remotetest.Config{})
-			client := connect(t, remote.Options{Address: mock.Address, Patience: shortPatience})
+			client := connect(t, remote.Options{Address: mock.Address, StallTimeout: shortPatience})
 			mock.SetFaults(c.faults)
 			data, move := randomBytes(c.size), put
 			if !c.upload {
@@ -70,7 +70,7 @@ func TestStoppedServer(t *testing.T) {
 	t.Parallel()
 	for _, usedBefore := range []bool{false, true} {
 		mock := remotetest.Start(t, remotetest.Config{})
-		client := connect(t, remote.Options{Address: mock.Address, Patience: time.Hour})
+		client := connect(t, remote.Options{Address: mock.Address, StallTimeout: time.Hour})
 		if usedBefore {
 			wantError(t, lookUp(t.Context(), client), cas.ErrNotFound)
 		}
@@ -82,7 +82,7 @@ func TestStoppedServer(t *testing.T) {
 func TestAnsweredLookupsDoNotExcuseAStalledDownload(t *testing.T) {
 	t.Parallel()
 	mock := remotetest.Start(t, remotetest.Config{})
-	client := connect(t, remote.Options{Address: remotetest.Proxy(t, mock.Address, remotetest.Link{RoundTrip: 10 * time.Millisecond}), Patience: shortPatience})
+	client := connect(t, remote.Options{Address: remotetest.Proxy(t, mock.Address, remotetest.Link{RoundTrip: 10 * time.Millisecond}), StallTimeout: shortPatience})
 	mock.SetFaults(remotetest.Faults{StallDownloads: true})
 	go func() { _ = get(t.Context(), client, []byte("stalls")) }()
 	err := cas.ErrNotFound

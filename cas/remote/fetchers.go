@@ -21,12 +21,12 @@ import (
 
 const (
 	maxCredentialBytes = 1 << 20
-	// helperLifetime is Bazel's, for an answer that names no expiry.
+	// helperLifetime is how long an answer without an expiry is used. It is Bazel's default.
 	helperLifetime = 30 * time.Minute
 )
 
-// helperFetcher speaks Bazel's credential helper protocol. Its errors leave out
-// all that the helper printed.
+// helperFetcher speaks Bazel's credential helper protocol. Its errors never quote the helper's output,
+// which may hold secrets.
 func helperFetcher(program, address string, timeout time.Duration) fetcher {
 	return func(ctx context.Context) (metadata.MD, time.Time, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -70,7 +70,7 @@ func read(t *testing.T, client *remote.Client, named *repb.Digest) string {
 
 func TestInteropJustbuild(t *testing.T) {
 	address, stop := remotetest.StartJustbuild(t)
-	client := connect(t, remote.Options{Address: address, Instance: justInstance, Patience: 2 * time.Second})
+	client := connect(t, remote.Options{Address: address, Instance: justInstance, StallTimeout: 2 * time.Second})
 
 	t.Run("outputs and logs come back", func(t *testing.T) {
 		for _, input := range [][]byte{randomBytes(small), randomBytes(6 << 20)} {

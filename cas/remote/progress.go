@@ -7,7 +7,7 @@ import (
 
 const progressInterval = 100 * time.Millisecond
 
-// progress sums the streamed transfers since there last was none.
+// progress sums the streamed transfers. The sums restart whenever none is active.
 type progress struct {
 	report func(done, total int64) // or nil
 
@@ -19,39 +19,43 @@ type progress struct {
 
 // A transfer is one blob's share of progress.
 type transfer struct {
-	*progress
+	progress      *progress
 	size, reached int64
 }
 
 func (p *progress) begin(size int64) *transfer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.active++; p.active == 1 {
+	p.active++
+	if p.active == 1 {
 		p.done, p.total, p.reported = 0, 0, time.Now()
 	}
 	p.total += size
 	return &transfer{progress: p, size: size}
 }
 
-// reach never goes back, though an upload may start over.
-func (t *transfer) reach(offset int64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+// advanceTo records the offset reached. Progress never decreases, even if an upload starts over.
+func (t *transfer) advanceTo(offset int64) {
+	p := t.progress
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	gain := max(min(offset, t.size)-t.reached, 0)
 	t.reached += gain
-	t.done += gain
-	if t.report != nil && time.Since(t.reported) >= progressInterval {
-		t.reported = time.Now()
-		t.report(t.done, t.total)
+	p.done += gain
+	if p.report != nil && time.Since(p.reported) >= progressInterval {
+		p.reported = time.Now()
+		p.report(p.done, p.total)
 	}
 }
 
 // finish counts the whole blob as done, even if it failed.
 func (t *transfer) finish() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.done += t.size - t.reached
-	if t.active--; t.active == 0 && t.report != nil {
-		t.report(t.done, t.total)
+	p := t.progress
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.done += t.size - t.reached
+	p.active--
+	if p.active == 0 && p.report != nil {
+		p.report(p.done, p.total)
 	}
 }

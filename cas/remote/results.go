@@ -13,7 +13,7 @@ import (
 // GetResult returns a result whose digests are well formed and agree with any
 // bytes inlined beside them. Its paths are the caller's to check.
 func (c *Client) GetResult(ctx context.Context, instance string, key cas.Key) (result *repb.ActionResult, err error) {
-	c.ask(c.instance) // The blobs of a hit are wanted next.
+	c.prefetchCapabilities(c.instance) // After a hit, the downloads need them.
 	request := &repb.GetActionResultRequest{InstanceName: instance, ActionDigest: cas.Digest(key).Proto()}
 	err = c.unary(ctx, func(ctx context.Context) (err error) {
 		result, err = c.results.GetActionResult(ctx, request)
@@ -23,7 +23,7 @@ func (c *Client) GetResult(ctx context.Context, instance string, key cas.Key) (r
 		err = checkResult(result)
 	}
 	if err != nil {
-		return nil, naming("result", cas.Digest(key), err)
+		return nil, annotate("result", cas.Digest(key), err)
 	}
 	return result, nil
 }

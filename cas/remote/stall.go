@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// progressBytes is the least that counts as progress: about 50 kB/s at the usual patience.
+	// progressBytes is the least that counts as progress: about 50 kB/s at the default stall timeout.
 	progressBytes = 256 << 10
-	// maxPatiences bounds how long others' traffic can excuse a call that gets nowhere.
-	maxPatiences = 24
+	// maxStallTimeouts bounds how long a stalled call may wait because other calls are making progress.
+	maxStallTimeouts = 24
 )
 
 // traffic notes when the connection last made progress, in either direction.
@@ -30,8 +30,8 @@ func (t *traffic) add(n int) {
 	}
 }
 
-// meteredTransport counts traffic at the handshake, as a dialer of our own would
-// turn off gRPC's support for proxies.
+// meteredTransport wraps the connection during the handshake to count its traffic. A custom dialer
+// could do the same, but would turn off gRPC's support for proxies.
 type meteredTransport struct {
 	credentials.TransportCredentials
 	traffic *traffic
@@ -62,10 +62,10 @@ func (m meteredConn) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// A stallClock makes the client give up when one call has waited on the server
-// for its patience without progress. Time that the caller takes does not count,
-// and a call may queue behind others on a connection that is making progress.
-type stallClock struct {
+// A stallTimer makes the client give up when one call has waited on the server for the stall timeout
+// without progress. Time spent in the caller does not count. A call gets longer while the connection
+// as a whole makes progress, since it may be queued behind others.
+type stallTimer struct {
 	client *Client
 
 	mu     sync.Mutex
@@ -75,11 +75,11 @@ type stallClock struct {
 	timer  *time.Timer
 }
 
-// wait runs block, which waits on the server.
-func (s *stallClock) wait(block func() error) error {
+// wait runs block, and counts its duration as time spent waiting on the server.
+func (s *stallTimer) wait(block func() error) error {
 	s.mu.Lock()
 	s.since = time.Now()
-	if left := s.client.patience - s.waited; s.timer == nil {
+	if left := s.client.stallTimeout - s.waited; s.timer == nil {
 		s.timer = time.AfterFunc(left, s.expire)
 	} else {
 		s.timer.Reset(left)
@@ -96,35 +96,36 @@ func (s *stallClock) wait(block func() error) error {
 	return err
 }
 
-func (s *stallClock) expire() {
+func (s *stallTimer) expire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.since.IsZero() {
 		return
 	}
-	patience, waited := s.client.patience, s.waited+time.Since(s.since)
-	left := patience - waited
-	if last := s.client.traffic.lastProgress.Load(); last != nil && waited < maxPatiences*patience {
-		left = max(left, patience-time.Since(*last))
+	stallTimeout, waited := s.client.stallTimeout, s.waited+time.Since(s.since)
+	left := stallTimeout - waited
+	if last := s.client.traffic.lastProgress.Load(); last != nil && waited < maxStallTimeouts*stallTimeout {
+		left = max(left, stallTimeout-time.Since(*last))
 	}
 	if left > 0 {
 		s.timer.Reset(left)
 		return
 	}
-	_ = s.client.giveUp(fmt.Sprintf("no progress for %v", patience))
+	_ = s.client.giveUp(fmt.Sprintf("no progress for %v", stallTimeout))
 }
 
 // advance counts n bytes of a blob as moved.
-func (s *stallClock) advance(n int) {
+func (s *stallTimer) advance(n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.moved += n; s.moved >= progressBytes {
+	s.moved += n
+	if s.moved >= progressBytes {
 		s.moved, s.waited = 0, 0
 	}
 }
 
-// restart begins afresh, with extra time beyond the client's patience.
-func (s *stallClock) restart(extra time.Duration) {
+// restart resets the timer, and allows extra time beyond the stall timeout.
+func (s *stallTimer) restart(extra time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.moved, s.waited = 0, -extra

@@ -19,11 +19,11 @@ import (
 // blob before it answers.
 const commitBytesPerSecond = 50 << 20
 
-// errAnswered means that the server has ended a write before its last chunk.
-var errAnswered = errors.New("the server has answered")
+// errEndedEarly means that the server has ended a write before its last chunk.
+var errEndedEarly = errors.New("the server has answered")
 
 // upload streams a blob. After a break it starts over, as few servers can resume.
-func (c *Client) upload(ctx context.Context, digest cas.Digest, source cas.Source, packed bool) error {
+func (c *Client) upload(ctx context.Context, digest cas.Digest, source cas.Source, compressed bool) error {
 	release, err := c.reserve(ctx, c.uploadMemory, streamCost(digest))
 	if err != nil {
 		return err
@@ -39,34 +39,34 @@ func (c *Client) upload(ctx context.Context, digest cas.Digest, source cas.Sourc
 			return err
 		}
 		defer blob.Close()
-		ctx, abandon := context.WithCancel(ctx)
-		defer abandon()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
 		chunks := &chunkWriter{
-			clock: &k.clock,
-			name:  c.resourceName("uploads/"+uuid.NewString()+"/", digest, packed),
+			stall: &k.stall,
+			name:  c.resourceName("uploads/"+uuid.NewString()+"/", digest, compressed),
 			chunk: make([]byte, 0, smallBlobBytes),
 		}
-		err = k.clock.wait(func() (err error) {
+		err = k.stall.wait(func() (err error) {
 			chunks.stream, err = c.byteStream.Write(ctx)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		plain := &uploadReader{blob: cas.Verify(blob, digest), clock: &k.clock, transfer: transfer}
-		if err = c.encode(chunks, plain, packed); err == nil {
+		plain := &uploadReader{blob: cas.Verify(blob, digest), stall: &k.stall, transfer: transfer}
+		if err = c.encode(chunks, plain, compressed); err == nil {
 			err = chunks.send(true)
-			k.clock.restart(time.Duration(digest.Size/commitBytesPerSecond) * time.Second)
+			k.stall.restart(time.Duration(digest.Size/commitBytesPerSecond) * time.Second)
 		}
-		if err != nil && !errors.Is(err, errAnswered) {
+		if err != nil && !errors.Is(err, errEndedEarly) {
 			return err
 		}
-		return chunks.commit(digest, packed)
+		return chunks.commit(digest, compressed)
 	})
 }
 
-func (c *Client) encode(to io.Writer, from io.Reader, packed bool) error {
-	if !packed {
+func (c *Client) encode(to io.Writer, from io.Reader, compressed bool) error {
+	if !compressed {
 		_, err := io.Copy(to, from)
 		return err
 	}
@@ -80,10 +80,10 @@ func (c *Client) encode(to io.Writer, from io.Reader, packed bool) error {
 	return encoder.Close()
 }
 
-// An uploadReader counts a blob's plain bytes as progress.
+// An uploadReader reports a blob's uncompressed bytes as progress.
 type uploadReader struct {
 	blob     io.Reader
-	clock    *stallClock
+	stall    *stallTimer
 	transfer *transfer
 	offset   int64
 }
@@ -91,8 +91,8 @@ type uploadReader struct {
 func (r *uploadReader) Read(p []byte) (int, error) {
 	n, err := r.blob.Read(p)
 	r.offset += int64(n)
-	r.clock.advance(n)
-	r.transfer.reach(r.offset)
+	r.stall.advance(n)
+	r.transfer.advanceTo(r.offset)
 	return n, err
 }
 
@@ -100,7 +100,7 @@ func (r *uploadReader) Read(p []byte) (int, error) {
 // server never has all of a blob that then fails its check.
 type chunkWriter struct {
 	stream bytestream.ByteStream_WriteClient
-	clock  *stallClock
+	stall  *stallTimer
 	name   string
 	chunk  []byte
 	sent   int64
@@ -121,22 +121,22 @@ func (w *chunkWriter) Write(p []byte) (int, error) {
 
 func (w *chunkWriter) send(last bool) error {
 	request := &bytestream.WriteRequest{ResourceName: w.name, WriteOffset: w.sent, Data: w.chunk, FinishWrite: last}
-	err := w.clock.wait(func() error { return w.stream.Send(request) })
+	err := w.stall.wait(func() error { return w.stream.Send(request) })
 	if errors.Is(err, io.EOF) {
-		return errAnswered
+		return errEndedEarly
 	}
 	w.sent += int64(len(w.chunk))
 	w.chunk = w.chunk[:0]
 	return err
 }
 
-func (w *chunkWriter) commit(digest cas.Digest, packed bool) error {
-	return w.clock.wait(func() error {
+func (w *chunkWriter) commit(digest cas.Digest, compressed bool) error {
+	return w.stall.wait(func() error {
 		response, err := w.stream.CloseAndRecv()
 		if err != nil {
 			return err
 		}
-		if size := response.GetCommittedSize(); size != digest.Size && (!packed || size != -1 && size != w.sent) {
+		if size := response.GetCommittedSize(); size != digest.Size && (!compressed || size != -1 && size != w.sent) {
 			return status.Errorf(codes.Internal, "%d bytes of blob %s were kept", size, digest)
 		}
 		return nil

@@ -13,7 +13,7 @@ import (
 // wraps ErrUndecided.
 type Authorizer func(ctx context.Context, instance string) (Grant, error)
 
-// ErrUndecided is an Authorizer's way to ask that the call be tried again later.
+// An Authorizer returns ErrUndecided to ask that the call be tried again later.
 var ErrUndecided = errors.New("cannot check credentials now")
 
 // A Grant is what one caller may do under one instance name.
@@ -24,18 +24,18 @@ type Grant struct {
 	ReadResults, WriteResults bool
 }
 
-type need string
+type permission string
 
 const (
-	useCache     need = "use the cache"
-	readBlobs    need = "read blobs"
-	writeBlobs   need = "write blobs"
-	readResults  need = "read results"
-	writeResults need = "write results"
+	useCache     permission = "use the cache"
+	readBlobs    permission = "read blobs"
+	writeBlobs   permission = "write blobs"
+	readResults  permission = "read results"
+	writeResults permission = "write results"
 )
 
-func (g Grant) covers(n need) bool {
-	switch n {
+func (g Grant) allows(p permission) bool {
+	switch p {
 	case readBlobs:
 		return g.ReadBlobs
 	case writeBlobs:
@@ -48,8 +48,8 @@ func (g Grant) covers(n need) bool {
 	return g.ReadBlobs || g.WriteBlobs || g.ReadResults || g.WriteResults
 }
 
-// admit is the first thing that every method does.
-func (s *service) admit(ctx context.Context, instance string, n need) (Grant, error) {
+// authorize checks the instance name and the caller's permission. Every method calls it first.
+func (s *service) authorize(ctx context.Context, instance string, p permission) (Grant, error) {
 	if err := checkInstance(instance); err != nil {
 		return Grant{}, err
 	}
@@ -62,8 +62,8 @@ func (s *service) admit(ctx context.Context, instance string, n need) (Grant, er
 		return Grant{}, status.Error(codes.Unavailable, err.Error())
 	case err != nil:
 		return Grant{}, status.Error(codes.Unauthenticated, err.Error())
-	case !grant.covers(n):
-		return Grant{}, status.Errorf(codes.PermissionDenied, "%s may not %s under the instance name %q", grant.Caller, n, instance)
+	case !grant.allows(p):
+		return Grant{}, status.Errorf(codes.PermissionDenied, "%s may not %s under the instance name %q", grant.Caller, p, instance)
 	}
 	return grant, nil
 }

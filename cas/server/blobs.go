@@ -18,17 +18,17 @@ import (
 )
 
 const (
-	// maxBatch bounds the blobs' bytes in a batch. The rest of a message is for
-	// its entries, each of which takes entryRoom at most.
-	maxBatch  = 2 << 20
-	entryRoom = 128
+	// maxBatch bounds the blobs' bytes in a batch. The rest of a message is left for its entries'
+	// digests and statuses, which take at most entryOverhead each.
+	maxBatch      = 2 << 20
+	entryOverhead = 128
 )
 
 // maxBlob is the largest blob that eviction would leave in the store, or 0 for any.
 func (s *service) maxBlob() int64 { return s.store.Limit() - s.store.Limit()/10 }
 
 func (s *service) GetCapabilities(ctx context.Context, request *repb.GetCapabilitiesRequest) (*repb.ServerCapabilities, error) {
-	grant, err := s.admit(ctx, request.GetInstanceName(), useCache)
+	grant, err := s.authorize(ctx, request.GetInstanceName(), useCache)
 	if err != nil {
 		return nil, err
 	}
@@ -48,10 +48,9 @@ func (s *service) GetCapabilities(ctx context.Context, request *repb.GetCapabili
 	}, nil
 }
 
-// inParts calls do on consecutive ranges that cover count items, side by side
-// where each gets at least least of them.
-func inParts(count, least int, do func(from, to int)) {
-	parts := max(1, min(runtime.GOMAXPROCS(0), count/least))
+// inParallel splits count items into ranges of at least minSize, and calls do on them concurrently.
+func inParallel(count, minSize int, do func(from, to int)) {
+	parts := max(1, min(runtime.GOMAXPROCS(0), count/minSize))
 	var others sync.WaitGroup
 	for part := 1; part < parts; part++ {
 		others.Go(func() { do(count*part/parts, count*(part+1)/parts) })
@@ -61,7 +60,7 @@ func inParts(count, least int, do func(from, to int)) {
 }
 
 func (s *service) FindMissingBlobs(ctx context.Context, request *repb.FindMissingBlobsRequest) (*repb.FindMissingBlobsResponse, error) {
-	if _, err := s.admit(ctx, request.GetInstanceName(), useCache); err != nil {
+	if _, err := s.authorize(ctx, request.GetInstanceName(), useCache); err != nil {
 		return nil, err
 	}
 	if err := checkFunction(request.GetDigestFunction()); err != nil {
@@ -77,7 +76,7 @@ func (s *service) FindMissingBlobs(ctx context.Context, request *repb.FindMissin
 	}
 	var mu sync.Mutex
 	var failure error
-	inParts(len(digests), 256, func(from, to int) {
+	inParallel(len(digests), 256, func(from, to int) {
 		missing, err := s.store.Missing(ctx, digests[from:to])
 		if err != nil {
 			mu.Lock()
@@ -104,14 +103,14 @@ func checkBatch(function repb.DigestFunction_Value, count int, size func(int) in
 	for i := range count {
 		total += min(max(size(i), 0), maxMessage)
 	}
-	if total > maxBatch || total+int64(count)*entryRoom > maxMessage {
+	if total > maxBatch || total+int64(count)*entryOverhead > maxMessage {
 		return invalid("a batch of %d blobs is too large: the limits are %d bytes of blobs, and %d with %d more for each; split it, or use ByteStream",
-			count, maxBatch, maxMessage, entryRoom)
+			count, maxBatch, maxMessage, entryOverhead)
 	}
 	return checkFunction(function)
 }
 
-// entryStatus is statusOf, cut to fit entryRoom.
+// entryStatus is statusOf, with the message shortened to fit entryOverhead.
 func (s *service) entryStatus(err error) *status.Status {
 	answer := s.statusOf(err)
 	switch answer.Code() {
@@ -128,7 +127,7 @@ func (s *service) entryStatus(err error) *status.Status {
 }
 
 func (s *service) BatchUpdateBlobs(ctx context.Context, request *repb.BatchUpdateBlobsRequest) (*repb.BatchUpdateBlobsResponse, error) {
-	if _, err := s.admit(ctx, request.GetInstanceName(), writeBlobs); err != nil {
+	if _, err := s.authorize(ctx, request.GetInstanceName(), writeBlobs); err != nil {
 		return nil, err
 	}
 	entries := request.GetRequests()
@@ -136,7 +135,7 @@ func (s *service) BatchUpdateBlobs(ctx context.Context, request *repb.BatchUpdat
 		return nil, err
 	}
 	answers := make([]*repb.BatchUpdateBlobsResponse_Response, len(entries))
-	inParts(len(entries), 16, func(from, to int) {
+	inParallel(len(entries), 16, func(from, to int) {
 		for i := from; i < to; i++ {
 			err := s.updateBlob(ctx, entries[i])
 			answers[i] = &repb.BatchUpdateBlobsResponse_Response{Digest: entries[i].GetDigest(), Status: s.entryStatus(err).Proto()}
@@ -169,18 +168,18 @@ func (s *service) put(ctx context.Context, digest cas.Digest, source cas.Source)
 	}
 	if err == nil {
 		s.metrics.bytesWritten.Add(float64(digest.Size))
-		s.trimmer.wrote(ctx, digest.Size)
+		s.trimmer.recordWrite(ctx, digest.Size)
 	}
 	return err
 }
 
-// get reads a whole blob, whose size the caller has bounded.
+// get reads a blob into memory. The caller has checked its size.
 func (s *service) get(ctx context.Context, digest cas.Digest) ([]byte, error) {
 	return cas.ReadAll(ctx, s.store, digest)
 }
 
 func (s *service) BatchReadBlobs(ctx context.Context, request *repb.BatchReadBlobsRequest) (*repb.BatchReadBlobsResponse, error) {
-	if _, err := s.admit(ctx, request.GetInstanceName(), readBlobs); err != nil {
+	if _, err := s.authorize(ctx, request.GetInstanceName(), readBlobs); err != nil {
 		return nil, err
 	}
 	asked := request.GetDigests()
@@ -189,7 +188,7 @@ func (s *service) BatchReadBlobs(ctx context.Context, request *repb.BatchReadBlo
 	}
 	compress := slices.Contains(request.GetAcceptableCompressors(), repb.Compressor_ZSTD)
 	answers := make([]*repb.BatchReadBlobsResponse_Response, len(asked))
-	inParts(len(asked), 64, func(from, to int) {
+	inParallel(len(asked), 64, func(from, to int) {
 		for i := from; i < to; i++ {
 			answers[i] = s.readBlob(ctx, asked[i], compress)
 		}
@@ -207,8 +206,8 @@ func (s *service) readBlob(ctx context.Context, p *repb.Digest, compress bool) *
 	s.metrics.bytesRead.Add(float64(len(answer.Data)))
 	const worthCompressing = 1 << 10
 	if compress && len(answer.Data) > worthCompressing {
-		if packed := s.codecs.whole.EncodeAll(answer.Data, nil); len(packed) < len(answer.Data) {
-			answer.Data, answer.Compressor = packed, repb.Compressor_ZSTD
+		if compressed := s.codecs.batchEncoder.EncodeAll(answer.Data, nil); len(compressed) < len(answer.Data) {
+			answer.Data, answer.Compressor = compressed, repb.Compressor_ZSTD
 		}
 	}
 	return answer

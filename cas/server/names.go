@@ -50,6 +50,14 @@ type resource struct {
 	zstd     bool
 }
 
+// storedSize is the committed_size that the protocol prescribes for a blob that is already stored.
+func (r resource) storedSize() int64 {
+	if r.zstd {
+		return -1
+	}
+	return r.digest.Size
+}
+
 // parseResource reads [INSTANCE/][uploads/UUID/]{blobs|compressed-blobs/zstd}/HASH/SIZE,
 // which in an upload may be followed by more segments.
 func parseResource(name string, upload bool) (resource, error) {

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// maxInlined is the size up to which a result is filled with the blobs asked for.
+	// maxInlined is the largest that a result may grow by inlining the blobs that the client asked for.
 	maxInlined = 1 << 20
-	// maxTreeMemory bounds the trees that all lookups together decode at once; a larger one goes alone.
+	// maxTreeMemory bounds the trees that all lookups decode at once. A larger tree is decoded alone.
 	maxTreeMemory = 32 << 20
 )
 
@@ -30,7 +30,7 @@ func parseKey(function repb.DigestFunction_Value, p *repb.Digest) (cas.Key, erro
 }
 
 func (s *service) GetActionResult(ctx context.Context, request *repb.GetActionResultRequest) (*repb.ActionResult, error) {
-	grant, err := s.admit(ctx, request.GetInstanceName(), readResults)
+	grant, err := s.authorize(ctx, request.GetInstanceName(), readResults)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,8 @@ func (s *service) GetActionResult(ctx context.Context, request *repb.GetActionRe
 	return result, nil
 }
 
-// checkComplete also counts the blobs as used, since a client may fetch them much later.
+// checkComplete fails if any of result's blobs is missing. It also marks them as used, since a client
+// may fetch them much later.
 func (s *service) checkComplete(ctx context.Context, result *repb.ActionResult) error {
 	var largest int64
 	for _, dir := range result.GetOutputDirectories() {
@@ -93,7 +94,7 @@ func (s *service) inline(ctx context.Context, request *repb.GetActionResultReque
 		var digest cas.Digest
 		if digest, err = cas.FromProto(p); err == nil {
 			*field, err = s.get(ctx, digest)
-			room -= digest.Size + entryRoom
+			room -= digest.Size + entryOverhead
 			s.metrics.bytesRead.Add(float64(len(*field)))
 		}
 	}
@@ -110,7 +111,7 @@ func (s *service) inline(ctx context.Context, request *repb.GetActionResultReque
 }
 
 func (s *service) UpdateActionResult(ctx context.Context, request *repb.UpdateActionResultRequest) (*repb.ActionResult, error) {
-	grant, err := s.admit(ctx, request.GetInstanceName(), writeResults)
+	grant, err := s.authorize(ctx, request.GetInstanceName(), writeResults)
 	if err != nil {
 		return nil, err
 	}
@@ -122,19 +123,19 @@ func (s *service) UpdateActionResult(ctx context.Context, request *repb.UpdateAc
 	if result == nil {
 		return nil, invalid("the request has no result")
 	}
-	if err := s.acceptBlobs(ctx, result); err != nil {
+	if err := s.storeInlined(ctx, result); err != nil {
 		return nil, err
 	}
 	if err := s.store.PutResult(ctx, request.GetInstanceName(), key, result); err != nil {
 		return nil, err
 	}
-	s.trimmer.wrote(ctx, int64(proto.Size(result)))
+	s.trimmer.recordWrite(ctx, int64(proto.Size(result)))
 	s.log.Info("result stored", "caller", grant.Caller, "instance", request.GetInstanceName(), "key", key.String(), "exit_code", result.GetExitCode())
 	return result, nil
 }
 
-// acceptBlobs checks result's digests, and moves the bytes that came beside one into the CAS.
-func (s *service) acceptBlobs(ctx context.Context, result *repb.ActionResult) (err error) {
+// storeInlined checks result's digests, and moves any inlined bytes out of it into the CAS.
+func (s *service) storeInlined(ctx context.Context, result *repb.ActionResult) (err error) {
 	accept := func(p *repb.Digest, inline *[]byte) {
 		if err != nil {
 			return

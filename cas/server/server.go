@@ -62,12 +62,10 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 		store:      config.Store,
 		authorizer: config.Authorize,
 		log:        cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		codecs:     newCodecs(),
 		treeMemory: semaphore.NewWeighted(maxTreeMemory),
 	}
 	var err error
-	if s.codecs, err = newCodecs(); err != nil {
-		return err
-	}
 	if s.metrics, err = newMetrics(config.Metrics, config.Store); err != nil {
 		return err
 	}
@@ -122,7 +120,7 @@ func (s *service) options(tlsConfig *tls.Config) []grpc.ServerOption {
 		grpc.MaxConcurrentStreams(512),
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(16 * streamWindow),
-		// Workers keep their grown stacks, which a goroutine for each call would grow anew.
+		// A pool of workers avoids growing a new goroutine's stack for each call.
 		grpc.NumStreamWorkers(uint32(8 * runtime.GOMAXPROCS(0))),
 		grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 30 * time.Second}),

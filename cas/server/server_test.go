@@ -147,13 +147,13 @@ func TestEveryBatchThatIsTakenCanBeAnswered(t *testing.T) {
 		return errOf(f.BatchReadBlobs(t.Context(), &repb.BatchReadBlobsRequest{Digests: digests}))
 	}
 	full, absent := f.put(content(1, maxBatch)), &repb.Digest{Hash: cas.Sum([]byte("x")).Hex()}
-	most := append(slices.Repeat([]*repb.Digest{absent}, (maxMessage-maxBatch)/entryRoom), full)
+	most := append(slices.Repeat([]*repb.Digest{absent}, (maxMessage-maxBatch)/entryOverhead), full)
 	f.want(codes.OK, "the largest batch", read(most[1:]...))
 	f.want(codes.InvalidArgument, "an entry more", read(most...))
 	f.want(codes.InvalidArgument, "a byte more", read(full, f.put([]byte{1})))
 	huge := &repb.Digest{Hash: absent.Hash, SizeBytes: 1<<63 - 1}
 	f.want(codes.InvalidArgument, "sizes that overflow", read(huge, huge))
-	wrong := slices.Repeat([]*repb.BatchUpdateBlobsRequest_Request{{Digest: absent}}, maxMessage/entryRoom)
+	wrong := slices.Repeat([]*repb.BatchUpdateBlobsRequest_Request{{Digest: absent}}, maxMessage/entryOverhead)
 	f.want(codes.OK, "the most failures", errOf(f.BatchUpdateBlobs(t.Context(), &repb.BatchUpdateBlobsRequest{Requests: wrong})))
 }
 

@@ -22,7 +22,7 @@ func (s *service) Read(request *bytestream.ReadRequest, stream bytestream.ByteSt
 	if err != nil {
 		return err
 	}
-	if _, err := s.admit(ctx, name.instance, readBlobs); err != nil {
+	if _, err := s.authorize(ctx, name.instance, readBlobs); err != nil {
 		return err
 	}
 	offset, length := request.GetReadOffset(), request.GetReadLimit()
@@ -44,12 +44,12 @@ func (s *service) Read(request *bytestream.ReadRequest, stream bytestream.ByteSt
 
 	copyTo := func(w io.Writer) error { return copyRange(ctx, w, blob, offset, length) }
 	if name.zstd {
-		buffered := bufio.NewWriterSize(sender{stream}, int(min(length+entryRoom, chunkSize)))
+		buffered := bufio.NewWriterSize(streamWriter{stream}, int(min(length+entryOverhead, chunkSize)))
 		if err = s.codecs.compress(buffered, copyTo); err == nil {
 			err = buffered.Flush()
 		}
 	} else {
-		err = copyTo(sender{stream})
+		err = copyTo(streamWriter{stream})
 	}
 	if err == nil {
 		s.metrics.bytesRead.Add(float64(length))
@@ -57,8 +57,8 @@ func (s *service) Read(request *bytestream.ReadRequest, stream bytestream.ByteSt
 	return err
 }
 
-// copyRange holds the last chunk back until the whole blob has passed its check,
-// so that not even a client that stops at the last byte takes a damaged one.
+// copyRange sends the last chunk only after the whole blob has been verified, so that even a client
+// that stops reading at the last byte never gets all of a damaged blob.
 func copyRange(ctx context.Context, w io.Writer, blob io.Reader, offset, length int64) error {
 	if err := skip(ctx, blob, offset); err != nil {
 		return err
@@ -69,7 +69,8 @@ func copyRange(ctx context.Context, w io.Writer, blob io.Reader, offset, length 
 		if _, err := io.ReadFull(blob, chunk); err != nil {
 			return err
 		}
-		if length -= int64(len(chunk)); length == 0 {
+		length -= int64(len(chunk))
+		if length == 0 {
 			break
 		}
 		if _, err := w.Write(chunk); err != nil {
@@ -95,12 +96,12 @@ func skip(ctx context.Context, r io.Reader, count int64) error {
 	return nil
 }
 
-type sender struct {
+type streamWriter struct {
 	stream bytestream.ByteStream_ReadServer
 }
 
-// Write may pass p on as it is, since Send has encoded it by the time it returns.
-func (s sender) Write(p []byte) (int, error) {
+// Write need not copy p, since Send has encoded it by the time it returns.
+func (s streamWriter) Write(p []byte) (int, error) {
 	return len(p), s.stream.Send(&bytestream.ReadResponse{Data: p})
 }
 
@@ -117,18 +118,15 @@ func (s *service) Write(stream bytestream.ByteStream_WriteServer) error {
 	if err != nil {
 		return err
 	}
-	if _, err := s.admit(ctx, name.instance, writeBlobs); err != nil {
+	if _, err := s.authorize(ctx, name.instance, writeBlobs); err != nil {
 		return err
 	}
 	if name.digest.Size > streamWindow && s.has(ctx, name.digest) {
-		if name.zstd {
-			return stream.SendAndClose(&bytestream.WriteResponse{CommittedSize: -1})
-		}
-		return stream.SendAndClose(&bytestream.WriteResponse{CommittedSize: name.digest.Size})
+		return stream.SendAndClose(&bytestream.WriteResponse{CommittedSize: name.storedSize()})
 	}
 
 	up := &upload{stream: stream, name: first.GetResourceName(), size: name.digest.Size}
-	if err := up.take(first); err != nil {
+	if err := up.accept(first); err != nil {
 		return err
 	}
 	opened := false
@@ -162,7 +160,7 @@ type upload struct {
 	finished       bool
 }
 
-func (u *upload) take(request *bytestream.WriteRequest) error {
+func (u *upload) accept(request *bytestream.WriteRequest) error {
 	if name := request.GetResourceName(); name != "" && name != u.name {
 		return invalid("the resource name changed during the upload")
 	}
@@ -171,7 +169,7 @@ func (u *upload) take(request *bytestream.WriteRequest) error {
 	}
 	u.data, u.finished = request.GetData(), request.GetFinishWrite()
 	u.received += int64(len(u.data))
-	// zstd frames that hold nothing could go on for ever.
+	// Without a limit, a client could send empty zstd frames for ever.
 	if (u.received-chunkSize)/2 > u.size {
 		return invalid("the upload is far longer than its blob's %d bytes", u.size)
 	}
@@ -188,7 +186,7 @@ func (u *upload) Read(p []byte) (int, error) {
 			return 0, invalid("the upload ended without finish_write")
 		}
 		if err == nil {
-			err = u.take(request)
+			err = u.accept(request)
 		}
 		if err != nil {
 			return 0, err
@@ -199,21 +197,18 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// QueryWriteStatus knows a blob whole or not at all. Bazel starts over on a size
-// of 0, but would give up on NOT_FOUND.
+// QueryWriteStatus reports a blob as complete or as not begun, since uploads cannot be resumed. Bazel
+// starts over on a size of 0, but would give up on NOT_FOUND.
 func (s *service) QueryWriteStatus(ctx context.Context, request *bytestream.QueryWriteStatusRequest) (*bytestream.QueryWriteStatusResponse, error) {
 	name, err := parseResource(request.GetResourceName(), true)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := s.admit(ctx, name.instance, writeBlobs); err != nil {
+	if _, err := s.authorize(ctx, name.instance, writeBlobs); err != nil {
 		return nil, err
 	}
-	switch {
-	case !s.has(ctx, name.digest):
+	if !s.has(ctx, name.digest) {
 		return &bytestream.QueryWriteStatusResponse{}, nil
-	case name.zstd:
-		return &bytestream.QueryWriteStatusResponse{CommittedSize: -1, Complete: true}, nil
 	}
-	return &bytestream.QueryWriteStatusResponse{CommittedSize: name.digest.Size, Complete: true}, nil
+	return &bytestream.QueryWriteStatusResponse{CommittedSize: name.storedSize(), Complete: true}, nil
 }

@@ -21,7 +21,7 @@ const (
 // number of folders that came before it.
 func (s *service) GetTree(request *repb.GetTreeRequest, stream repb.ContentAddressableStorage_GetTreeServer) error {
 	ctx := stream.Context()
-	if _, err := s.admit(ctx, request.GetInstanceName(), readBlobs); err != nil {
+	if _, err := s.authorize(ctx, request.GetInstanceName(), readBlobs); err != nil {
 		return err
 	}
 	if err := checkFunction(request.GetDigestFunction()); err != nil {
@@ -41,8 +41,8 @@ func (s *service) GetTree(request *repb.GetTreeRequest, stream repb.ContentAddre
 	queue, seen := []cas.Digest{root}, map[cas.Digest]bool{root: true}
 	page, size := new(repb.GetTreeResponse), int64(0)
 	for i := 0; i < len(queue); i++ {
-		if queue[i].Size > maxMessage-entryRoom || len(queue) > maxTreeFolders {
-			return status.Errorf(codes.ResourceExhausted, "the tree is past the limits of %d folders, each of %d bytes", maxTreeFolders, maxMessage-entryRoom)
+		if queue[i].Size > maxMessage-entryOverhead || len(queue) > maxTreeFolders {
+			return status.Errorf(codes.ResourceExhausted, "the tree is past the limits of %d folders, each of %d bytes", maxTreeFolders, maxMessage-entryOverhead)
 		}
 		dir := new(repb.Directory)
 		err := refs.Read(ctx, s.get, queue[i], dir)

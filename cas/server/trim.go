@@ -10,8 +10,8 @@ import (
 	"github.com/tq/tq/cas/disk"
 )
 
-// A trimmer keeps the store under its limit in the background, and holds up the
-// writers when they get an eighth of the limit ahead of it.
+// A trimmer keeps the store under its limit in the background. If more than an eighth of the limit has
+// been written since the last trim, writers wait for one.
 type trimmer struct {
 	store     *disk.Store
 	log       *slog.Logger
@@ -40,32 +40,32 @@ func (t *trimmer) run(ctx context.Context) {
 	}
 }
 
-// finish saves what was used last. The next start makes up for an eviction that it cuts short.
+// finish saves the latest uses at shutdown. If it times out while evicting, the next start goes on.
 func (t *trimmer) finish(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	t.trim(ctx, 0)
 }
 
-func (t *trimmer) wrote(ctx context.Context, size int64) {
+func (t *trimmer) recordWrite(ctx context.Context, size int64) {
 	const perFile = 4096
-	if lead := t.store.Limit() / 8; t.untrimmed.Add(size+perFile) > lead && lead > 0 {
-		t.trim(ctx, lead)
+	if maxBacklog := t.store.Limit() / 8; t.untrimmed.Add(size+perFile) > maxBacklog && maxBacklog > 0 {
+		t.trim(ctx, maxBacklog)
 	}
 }
 
-func (t *trimmer) trim(ctx context.Context, ifAhead int64) {
+func (t *trimmer) trim(ctx context.Context, minBacklog int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	ahead := t.untrimmed.Load()
-	if ahead < ifAhead {
+	backlog := t.untrimmed.Load()
+	if backlog < minBacklog {
 		return
 	}
 	err := t.store.Trim(ctx)
 	if ctx.Err() != nil {
 		return
 	}
-	t.untrimmed.Add(-ahead)
+	t.untrimmed.Add(-backlog)
 	if err == nil {
 		t.lastError = ""
 	} else if err.Error() != t.lastError {

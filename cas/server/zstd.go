@@ -14,28 +14,38 @@ const maxWindow = 8 << 20
 
 // codecs reuses zstd state, which is costly to make. None of it starts a goroutine.
 type codecs struct {
-	whole              *zstd.Encoder // for EncodeAll, which is safe for concurrent use
+	batchEncoder       *zstd.Encoder // for EncodeAll, which is safe for concurrent use
 	encoders, decoders sync.Pool
 }
 
-func newCodecs() (*codecs, error) {
-	whole, err := newEncoder(0)
-	return &codecs{whole: whole}, err
-}
-
-func newEncoder(concurrency int) (*zstd.Encoder, error) {
-	return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(concurrency), zstd.WithEncoderLevel(zstd.SpeedFastest),
-		zstd.WithWindowSize(chunkSize), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true))
-}
-
-// compress sends w, as one frame, what write writes.
-func (c *codecs) compress(w io.Writer, write func(io.Writer) error) (err error) {
-	encoder, ok := c.encoders.Get().(*zstd.Encoder)
-	if !ok {
-		if encoder, err = newEncoder(1); err != nil {
-			return err
-		}
+func newCodecs() *codecs {
+	return &codecs{
+		batchEncoder: newEncoder(0),
+		encoders:     sync.Pool{New: func() any { return newEncoder(1) }},
+		decoders:     sync.Pool{New: func() any { return newDecoder() }},
 	}
+}
+
+func newEncoder(concurrency int) *zstd.Encoder {
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(concurrency), zstd.WithEncoderLevel(zstd.SpeedFastest),
+		zstd.WithWindowSize(chunkSize), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true))
+	if err != nil {
+		panic(err) // Only a bad option fails.
+	}
+	return encoder
+}
+
+func newDecoder() *zstd.Decoder {
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+	if err != nil {
+		panic(err) // Only a bad option fails.
+	}
+	return decoder
+}
+
+// compress writes to w, as one zstd frame, all that write produces.
+func (c *codecs) compress(w io.Writer, write func(io.Writer) error) error {
+	encoder := c.encoders.Get().(*zstd.Encoder)
 	defer c.encoders.Put(encoder)
 	defer encoder.Reset(nil)
 	encoder.Reset(w)
@@ -45,23 +55,17 @@ func (c *codecs) compress(w io.Writer, write func(io.Writer) error) (err error) 
 	return encoder.Close()
 }
 
-// decompress reads r's plain bytes. Anything wrong with them is the client's fault.
-func (c *codecs) decompress(r io.Reader) (_ io.ReadCloser, err error) {
-	decoder, ok := c.decoders.Get().(*zstd.Decoder)
-	if !ok {
-		decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
-		if err != nil {
-			return nil, err
-		}
-	}
-	d := &decompressor{decoder: decoder, pool: &c.decoders, input: input{Reader: r}}
+// decompress returns a reader of r's decompressed bytes. Bad zstd data is reported as the client's error.
+func (c *codecs) decompress(r io.Reader) (io.ReadCloser, error) {
+	decoder := c.decoders.Get().(*zstd.Decoder)
+	d := &decompressor{decoder: decoder, pool: &c.decoders, input: errorRecorder{Reader: r}}
 	return d, decoder.Reset(&d.input)
 }
 
 type decompressor struct {
 	decoder *zstd.Decoder
 	pool    *sync.Pool
-	input   input
+	input   errorRecorder
 }
 
 func (d *decompressor) Read(p []byte) (int, error) {
@@ -80,13 +84,13 @@ func (d *decompressor) Close() error {
 	return d.decoder.Reset(nil)
 }
 
-// An input remembers its reader's error, which the decoder might pass off as its own.
-type input struct {
+// An errorRecorder remembers its reader's error, so that a broken stream is not mistaken for bad zstd data.
+type errorRecorder struct {
 	io.Reader
 	err error
 }
 
-func (i *input) Read(p []byte) (int, error) {
+func (i *errorRecorder) Read(p []byte) (int, error) {
 	n, err := i.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
 		i.err = err

@@ -1,4 +1,4 @@
-// Package instances holds the protocol's rule for instance names, so that client and server refuse the same.
+// Package instances holds the protocol's rule for instance names, which client and server share.
 package instances
 
 import (

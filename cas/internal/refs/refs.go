@@ -1,5 +1,5 @@
-// Package refs finds the blobs that a result depends on, for those who must
-// keep a result whole or know that it is.
+// Package refs finds the blobs that a result refers to. Eviction uses it to keep a result together
+// with its blobs, and the server to check that a result is complete.
 package refs
 
 import (

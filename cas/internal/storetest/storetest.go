@@ -54,7 +54,7 @@ func Run(t *testing.T, open func(t *testing.T) cas.Store) {
 	}
 }
 
-// newBlob returns bytes that no store has seen, of which half compress.
+// newBlob returns random bytes. Half of them are zeros, so that compression has an effect.
 func newBlob(size int) ([]byte, cas.Digest) {
 	data := make([]byte, size)
 	rand.Read(data[:min(size, size/2+16)])

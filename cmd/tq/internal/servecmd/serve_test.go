@@ -109,7 +109,7 @@ func (p *process) metric(t *testing.T, name string) float64 {
 func (p *process) client(t *testing.T, env map[string]string) *remote.Client {
 	t.Helper()
 	client, err := remote.New(remote.Options{
-		Address: p.Remote, Instance: "trusted", Patience: time.Minute, Getenv: func(name string) string { return env[name] },
+		Address: p.Remote, Instance: "trusted", StallTimeout: time.Minute, Getenv: func(name string) string { return env[name] },
 	})
 	must(t, err)
 	t.Cleanup(func() { client.Close() })

@@ -11,18 +11,19 @@ import (
 	"github.com/tq/tq/cas/internal/refs"
 )
 
-type fate uint8
+type decision uint8
 
 const (
-	undecided fate = iota
+	undecided decision = iota
 	kept
-	dropped // unless an older result that fits needs it
+	dropped // may still become kept, if an older result that fits needs it
 )
 
-// choose marks the entries to keep: the most recently used that fit in target.
-// A result stays or goes with its blobs, however old those are.
-func (s *Store) choose(ctx context.Context, entries []entry, limit, target int64) {
-	c := chooser{store: s, blobs: map[entryID]*entry{}}
+// markKept marks the most recently used entries that fit in target. A result is kept or dropped
+// together with its blobs, however old they are. The newest result and the caches in use come first,
+// and need only fit in limit.
+func (s *Store) markKept(ctx context.Context, entries []entry, limit, target int64) {
+	c := evictionPlan{store: s, blobs: map[entryID]*entry{}}
 	order := make([]*entry, len(entries))
 	for i := range entries {
 		order[i] = &entries[i]
@@ -33,68 +34,68 @@ func (s *Store) choose(ctx context.Context, entries []entry, limit, target int64
 	slices.SortFunc(order, func(a, b *entry) int { return cmp.Compare(b.used, a.used) })
 
 	if newest := slices.IndexFunc(order, func(e *entry) bool { return e.kind == resultKind }); newest >= 0 {
-		c.consider(ctx, order[newest], limit)
+		c.keepIfFits(ctx, order[newest], limit)
 	}
 	for _, e := range order {
 		if e.kind != cacheKind {
 			continue
 		}
-		if holder, free := lockCache(s.entryPath(e)); free {
-			unlock(holder)
+		if lockFile, free := lockCache(s.entryPath(e)); free {
+			unlock(lockFile)
 		} else {
-			c.consider(ctx, e, limit)
+			c.keepIfFits(ctx, e, limit)
 		}
 	}
 	for _, e := range order {
 		if c.total+blockSize > target || ctx.Err() != nil {
 			return
 		}
-		if e.fate == undecided {
-			c.consider(ctx, e, target)
+		if e.decision == undecided {
+			c.keepIfFits(ctx, e, target)
 		}
 	}
 }
 
-type chooser struct {
+type evictionPlan struct {
 	store *Store
 	blobs map[entryID]*entry
 	total int64 // of the entries kept
 }
 
-// consider keeps e and what it needs, if they fit in room.
-func (c *chooser) consider(ctx context.Context, e *entry, room int64) {
-	group, size := []*entry{e}, cost(e.size)
+// keepIfFits keeps e and the blobs that it needs, if the total then stays within budget.
+func (c *evictionPlan) keepIfFits(ctx context.Context, e *entry, budget int64) {
+	group, size := []*entry{e}, diskSize(e.size)
 	// add reports whether digest is a stored blob that was not kept yet.
 	add := func(digest cas.Digest) bool {
 		blob := c.blobs[idOf(digest)]
-		if blob == nil || blob.name != digest || blob.fate == kept {
+		if blob == nil || blob.name != digest || blob.decision == kept {
 			return false
 		}
-		blob.fate = kept
-		group, size = append(group, blob), size+cost(blob.size)
+		blob.decision = kept
+		group, size = append(group, blob), size+diskSize(blob.size)
 		return true
 	}
 	if e.kind == resultKind {
 		if stored, err := c.store.peekResult(e.name); err == nil {
-			outputs, _ := refs.Outputs(ctx, c.store.peek, stored.Result) // keep what there is of them
+			outputs, _ := refs.Outputs(ctx, c.store.peek, stored.Result) // after an error, keep those that were found
 			for _, digest := range outputs {
 				add(digest)
 			}
 			c.addAction(ctx, stored.Key, add)
 		}
 	}
-	verdict := dropped
-	if c.total+size <= room {
-		verdict = kept
+	outcome := dropped
+	if c.total+size <= budget {
+		outcome = kept
 		c.total += size
 	}
 	for _, member := range group {
-		member.fate = verdict
+		member.decision = outcome
 	}
 }
 
-// addAction adds what explains a result: its Action, Command and input folders.
-func (c *chooser) addAction(ctx context.Context, key cas.Key, add func(cas.Digest) bool) {
+// addAction adds a result's Action, Command and input folders, which tq needs to explain a miss.
+func (c *evictionPlan) addAction(ctx context.Context, key cas.Key, add func(cas.Digest) bool) {
 	var action repb.Action
 	add(cas.Digest(key))
 	if refs.Read(ctx, c.store.peek, cas.Digest(key), &action) != nil {

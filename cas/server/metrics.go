@@ -95,8 +95,9 @@ func (s *service) observe(ctx context.Context, method string, start time.Time, e
 	return answer.Err()
 }
 
-// statusOf keeps the server's paths in its log. ErrDamaged here is damage in the
-// store, since put has dealt with that of uploads; to a client it is a miss.
+// statusOf turns an error into a gRPC status. Internal errors go only to the log, since they hold the
+// server's paths. ErrDamaged means damage in the store (put handles damaged uploads), and the client
+// sees it as a miss.
 func (s *service) statusOf(err error) *status.Status {
 	if answer, ok := status.FromError(err); ok {
 		return answer

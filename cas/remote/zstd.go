@@ -18,17 +18,17 @@ const (
 // A codec keeps zstd's coders for reuse. They start no goroutines, so they need no closing.
 type codec struct {
 	encoders, decoders sync.Pool
-	// Batched blobs share one coder each way, which admits a few callers at once.
-	packer   func() *zstd.Encoder
-	unpacker func() *zstd.Decoder
+	// All batched blobs share one encoder and one decoder, which each serve a few callers at once.
+	batchEncoder func() *zstd.Encoder
+	batchDecoder func() *zstd.Decoder
 }
 
 func newCodec() *codec {
 	return &codec{
-		encoders: sync.Pool{New: func() any { return newEncoder(1, encoderWindowBytes) }},
-		decoders: sync.Pool{New: func() any { return newDecoder(1) }},
-		packer:   sync.OnceValue(func() *zstd.Encoder { return newEncoder(4, smallBlobBytes) }),
-		unpacker: sync.OnceValue(func() *zstd.Decoder { return newDecoder(4) }),
+		encoders:     sync.Pool{New: func() any { return newEncoder(1, encoderWindowBytes) }},
+		decoders:     sync.Pool{New: func() any { return newDecoder(1) }},
+		batchEncoder: sync.OnceValue(func() *zstd.Encoder { return newEncoder(4, smallBlobBytes) }),
+		batchDecoder: sync.OnceValue(func() *zstd.Decoder { return newDecoder(4) }),
 	}
 }
 
@@ -51,17 +51,17 @@ func newDecoder(concurrency int) *zstd.Decoder {
 	return decoder
 }
 
-func (c *codec) pack(data []byte) []byte { return c.packer().EncodeAll(data, nil) }
+func (c *codec) compress(data []byte) []byte { return c.batchEncoder().EncodeAll(data, nil) }
 
-// unpack stops at size bytes.
-func (c *codec) unpack(packed []byte, size int64) ([]byte, error) {
-	data, err := c.unpacker().DecodeAll(packed, make([]byte, 0, size))
+// decompress fails if the result would be longer than size.
+func (c *codec) decompress(compressed []byte, size int64) ([]byte, error) {
+	data, err := c.batchDecoder().DecodeAll(compressed, make([]byte, 0, size))
 	if err != nil {
-		return nil, errUnpacking(err)
+		return nil, errDecompressing(err)
 	}
 	return data, nil
 }
 
-func errUnpacking(err error) error {
+func errDecompressing(err error) error {
 	return fmt.Errorf("what the server sent is %w: %w", cas.ErrDamaged, err)
 }
