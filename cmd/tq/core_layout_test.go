@@ -113,10 +113,10 @@ func TestCoreAsAPlainUser(t *testing.T) {
 	}
 	self, err := os.Executable()
 	coreOK(t, err)
-	coreOK(t, exec.Command("install", "-m", "755", self, tqtest.Binary, dir).Run())
+	coreOK(t, exec.Command("install", "-m", "755", self, tqtest.Binary(t), dir).Run())
 	cmd := exec.Command(filepath.Join(dir, filepath.Base(self)), "-test.v", "-test.parallel=2",
 		"-test.run=^TestCore(EditDuringAStep|OutputTreeComesBack|StepSeesAFreshClone|Caches|StraysAndFailures.*|InterruptedPass.*)$")
-	cmd.Dir, cmd.Env = dir, []string{"PATH=/usr/bin:/bin", "TMPDIR=" + dir, "TQ_TEST_BINARY=" + filepath.Join(dir, filepath.Base(tqtest.Binary))}
+	cmd.Dir, cmd.Env = dir, []string{"PATH=/usr/bin:/bin", "TMPDIR=" + dir, "TQ_TEST_BINARY=" + filepath.Join(dir, filepath.Base(tqtest.Binary(t)))}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	out, err := cmd.CombinedOutput()
 	if cmd.ProcessState == nil {

@@ -13,7 +13,7 @@ import (
 func TestCoreRefusedAddressIsHinted(t *testing.T) {
 	coreEach(t, func(t *testing.T, way coreWay) {
 		p := way.project(t, `step("s", cmd = ["/bin/bash", "-c", "echo >/dev/tcp/192.0.2.1/7000"])`)
-		cmd := p.Command(tqtest.Binary, "run")
+		cmd := p.Command(tqtest.Binary(t), "run")
 		cmd.SysProcAttr = &syscall.SysProcAttr{
 			Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
 			UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},

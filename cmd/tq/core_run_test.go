@@ -64,7 +64,7 @@ func TestCoreTerminalAndPipeShareResults(t *testing.T) {
 			if !onTerminal {
 				return p.TQ(0, args...).Stdout
 			}
-			cmd := p.Command(tqtest.Binary, args...)
+			cmd := p.Command(tqtest.Binary(t), args...)
 			terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 120})
 			if err != nil {
 				t.Skip("no terminal here:", err)
@@ -93,7 +93,7 @@ func TestCoreWithoutUserNamespaces(t *testing.T) {
 	if out, err := exec.Command("unshare", append(args, "true")...).CombinedOutput(); err != nil {
 		t.Skipf("unshare cannot set the scene: %v %s", err, out)
 	}
-	out := p.Must("unshare", append(args, tqtest.Binary, "run")...)
+	out := p.Must("unshare", append(args, tqtest.Binary(t), "run")...)
 	if strings.Count(out, "sysctl user.max_user_namespaces") != 1 || !strings.Contains(out, "no more user namespaces") || !strings.Contains(out, "in place") {
 		t.Fatal(out)
 	}
@@ -222,7 +222,7 @@ func TestCoreStepThatCannotBeObserved(t *testing.T) {
 			return program + "; cat in"
 		},
 		"tq": func(p *coreProject) string {
-			p.Env["PATH"] += ":" + filepath.Dir(tqtest.Binary)
+			p.Env["PATH"] += ":" + filepath.Dir(tqtest.Binary(t))
 			p.Write("inner/WORKSPACE", `step("inner", cmd = "cat in")`)
 			return `cp in inner/WORKSPACE "$TMPDIR"; TQ_HOST_SLOTS=off GORACE=atexit_sleep_ms=0 tq -C "$TMPDIR" run >&2; cat in`
 		},
@@ -270,7 +270,7 @@ for i in range(STEPS):
 	p.says(p.TQ(0, "run"), fmt.Sprint(steps, " PASS"))
 	trace := filepath.Join(p.outside(), "trace")
 	count := func() (reads, starts int) {
-		if out := p.Must(strace, "-f", "--seccomp-bpf", "-o", trace, "-e", "trace=/^(open|execve)", tqtest.Binary, "run"); !strings.Contains(out, fmt.Sprint(steps, " CACHED")) {
+		if out := p.Must(strace, "-f", "--seccomp-bpf", "-o", trace, "-e", "trace=/^(open|execve)", tqtest.Binary(t), "run"); !strings.Contains(out, fmt.Sprint(steps, " CACHED")) {
 			t.Fatal(out)
 		}
 		calls, err := os.ReadFile(trace)

@@ -214,7 +214,7 @@ type coreRun struct {
 
 func (p *coreProject) start(args ...string) *coreRun {
 	p.T.Helper()
-	r := &coreRun{Cmd: p.Command(tqtest.Binary, args...), done: make(chan struct{}), t: p.T}
+	r := &coreRun{Cmd: p.Command(tqtest.Binary(p.T), args...), done: make(chan struct{}), t: p.T}
 	file, err := os.CreateTemp(p.Env["HOME"], "output")
 	coreOK(p.T, err)
 	defer file.Close()

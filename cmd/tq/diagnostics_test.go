@@ -20,7 +20,7 @@ step("make", cmd = "sort in > out", outputs = ["out"])
 step("use", cmd = ["tq", "timings", "run", "--phase", "scenario", "--", "cat", "out"], needs = ["make"])`,
 		"in": "b\na\n",
 	})
-	p.Env["PATH"] += ":" + filepath.Dir(tqtest.Binary)
+	p.Env["PATH"] += ":" + filepath.Dir(tqtest.Binary(t))
 	var run journal.Run
 	if err := json.Unmarshal([]byte(p.Run("make=PASS use=PASS", "--profile", "--timings", "--json").Stdout), &run); err != nil {
 		t.Fatal(err)

@@ -90,7 +90,7 @@ func TestExecTakesStepArgumentsAsFlags(t *testing.T) {
 func TestExecRefusesInputThatItWouldDrop(t *testing.T) {
 	t.Parallel()
 	p := tqtest.New(t, map[string]string{"in": "b\na\n"})
-	out, err := p.Command("sh", "-c", `"$0" exec -- sort < in`, tqtest.Binary).CombinedOutput()
+	out, err := p.Command("sh", "-c", `"$0" exec -- sort < in`, tqtest.Binary(t)).CombinedOutput()
 	if err == nil || !strings.Contains(string(out), "no standard input") {
 		t.Errorf("%v: %s", err, out)
 	}
@@ -118,8 +118,8 @@ func TestExecsRunSideBySide(t *testing.T) {
 
 func TestExecInsideAStepIsPartOfIt(t *testing.T) {
 	t.Parallel()
-	p := tqtest.New(t, map[string]string{"in": "one", "WORKSPACE": fmt.Sprintf(`step("outer", cmd = [%q, "exec", "--", "cat", "in"])`, tqtest.Binary)})
-	p.Env["PATH"] += ":" + filepath.Dir(tqtest.Binary)
+	p := tqtest.New(t, map[string]string{"in": "one", "WORKSPACE": fmt.Sprintf(`step("outer", cmd = [%q, "exec", "--", "cat", "in"])`, tqtest.Binary(t))})
+	p.Env["PATH"] += ":" + filepath.Dir(tqtest.Binary(t))
 	p.Run("outer=PASS")
 	p.Write("in", "two")
 	p.Run("outer=PASS")

@@ -23,7 +23,7 @@ func faultOwnMounts(t *testing.T) bool {
 		return true
 	}
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(os.Environ(), "TQ_TEST_MOUNTS="+t.Name(), "TQ_TEST_BINARY="+tqtest.Binary)
+	cmd.Env = append(os.Environ(), "TQ_TEST_MOUNTS="+t.Name(), "TQ_TEST_BINARY="+tqtest.Binary(t))
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
@@ -138,7 +138,7 @@ func (f *faulty) wantClear(out tqtest.Output) {
 
 // limited runs tq after some ulimit commands.
 func (f *faulty) limited(limits string, args ...string) tqtest.Output {
-	cmd := f.Command("sh", append([]string{"-ec", limits + `; exec "$@"`, "sh", tqtest.Binary}, args...)...)
+	cmd := f.Command("sh", append([]string{"-ec", limits + `; exec "$@"`, "sh", tqtest.Binary(f.t)}, args...)...)
 	out, err := cmd.CombinedOutput()
 	if _, ran := errors.AsType[*exec.ExitError](err); !ran {
 		f.must(err)

@@ -76,7 +76,7 @@ func (f *faulty) during(moment <-chan time.Time, strike func(*os.Process), args 
 	f.must(err)
 	defer os.Remove(log.Name())
 	defer log.Close()
-	cmd := f.Command(tqtest.Binary, append([]string{"run"}, args...)...)
+	cmd := f.Command(tqtest.Binary(f.t), append([]string{"run"}, args...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	f.must(cmd.Start())
 	ended := make(chan struct{})
@@ -153,7 +153,7 @@ func TestFaultKillWhileAnotherRunWaits(t *testing.T) {
 	f.Env["TQ_SANDBOX"], f.fault = "in-place", "a kill with a run waiting"
 	for range faultSize(1, 20) {
 		f.Write("gen.sh", `echo > $MARKS/running; while :; do mkdir -p out/gen; : > out/gen/$((i = (i + 1) % 50)); done`)
-		first := f.Command(tqtest.Binary, "run", "gen")
+		first := f.Command(tqtest.Binary(f.t), "run", "gen")
 		come, stop := f.watch(faultMoment{folders: faultMoments()[1].folders, events: unix.IN_MODIFY, within: 1})
 		f.must(first.Start())
 		<-come

@@ -23,7 +23,7 @@ func TestFaultCheckoutsShareAStoreThatIsCollected(t *testing.T) {
 			case <-time.After(faultSize(time.Second, 50*time.Millisecond)):
 			}
 			size := []string{"1", "300KiB", "1MiB", "2MiB"}[count%4]
-			if out, err := collector.Command(tqtest.Binary, "cas", "gc", "--size", size).CombinedOutput(); err != nil {
+			if out, err := collector.Command(tqtest.Binary(t), "cas", "gc", "--size", size).CombinedOutput(); err != nil {
 				t.Errorf("tq cas gc: %v: %s", err, out)
 				return
 			}

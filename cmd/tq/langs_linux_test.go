@@ -118,7 +118,7 @@ func TestFixture(t *testing.T) { if _, err := os.ReadFile("testdata/page.md"); e
 			t.Skip("strace does not run here")
 		}
 		langsRun(p, steps, "")
-		p.Must("strace", "-f", "-e", "trace=execve,execveat", "-o", trace, tqtest.Binary, "run")
+		p.Must("strace", "-f", "-e", "trace=execve,execveat", "-o", trace, tqtest.Binary(t), "run")
 		if calls, _ := os.ReadFile(trace); strings.Count(string(calls), " execve") != 1 {
 			t.Errorf("a run with nothing to do started processes:\n%s", calls)
 		}

@@ -156,7 +156,7 @@ func TestCheckoutsShareSlotsAndPorts(t *testing.T) {
 	var runs []*exec.Cmd
 	var bases []string
 	start := func(p *tqtest.Project, running int) {
-		cmd := p.Command(tqtest.Binary, "run", "-j2")
+		cmd := p.Command(tqtest.Binary(t), "run", "-j2")
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
 		}

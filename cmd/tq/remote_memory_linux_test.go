@@ -25,7 +25,7 @@ func TestFaultRemoteHugeOutput(t *testing.T) {
 	var sums []string
 	for _, run := range []struct{ who, ci, status string }{{"the upload", "master", "PASS"}, {"the download", "", "CACHED"}} {
 		p := remoteMachine(t, address, run.ci, files)
-		cmd := p.Command(tqtest.Binary, "run")
+		cmd := p.Command(tqtest.Binary(t), "run")
 		if out, err := cmd.CombinedOutput(); err != nil || p.Statuses()["huge"] != run.status {
 			t.Fatalf("%s: want %s: %v\n%s", run.who, run.status, err, out)
 		} else {

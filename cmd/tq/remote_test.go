@@ -19,7 +19,7 @@ import (
 func remoteServe(t *testing.T, args ...string) (address string, server *exec.Cmd) {
 	t.Helper()
 	host := tqtest.New(t, nil)
-	server = host.Command(tqtest.Binary, append([]string{"serve", "--json", "--dir", host.Path("store"), "--listen", "127.0.0.1:0"}, args...)...)
+	server = host.Command(tqtest.Binary(t), append([]string{"serve", "--json", "--dir", host.Path("store"), "--listen", "127.0.0.1:0"}, args...)...)
 	out, err := server.StdoutPipe()
 	if err == nil {
 		err = server.Start()

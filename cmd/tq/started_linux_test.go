@@ -19,7 +19,7 @@ func TestGettingStartedIsTrue(t *testing.T) {
 	}
 	p := langsProject(t, "make", nil)
 	p.Must("rm", "-r", ".git", "README.md")
-	p.Must("sh", "-ec", `mkdir ../bin; ln -s "$0" ../bin/tq`, tqtest.Binary)
+	p.Must("sh", "-ec", `mkdir ../bin; ln -s "$0" ../bin/tq`, tqtest.Binary(t))
 	p.Env["PATH"] += string(filepath.ListSeparator) + p.Path("../bin")
 	checked := 0
 	for _, block := range regexp.MustCompile("(?s)```(sh|console)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {

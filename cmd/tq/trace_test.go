@@ -310,7 +310,7 @@ step("blind", cmd = ["go", "test"], observe = False, env = {"PATH": "/nowhere"})
 		"b":            "",
 	})
 	var out strings.Builder
-	record := p.Command(tqtest.Binary, "trace", "record")
+	record := p.Command(tqtest.Binary(t), "trace", "record")
 	record.Stdout, record.Stderr = &out, &out
 	if err := record.Start(); err != nil {
 		t.Fatal(err)

@@ -34,7 +34,7 @@ const watchProbe = `step("probe", cmd = "cat probe")`
 
 func startWatch(p *tqtest.Project, args ...string) *watchSession {
 	p.T.Helper()
-	return startWatchAs(p, p.Command(tqtest.Binary, append([]string{"run", "--watch"}, args...)...))
+	return startWatchAs(p, p.Command(tqtest.Binary(p.T), append([]string{"run", "--watch"}, args...)...))
 }
 
 func startWatchAs(p *tqtest.Project, cmd *exec.Cmd) *watchSession {
@@ -251,7 +251,7 @@ func TestWatchPastTheLimitOfWatches(t *testing.T) {
 	if out, err := p.Command(p.Path("../limited"), "true").CombinedOutput(); err != nil {
 		t.Skipf("no user namespace with a limit of its own: %v: %s", err, out)
 	}
-	w := startWatchAs(p, p.Command(p.Path("../limited"), tqtest.Binary, "run", "--watch"))
+	w := startWatchAs(p, p.Command(p.Path("../limited"), tqtest.Binary(p.T), "run", "--watch"))
 	w.runs(1, "probe=PASS s=PASS")
 	w.save("a/b/in", "edited")
 	w.runs(1, "s=PASS")

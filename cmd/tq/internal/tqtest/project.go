@@ -4,55 +4,31 @@ package tqtest
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
-	"time"
+
+	"github.com/tq/tq/executor/journal"
 )
 
-// Binary is the tq under test. Main sets it.
-var Binary string
-
-// Main builds tq, with the race detector if the tests have it, and runs the tests.
-// TQ_TEST_BINARY names one that is built already.
-func Main(m *testing.M) {
-	dir, err := os.MkdirTemp("", "tq-test-")
-	if err == nil {
-		err = os.Chmod(dir, 0o755) // some tests run it as another user
-	}
-	if Binary = os.Getenv("TQ_TEST_BINARY"); err == nil && Binary == "" {
-		Binary = filepath.Join(dir, "tq")
-		info, _ := debug.ReadBuildInfo()
-		race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-		build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", Binary, "github.com/tq/tq/cmd/tq")
-		build.Stderr = os.Stderr
-		err = build.Run()
-	}
-	code := 1
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "building tq:", err)
-	} else {
-		code = m.Run()
-	}
-	_ = os.RemoveAll(dir)
-	os.Exit(code)
-}
+const systemPath = "/usr/bin:/bin"
 
 // Env returns the variables of a person's machine whose own folders lie in dir.
 // PATH holds the system's programs only.
 func Env(dir string) map[string]string {
 	return map[string]string{
-		"PATH":          "/usr/bin:/bin",
+		"PATH":          systemPath,
 		"HOME":          filepath.Join(dir, "home"),
 		"TQ_CACHE_DIR":  filepath.Join(dir, "store"),
-		"TQ_HOST_DIR":   filepath.Join(filepath.Dir(Binary), fmt.Sprint("host-", os.Getuid())),
+		"TQ_HOST_DIR":   filepath.Join(scratch, "host"),
 		"TQ_HOST_SLOTS": "off",
 		"GORACE":        "atexit_sleep_ms=0 halt_on_error=1",
 
@@ -71,12 +47,9 @@ type Project struct {
 // New makes a checkout that holds files, with a store of its own.
 func New(t testing.TB, files map[string]string) *Project {
 	t.Helper()
-	base, err := filepath.EvalSymlinks(t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
+	base := TempDir(t)
 	p := &Project{T: t, Dir: filepath.Join(base, "project"), Env: Env(base)}
-	p.must(errors.Join(os.Mkdir(p.Dir, 0o777), os.Mkdir(p.Env["HOME"], 0o777)))
+	Check(p.T, errors.Join(os.Mkdir(p.Dir, 0o777), os.Mkdir(p.Env["HOME"], 0o777)))
 	for path, content := range files {
 		p.Write(path, content)
 	}
@@ -98,14 +71,7 @@ func (p *Project) Clone() *Project {
 // Commit commits everything on master, in a new repository if need be.
 func (p *Project) Commit() {
 	p.T.Helper()
-	p.Must("sh", "-ec", "test -e .git || git init -q -b master; git add -A; git commit -q --allow-empty -m change")
-}
-
-func (p *Project) must(err error) {
-	p.T.Helper()
-	if err != nil {
-		p.T.Fatal(err)
-	}
+	p.Shell("test -e .git || git init -q -b master; git add -A; git commit -q --allow-empty -m change")
 }
 
 // Path returns the absolute form of a path in the checkout.
@@ -114,10 +80,10 @@ func (p *Project) Path(path string) string { return filepath.Join(p.Dir, path) }
 // Write writes a file, which is executable if it starts with #!.
 func (p *Project) Write(path, content string) {
 	p.T.Helper()
-	p.must(os.MkdirAll(filepath.Dir(p.Path(path)), 0o777))
-	p.must(os.WriteFile(p.Path(path), []byte(content), 0o666))
+	Check(p.T, os.MkdirAll(filepath.Dir(p.Path(path)), 0o777))
+	Check(p.T, os.WriteFile(p.Path(path), []byte(content), 0o666))
 	if strings.HasPrefix(content, "#!") {
-		p.must(os.Chmod(p.Path(path), 0o755))
+		Check(p.T, os.Chmod(p.Path(path), 0o755))
 	}
 }
 
@@ -125,7 +91,7 @@ func (p *Project) Write(path, content string) {
 func (p *Project) Read(path string) string {
 	p.T.Helper()
 	data, err := os.ReadFile(p.Path(path))
-	p.must(err)
+	Check(p.T, err)
 	return string(data)
 }
 
@@ -155,6 +121,22 @@ type Output struct {
 	Stdout, Stderr string
 }
 
+// Says fails the test unless each text is in what was printed, on either stream.
+func (o Output) Says(t testing.TB, texts ...string) {
+	t.Helper()
+	Contains(t, o.Stdout+o.Stderr, texts...)
+}
+
+// Record returns the run that tq run --json printed.
+func (o Output) Record(t testing.TB) *journal.Run {
+	t.Helper()
+	var run journal.Run
+	if err := json.Unmarshal([]byte(o.Stdout), &run); err != nil {
+		t.Fatalf("%v in %s", err, o)
+	}
+	return &run
+}
+
 func (o Output) String() string { return fmt.Sprintf("exit %d\n%s%s", o.Code, o.Stdout, o.Stderr) }
 
 // TQ runs tq, and fails the test unless it exits with code.
@@ -170,8 +152,14 @@ func (p *Project) TQ(code int, args ...string) Output {
 // Try runs tq.
 func (p *Project) Try(args ...string) Output {
 	p.T.Helper()
+	return p.Exec(Binary(p.T), args...)
+}
+
+// Exec runs any program.
+func (p *Project) Exec(program string, args ...string) Output {
+	p.T.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd := p.Command(Binary, args...)
+	cmd := p.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		p.T.Fatal(err)
@@ -194,26 +182,68 @@ func (p *Project) Statuses() map[string]string {
 // want, such as "a=PASS b=CACHED c=NOT_RUN", with the exit status that goes with it.
 func (p *Project) Run(want string, args ...string) Output {
 	p.T.Helper()
-	wanted, code := map[string]string{}, 0
-	for pair := range strings.FieldsSeq(want) {
-		step, status, _ := strings.Cut(pair, "=")
-		if wanted[step] = strings.ReplaceAll(status, "_", " "); status == "FAIL" || status == "STUCK" {
-			code = 1
-		}
-	}
-	out := p.TQ(code, append([]string{"run"}, args...)...)
-	if got := p.Statuses(); !maps.Equal(got, wanted) {
-		p.T.Fatalf("tq run %q: want %v, got %v\n%s", args, wanted, got, out)
-	}
+	out := p.Try(append([]string{"run"}, args...)...)
+	p.Ended(out, want)
 	return out
 }
 
-// Eventually waits for a condition.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
+// Ended fails the test unless the run that printed out ended as in want: see Run.
+func (p *Project) Ended(out Output, want string) {
+	p.T.Helper()
+	code := 0
+	if strings.Contains(want, "=FAIL") || strings.Contains(want, "=STUCK") {
+		code = 1
+	}
+	if out.Code != code {
+		p.T.Fatalf("want exit %d and %q, got %s", code, want, out)
+	}
+	if got := p.Statuses(); !maps.Equal(got, ParseStatuses(want)) {
+		p.T.Fatalf("want %q, got %v\n%s", want, got, out)
+	}
+}
+
+// ParseStatuses turns "a=PASS b=NOT_RUN" into the form that Statuses returns.
+func ParseStatuses(text string) map[string]string {
+	statuses := map[string]string{}
+	for pair := range strings.FieldsSeq(text) {
+		step, status, _ := strings.Cut(pair, "=")
+		statuses[step] = strings.ReplaceAll(status, "_", " ")
+	}
+	return statuses
+}
+
+// Shell runs a shell script that has to succeed. It returns what that printed.
+func (p *Project) Shell(script string) string {
+	p.T.Helper()
+	return p.Must("/bin/sh", "-ec", script)
+}
+
+// Needs puts an installed program in PATH, or skips the test. With args it also has to run with success.
+func (p *Project) Needs(program string, args ...string) {
+	p.T.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil {
+		p.T.Skipf("%s is not installed", program)
+	}
+	dirs := filepath.SplitList(p.Env["PATH"])
+	if dir := filepath.Dir(path); !slices.Contains(dirs, dir) {
+		dirs = slices.Insert(dirs, 0, dir)
+	}
+	// A toolchain starts more programs than the few that a Way offers.
+	for _, dir := range filepath.SplitList(systemPath) {
+		if !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
 		}
+	}
+	p.Env["PATH"] = strings.Join(dirs, ":")
+	if program == "cargo" { // rustup finds its toolchains through the real HOME
+		p.Env["RUSTUP_HOME"] = cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(os.Getenv("HOME"), ".rustup"))
+		p.Env["RUSTUP_AUTO_INSTALL"] = "0"
+	}
+	if len(args) == 0 {
+		return
+	}
+	if out := p.Exec(path, args...); out.Code != 0 {
+		p.T.Skipf("%s %s does not work here: %s", program, strings.Join(args, " "), out)
 	}
 }

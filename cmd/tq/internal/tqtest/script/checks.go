@@ -1,0 +1,130 @@
+package script
+
+import (
+	"encoding/json"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tq/tq/cmd/tq/internal/tqtest"
+	"github.com/tq/tq/executor/journal"
+)
+
+func steps(s *session, _ bool, want []string) {
+	if got := s.root().Statuses(); !maps.Equal(got, tqtest.ParseStatuses(strings.Join(want, " "))) {
+		s.ts.Fatalf("the last run has %v", got)
+	}
+}
+
+func says(s *session, not bool, texts []string) {
+	printed := s.ts.ReadFile("stdout") + s.ts.ReadFile("stderr")
+	for _, text := range texts {
+		if text == "" {
+			s.ts.Fatalf("an empty text is in any output")
+		}
+		if said := strings.Contains(printed, text); said && not {
+			s.ts.Fatalf("it says %q", text)
+		} else if !said && !not {
+			s.ts.Fatalf("it does not say %q", text)
+		}
+	}
+}
+
+func holds(s *session, _ bool, args []string) {
+	file, want := fileAndText(args)
+	if got := s.ts.ReadFile(file); got != want {
+		s.ts.Fatalf("%s holds %q, want %q", file, got, want)
+	}
+}
+
+func finds(s *session, not bool, args []string) {
+	text := args[0]
+	var found []string
+	for _, top := range args[1:] {
+		top, err := filepath.EvalSymlinks(s.ts.MkAbs(top))
+		s.ts.Check(err)
+		s.ts.Check(filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+			var content []byte
+			if err == nil && entry.Type().IsRegular() {
+				content, err = os.ReadFile(path)
+			}
+			target, _ := os.Readlink(path)
+			if strings.Contains(path[len(top):]+"\n"+target+string(content), text) {
+				found = append(found, path)
+			}
+			return err
+		}))
+	}
+	if not && len(found) > 0 {
+		s.ts.Fatalf("%q is in %s", text, strings.Join(found, ", "))
+	} else if !not && len(found) == 0 {
+		s.ts.Fatalf("%q is nowhere", text)
+	}
+}
+
+// why compares the cause that tq why gives, and then each difference, sorted.
+func why(s *session, _ bool, args []string) {
+	forecast := gjson.Get(s.project().TQ(0, "why", "--json", args[0]).Stdout, "0")
+	var all []string
+	for _, d := range forecast.Get("differences").Array() {
+		all = append(all, d.Get("what").String()+" "+d.Get("name").String()+" "+d.Get("change").String())
+	}
+	slices.Sort(all)
+	if cause := forecast.Get("cause").String(); cause != "" {
+		all = slices.Insert(all, 0, cause)
+	}
+	if got := strings.Join(all, "; "); got != args[1] || !forecast.Exists() {
+		s.ts.Fatalf("tq why gives %q:\n%s", got, forecast)
+	}
+}
+
+func jsonField(s *session, not bool, args []string) {
+	s.field(s.ts.ReadFile(args[0]), not, args[1], args[2], args[3])
+}
+
+func record(s *session, not bool, args []string) {
+	run, err := journal.Read(s.root().Dir, "")
+	s.ts.Check(err)
+	i := slices.IndexFunc(run.Steps, func(step *journal.Step) bool { return step.Name == args[0] })
+	if i < 0 {
+		s.ts.Fatalf("the last run has no step %s", args[0])
+	}
+	document, err := json.Marshal(run.Steps[i])
+	s.ts.Check(err)
+	s.field(string(document), not, args[1], args[2], args[3])
+}
+
+// field compares a part of a JSON document with a value, or puts it in a variable.
+func (s *session) field(document string, not bool, path, operator, value string) {
+	if !gjson.Valid(document) {
+		s.ts.Fatalf("this is not JSON:\n%s", document)
+	}
+	got := gjson.Get(document, path)
+	var agrees bool
+	switch operator {
+	case "==":
+		agrees = got.String() == value
+	case "~":
+		pattern, err := regexp.Compile(value)
+		s.ts.Check(err)
+		agrees = pattern.MatchString(got.String())
+	case "->":
+		s.ts.Setenv(value, got.String())
+		agrees = got.Exists()
+	default:
+		s.ts.Fatalf("want ==, ~ or ->, got %q", operator)
+	}
+	if agrees == not {
+		s.ts.Fatalf("%s is %q in:\n%s", path, got, document)
+	}
+}
+
+func capture(s *session, _ bool, args []string) {
+	s.ts.Setenv(args[0], strings.TrimSpace(s.ts.ReadFile("stdout")))
+}
