@@ -222,7 +222,7 @@ func TestGitHubTokenIsRenewed(t *testing.T) {
 	t.Parallel()
 	mock := remotetest.Start(t, remotetest.Config{})
 	settings, issued := startIssuer(t, mock.Address, time.Now().Add(time.Second))
-	slow := remotetest.Proxy(t, mock.Address, remotetest.Link{RoundTrip: 50 * time.Millisecond})
+	slow := remotetest.Proxy(t, mock.Address, 50*time.Millisecond)
 	settings["TQ_OIDC_AUDIENCE"] = mock.Address
 	client := connect(t, remote.Options{Address: slow, Getenv: settings.get})
 	for lookups := 0; issued.Load() < 2; lookups++ {

@@ -82,7 +82,7 @@ func TestStoppedServer(t *testing.T) {
 func TestAnsweredLookupsDoNotExcuseAStalledDownload(t *testing.T) {
 	t.Parallel()
 	mock := remotetest.Start(t, remotetest.Config{})
-	client := connect(t, remote.Options{Address: remotetest.Proxy(t, mock.Address, remotetest.Link{RoundTrip: 10 * time.Millisecond}), StallTimeout: shortPatience})
+	client := connect(t, remote.Options{Address: remotetest.Proxy(t, mock.Address, 10*time.Millisecond), StallTimeout: shortPatience})
 	mock.SetFaults(remotetest.Faults{StallDownloads: true})
 	go func() { _ = get(t.Context(), client, []byte("stalls")) }()
 	err := cas.ErrNotFound

@@ -8,8 +8,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // A bench is the settings of one run.
@@ -57,17 +60,18 @@ func run() (err error) {
 	if b.tq, err = filepath.Abs(b.tq); err != nil {
 		return err
 	}
-	if b.dir = *keep; b.dir != "" {
+	b.dir = *keep
+	if b.dir != "" {
 		err = os.Mkdir(b.dir, 0o777)
 	} else if b.dir, err = os.MkdirTemp("", "tq-bench-"); err == nil {
-		defer func() { err = errors.Join(err, removeAll(b.dir)) }()
+		defer func() { err = errors.Join(err, fsutil.RemoveAll(b.dir)) }()
 	}
 	if err != nil {
 		return err
 	}
 	ran := false
 	for _, benchmark := range benchmarks {
-		if strings.Contains(","+*only+",", ","+benchmark.name+",") {
+		if slices.Contains(strings.Split(*only, ","), benchmark.name) {
 			if err := benchmark.run(b); err != nil {
 				return fmt.Errorf("%s: %w", benchmark.name, err)
 			}

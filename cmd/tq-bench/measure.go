@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,7 +19,7 @@ type sample struct {
 	output string
 }
 
-// cleanEnv is the user's environment without what would make tq take a different row.
+// cleanEnv is the user's environment without the variables that would change tq's cache policy.
 func cleanEnv(more ...string) []string {
 	env := []string{"TQ_CI=off", "TQ_HOST_SLOTS=off"}
 	for _, variable := range os.Environ() {
@@ -40,7 +39,8 @@ func measure(dir string, env []string, args ...string) (sample, error) {
 	if err != nil {
 		return s, fmt.Errorf("%q in %s: %w\n%s", args, dir, err, out[max(len(out)-2000, 0):])
 	}
-	if s.peak = cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss; runtime.GOOS == "linux" {
+	s.peak = cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
+	if runtime.GOOS == "linux" { // which counts in KiB
 		s.peak <<= 10
 	}
 	return s, nil
@@ -51,12 +51,12 @@ func shell(dir, script string, args ...string) error {
 	return err
 }
 
-func commit(dir string) error {
+func gitCommit(dir string) error {
 	return shell(dir, "git init -q -b master; git add -A; git -c user.name=bench -c user.email=bench@example.com -c gc.auto=0 commit -qm bench")
 }
 
-// settle lets the disk catch up, so that one case does not pay for the set-up of another.
-func settle() { syscall.Sync() }
+// syncDisk flushes pending writes, so that one case does not pay for the set-up of another.
+func syncDisk() { syscall.Sync() }
 
 type samples []sample
 
@@ -76,8 +76,8 @@ func (s samples) peakMiB() (peak int64) {
 	return peak
 }
 
-// tqRan returns how many steps the last run in a checkout executed.
-func tqRan(dir string) (int, error) {
+// stepsRun returns how many steps the last run in a checkout executed.
+func stepsRun(dir string) (int, error) {
 	table, err := os.ReadFile(filepath.Join(dir, ".tq/last/steps.tsv"))
 	return strings.Count(string(table), "\tPASS\t"), err
 }
@@ -88,7 +88,7 @@ func (b *bench) runTQ(dir, store string, ran int, args ...string) (sample, error
 	if err != nil {
 		return s, err
 	}
-	if got, err := tqRan(dir); err != nil || got != ran {
+	if got, err := stepsRun(dir); err != nil || got != ran {
 		return s, fmt.Errorf("tq ran %d steps, not %d (%v):\n%s", got, ran, err, s.output) //nolint:errorlint // err may be nil
 	}
 	return s, nil
@@ -105,18 +105,4 @@ func writeFiles(dir string, files map[string]string) error {
 		}
 	}
 	return nil
-}
-
-// removeAll copes with the read-only folders that Bazel leaves.
-func removeAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }

@@ -8,15 +8,17 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/tq/tq/internal/remotetest/latency"
 )
 
 // A monoCase is one row of the table.
 type monoCase struct {
-	name      string
-	yardstick string // ninja's case that it is compared with
-	rounds    int    // for each five that are asked for
-	applies   func(*runner) bool
-	time      func(*runner) (sample, error)
+	name     string
+	baseline string // ninja's case that it is compared with
+	rounds   int    // when -rounds is 5; it scales with that flag
+	applies  func(*runner) bool
+	time     func(*runner) (sample, error)
 }
 
 func (b *bench) mono() error {
@@ -49,10 +51,12 @@ func (b *bench) monoOfSize(size int) error {
 		return err
 	}
 	defer server.stop()
-	cases, err := monoCases(size, server)
+	proxy, err := latency.Proxy(server.address, 50*time.Millisecond)
 	if err != nil {
 		return err
 	}
+	defer proxy.Close()
+	cases := monoCases(size, server.address, proxy.Addr().String())
 	for _, c := range cases {
 		for range max(c.rounds*b.rounds/5, 1) {
 			for _, r := range runners {
@@ -70,14 +74,11 @@ func (b *bench) monoOfSize(size int) error {
 	return printMono(size, cases, runners)
 }
 
-func monoCases(size int, server *server) ([]monoCase, error) {
+// monoCases takes two addresses of one tq serve: its own, and one with added latency.
+func monoCases(size int, direct, delayed string) []monoCase {
 	const cold, idle, edited = "cold", "nothing to do", "one leaf edited"
 	all, caching, tq := func(*runner) bool { return true }, func(r *runner) bool { return r.caches }, func(r *runner) bool { return r.isTQ }
-	delayed, err := server.delayed(50 * time.Millisecond)
-	if err != nil {
-		return nil, err
-	}
-	remote := "TQ_REMOTE=grpc://" + server.address
+	remote := "TQ_REMOTE=grpc://" + direct
 	filled := map[*runner]bool{}
 	fromServer := func(address string) func(r *runner) (sample, error) {
 		return func(r *runner) (sample, error) {
@@ -96,7 +97,7 @@ func monoCases(size int, server *server) ([]monoCase, error) {
 			if err := errors.Join(r.deleteOutputs(), shell(r.repo.dir, `rm -rf .tq .ninja_* .turbo`)); err != nil {
 				return sample{}, err
 			}
-			settle()
+			syncDisk()
 			return r.build(&r.repo, r.store, size)
 		}},
 		{idle, idle, 25, all, func(r *runner) (sample, error) { return r.build(&r.repo, r.store, 0) }},
@@ -111,18 +112,18 @@ func monoCases(size int, server *server) ([]monoCase, error) {
 			if err := r.deleteOutputs(); err != nil {
 				return sample{}, err
 			}
-			settle()
+			syncDisk()
 			return r.build(&r.repo, r.store, 0)
 		}},
 		{"fresh clone, warm store", idle, 3, caching, func(r *runner) (sample, error) { return r.inClone(r.store, 0) }},
-		{"fresh clone, tq serve", idle, 3, tq, fromServer(server.address)},
+		{"fresh clone, tq serve", idle, 3, tq, fromServer(direct)},
 		{"fresh clone, 50 ms away", idle, 1, tq, fromServer(delayed)},
-	}, nil
+	}
 }
 
 func (r *runner) deleteOutputs() error {
-	if r.forget != nil {
-		return r.forget(r.repo.dir)
+	if r.clean != nil {
+		return r.clean(r.repo.dir)
 	}
 	return r.repo.deleteOutputs()
 }
@@ -138,8 +139,8 @@ func (r *runner) build(in *repo, store string, steps int, env ...string) (sample
 	return s, err
 }
 
-// newFolder names a place for a store or a clone. None is deleted between rounds,
-// since ext4 makes files slowly for a while after that.
+// newFolder returns a new path for a store or a clone. Old ones are not deleted between rounds,
+// because ext4 creates files slowly for a while after a large deletion.
 func (r *runner) newFolder() string {
 	r.folders++
 	return fmt.Sprint(r.repo.dir, ".", r.folders)
@@ -153,7 +154,7 @@ func (r *runner) inClone(store string, steps int, env ...string) (sample, error)
 	if r.stop != nil {
 		defer r.stop(clone.dir)
 	}
-	settle()
+	syncDisk()
 	return r.build(clone, store, steps, env...)
 }
 
@@ -167,7 +168,7 @@ func printMono(size int, cases []monoCase, runners []*runner) error {
 		fmt.Fprintf(table, "\n%s", c.name)
 		for _, r := range runners {
 			if times := r.times[c.name]; len(times) > 0 {
-				fmt.Fprintf(table, "\t%.4f (%.2f), %d", times.median(), times.median()/runners[0].times[c.yardstick].median(), times.peakMiB())
+				fmt.Fprintf(table, "\t%.4f (%.2f), %d", times.median(), times.median()/runners[0].times[c.baseline].median(), times.peakMiB())
 			} else {
 				fmt.Fprint(table, "\t-")
 			}

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// A workload is a small project of a real tool's.
+// A workload is a small project that a real tool builds or tests.
 type workload struct {
 	name, program string
 	files         map[string]string
@@ -54,16 +54,16 @@ func (b *bench) overhead() error {
 			fmt.Printf("%-16s skipped: no %s\n", w.name, w.program)
 			continue
 		}
-		bare, boxed, err := b.compare(w)
+		bare, sandboxed, err := b.compare(w)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
-		fmt.Printf("%-16s %6.2f s  %6.2f s (%.2f)\n", w.name, bare.median(), boxed.median(), boxed.median()/bare.median())
+		fmt.Printf("%-16s %6.2f s  %6.2f s (%.2f)\n", w.name, bare.median(), sandboxed.median(), sandboxed.median()/bare.median())
 	}
 	return nil
 }
 
-func (b *bench) compare(w workload) (bare, boxed samples, err error) {
+func (b *bench) compare(w workload) (bare, sandboxed samples, err error) {
 	dir := filepath.Join(b.dir, strings.NewReplacer(" ", "", "-", "").Replace(w.name))
 	w.files["WORKSPACE"] = fmt.Sprintf(`step("work", cmd = %q, outputs = [%s])`, w.cmd, w.outputs)
 	if err := writeFiles(dir, w.files); err != nil {
@@ -96,8 +96,8 @@ func (b *bench) compare(w workload) (bare, boxed samples, err error) {
 			return nil, nil, err
 		}
 		if round >= 0 {
-			bare, boxed = append(bare, s), append(boxed, t)
+			bare, sandboxed = append(bare, s), append(sandboxed, t)
 		}
 	}
-	return bare, boxed, nil
+	return bare, sandboxed, nil
 }

@@ -54,7 +54,7 @@ func (r *repo) generate(config map[string]string) error {
 	if err := writeFiles(r.dir, config); err != nil {
 		return err
 	}
-	return commit(r.dir)
+	return gitCommit(r.dir)
 }
 
 func (r *repo) setLeaf(edits int) error {

@@ -18,7 +18,7 @@ type runner struct {
 	caches  bool
 	isTQ    bool
 	outputs string                 // the folder of the checkout that holds the packages' outputs
-	forget  func(dir string) error // drops the outputs that do not lie in the packages
+	clean   func(dir string) error // for a tool whose outputs are not in the packages' folders
 	stop    func(dir string)
 
 	repo    repo
@@ -87,7 +87,7 @@ func (b *bench) tqRunner(name string, withInputs bool) *runner {
 			if err != nil {
 				return s, 0, err
 			}
-			ran, err := tqRan(dir)
+			ran, err := stepsRun(dir)
 			return s, ran, err
 		},
 	}
@@ -123,8 +123,8 @@ checksum = rule(_sum, attrs = {"srcs": attr.label_list(allow_files = True)})
 			s, err := bazel(dir, "build", "--jobs=2", "--disk_cache="+store, "//...")
 			return s, numberBefore(s.output, `(?:\S+-sandbox|local)[,.]`), err
 		},
-		forget: func(dir string) error { return shell(dir, `test ! -e bazel-bin || rm -rf bazel-bin/p*`) },
-		stop:   func(dir string) { _, _ = bazel(dir, "shutdown") },
+		clean: func(dir string) error { return shell(dir, `test ! -e bazel-bin || rm -rf bazel-bin/p*`) },
+		stop:  func(dir string) { _, _ = bazel(dir, "shutdown") },
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // sharedReads times a run with nothing to do where many steps read the same files.
@@ -33,7 +35,8 @@ func (b *bench) sharedReads() error {
 			text.WriteString(" | cksum\")\n")
 		}
 		err := writeFiles(dir, map[string]string{"WORKSPACE": text.String(), "package.json": "{}", ".gitignore": "node_modules\n"})
-		if err = errors.Join(err, os.RemoveAll(dir+"/.tq")); err == nil {
+		err = errors.Join(err, os.RemoveAll(dir+"/.tq"))
+		if err == nil {
 			_, err = b.runTQ(dir, dir+".store", steps)
 		}
 		var times samples
@@ -75,7 +78,7 @@ func (b *bench) largeOutput() error {
 	for round := 0; round < (b.rounds+1)/2 && err == nil; round++ {
 		for i, c := range cases {
 			setUpErr := shell(dir, c.setUp)
-			settle()
+			syncDisk()
 			s, timeErr := c.time()
 			times[i], err = append(times[i], s), errors.Join(err, setUpErr, timeErr)
 		}
@@ -88,5 +91,5 @@ func (b *bench) largeOutput() error {
 	for i, c := range cases {
 		fmt.Printf("%-16s %.2f s (%.2f)\n", c.name, times[i].median(), times[i].median()/times[i&^1].median())
 	}
-	return errors.Join(removeAll(dir), removeAll(store))
+	return errors.Join(fsutil.RemoveAll(dir), fsutil.RemoveAll(store))
 }

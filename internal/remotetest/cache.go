@@ -20,8 +20,8 @@ var (
 	decoder = sync.OnceValue(func() *zstd.Decoder { d, _ := zstd.NewReader(nil); return d })
 )
 
-// serve returns a blob as the faults would have it.
-func (s *Server) serve(digest cas.Digest, packed bool) ([]byte, error) {
+// readBlob returns a blob, with the current faults applied.
+func (s *Server) readBlob(digest cas.Digest, compressed bool) ([]byte, error) {
 	s.mu.Lock()
 	data, held := s.blobs[digest]
 	faults := s.faults
@@ -36,14 +36,14 @@ func (s *Server) serve(digest cas.Digest, packed bool) ([]byte, error) {
 	if faults.Overlong {
 		data = slices.Concat(data, make([]byte, 8<<20))
 	}
-	if packed {
+	if compressed {
 		data = encoder().EncodeAll(data, nil)
 	}
 	return data, nil
 }
 
-func (s *Server) keep(digest cas.Digest, data []byte, packed bool) (err error) {
-	if packed {
+func (s *Server) writeBlob(digest cas.Digest, data []byte, compressed bool) (err error) {
+	if compressed {
 		data, err = decoder().DecodeAll(data, nil)
 	}
 	if err != nil || cas.Sum(data) != digest {
@@ -67,10 +67,10 @@ func parseDigest(named *repb.Digest) (cas.Digest, error) {
 	return digest, nil
 }
 
-// cache is the services whose calls are not streams.
+// cache implements the services whose calls are not streams.
 type cache struct {
-	*Server
 	repb.UnimplementedContentAddressableStorageServer
+	server *Server
 }
 
 func (c *cache) GetCapabilities(context.Context, *repb.GetCapabilitiesRequest) (*repb.ServerCapabilities, error) {
@@ -79,14 +79,14 @@ func (c *cache) GetCapabilities(context.Context, *repb.GetCapabilitiesRequest) (
 		HighApiVersion: &semver.SemVer{Major: 2, Minor: 3},
 		CacheCapabilities: &repb.CacheCapabilities{
 			DigestFunctions:                 []repb.DigestFunction_Value{repb.DigestFunction_SHA256},
-			ActionCacheUpdateCapabilities:   &repb.ActionCacheUpdateCapabilities{UpdateEnabled: !c.currentFaults().ReadOnly},
+			ActionCacheUpdateCapabilities:   &repb.ActionCacheUpdateCapabilities{UpdateEnabled: !c.server.currentFaults().ReadOnly},
 			SupportedCompressors:            []repb.Compressor_Value{repb.Compressor_ZSTD},
 			SupportedBatchUpdateCompressors: []repb.Compressor_Value{repb.Compressor_ZSTD},
 		},
-		ExecutionCapabilities: &repb.ExecutionCapabilities{ExecEnabled: c.config.Execution != nil},
+		ExecutionCapabilities: &repb.ExecutionCapabilities{ExecEnabled: c.server.config.Execution != nil},
 	}
-	if c.config.Capabilities != nil {
-		c.config.Capabilities(answer)
+	if c.server.config.Capabilities != nil {
+		c.server.config.Capabilities(answer)
 	}
 	return answer, nil
 }
@@ -96,9 +96,9 @@ func (c *cache) GetActionResult(_ context.Context, request *repb.GetActionResult
 	if err != nil {
 		return nil, err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	result, held := c.results[ResultKey{request.GetInstanceName(), cas.Key(digest)}]
+	c.server.mu.Lock()
+	defer c.server.mu.Unlock()
+	result, held := c.server.results[ResultKey{request.GetInstanceName(), cas.Key(digest)}]
 	if !held {
 		return nil, status.Errorf(codes.NotFound, "no result %s", digest)
 	}
@@ -110,7 +110,7 @@ func (c *cache) UpdateActionResult(_ context.Context, request *repb.UpdateAction
 	if err != nil {
 		return nil, err
 	}
-	c.SetResult(ResultKey{request.GetInstanceName(), cas.Key(digest)}, request.GetActionResult())
+	c.server.SetResult(ResultKey{request.GetInstanceName(), cas.Key(digest)}, request.GetActionResult())
 	return request.GetActionResult(), nil
 }
 
@@ -121,15 +121,15 @@ func (c *cache) FindMissingBlobs(_ context.Context, request *repb.FindMissingBlo
 		if err != nil {
 			return nil, err
 		}
-		if !c.has(digest) {
+		if !c.server.has(digest) {
 			response.MissingBlobDigests = append(response.MissingBlobDigests, named)
 		}
 	}
 	return response, nil
 }
 
-func (c *cache) admitEntry(named *repb.Digest) (cas.Digest, error) {
-	if fault := c.currentFaults().Entry; fault != nil {
+func (c *cache) applyEntryFault(named *repb.Digest) (cas.Digest, error) {
+	if fault := c.server.currentFaults().Entry; fault != nil {
 		if err := fault(); err != nil {
 			return cas.Digest{}, err
 		}
@@ -140,14 +140,14 @@ func (c *cache) admitEntry(named *repb.Digest) (cas.Digest, error) {
 // BatchReadBlobs answers in reverse, as the protocol promises no order.
 func (c *cache) BatchReadBlobs(_ context.Context, request *repb.BatchReadBlobsRequest) (*repb.BatchReadBlobsResponse, error) {
 	response := &repb.BatchReadBlobsResponse{}
-	packed := slices.Contains(request.GetAcceptableCompressors(), repb.Compressor_ZSTD) || c.currentFaults().Overlong
+	compressed := slices.Contains(request.GetAcceptableCompressors(), repb.Compressor_ZSTD) || c.server.currentFaults().Overlong
 	for _, named := range slices.Backward(request.GetDigests()) {
 		answer := &repb.BatchReadBlobsResponse_Response{Digest: named}
-		digest, err := c.admitEntry(named)
+		digest, err := c.applyEntryFault(named)
 		if err == nil {
-			answer.Data, err = c.serve(digest, packed)
+			answer.Data, err = c.server.readBlob(digest, compressed)
 		}
-		if packed {
+		if compressed {
 			answer.Compressor = repb.Compressor_ZSTD
 		}
 		answer.Status = status.Convert(err).Proto()
@@ -159,9 +159,9 @@ func (c *cache) BatchReadBlobs(_ context.Context, request *repb.BatchReadBlobsRe
 func (c *cache) BatchUpdateBlobs(_ context.Context, request *repb.BatchUpdateBlobsRequest) (*repb.BatchUpdateBlobsResponse, error) {
 	response := &repb.BatchUpdateBlobsResponse{}
 	for _, blob := range slices.Backward(request.GetRequests()) {
-		digest, err := c.admitEntry(blob.GetDigest())
+		digest, err := c.applyEntryFault(blob.GetDigest())
 		if err == nil {
-			err = c.keep(digest, blob.GetData(), blob.GetCompressor() == repb.Compressor_ZSTD)
+			err = c.server.writeBlob(digest, blob.GetData(), blob.GetCompressor() == repb.Compressor_ZSTD)
 		}
 		response.Responses = append(response.Responses, &repb.BatchUpdateBlobsResponse_Response{Digest: blob.GetDigest(), Status: status.Convert(err).Proto()})
 	}

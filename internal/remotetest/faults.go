@@ -15,7 +15,7 @@ import (
 // Faults says how a server misbehaves. A download is a call that reads blobs,
 // and an upload one that writes blobs or a result.
 type Faults struct {
-	// Stall leaves every call unanswered; the others, only some.
+	// Stall leaves every call unanswered, and the other two only downloads or uploads.
 	Stall, StallDownloads, StallUploads bool
 	// Reset breaks the connection at every call.
 	Reset bool
@@ -57,7 +57,7 @@ func (s *Server) currentFaults() Faults {
 }
 
 func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	if err := s.admit(ctx, path.Base(info.FullMethod)); err != nil {
+	if err := s.applyFaults(ctx, path.Base(info.FullMethod)); err != nil {
 		return nil, err
 	}
 	if err := s.currentFaults().Rounds.wait(ctx, request); err != nil {
@@ -67,13 +67,13 @@ func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.Una
 }
 
 func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	if err := s.admit(stream.Context(), path.Base(info.FullMethod)); err != nil {
+	if err := s.applyFaults(stream.Context(), path.Base(info.FullMethod)); err != nil {
 		return err
 	}
 	return handle(service, stream)
 }
 
-func (s *Server) admit(ctx context.Context, method string) error {
+func (s *Server) applyFaults(ctx context.Context, method string) error {
 	s.mu.Lock()
 	s.calls[method]++
 	faults := s.faults
@@ -85,7 +85,7 @@ func (s *Server) admit(ctx context.Context, method string) error {
 	}
 	download := method == "Read" || method == "BatchReadBlobs"
 	upload := method == "Write" || method == "BatchUpdateBlobs" || method == "UpdateActionResult"
-	offered := metadata.ValueFromIncomingContext(ctx, "authorization")
+	tokens := metadata.ValueFromIncomingContext(ctx, "authorization")
 	switch {
 	case faults.Stall, faults.StallDownloads && download, faults.StallUploads && upload, faults.Drip && method == "BatchReadBlobs":
 		<-ctx.Done()
@@ -93,8 +93,8 @@ func (s *Server) admit(ctx context.Context, method string) error {
 	case faults.Reset:
 		s.ResetConnections()
 		return status.Error(codes.Unavailable, "reset")
-	case faults.Token != "" && !slices.Contains(offered, "Bearer "+faults.Token):
-		return status.Errorf(codes.Unauthenticated, "unknown token %s", strings.TrimPrefix(strings.Join(offered, " "), "Bearer "))
+	case faults.Token != "" && !slices.Contains(tokens, "Bearer "+faults.Token):
+		return status.Errorf(codes.Unauthenticated, "unknown token %s", strings.TrimPrefix(strings.Join(tokens, " "), "Bearer "))
 	case faults.ReadOnly && upload:
 		return status.Error(codes.PermissionDenied, "this cache is read-only")
 	case faults.Full && upload:

@@ -7,8 +7,8 @@ import (
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
 )
 
-// Rounds counts round trips without a clock. It answers nothing until Width results
-// or small blobs are asked for at once, so a client that asks in turn gets no answer.
+// Rounds counts round trips without a clock. It holds back all answers until Width results or small
+// blobs have been requested, so a client that requests them one after another hangs.
 type Rounds struct {
 	Width int
 
@@ -41,7 +41,8 @@ func (r *Rounds) wait(ctx context.Context, request any) error {
 		r.answer = make(chan struct{})
 	}
 	answer := r.answer
-	if r.asked += asks; r.asked >= r.Width {
+	r.asked += asks
+	if r.asked >= r.Width {
 		r.asked, r.count = 0, r.count+1
 		close(answer)
 	}

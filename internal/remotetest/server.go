@@ -10,8 +10,10 @@ import (
 	"cmp"
 	"maps"
 	"net"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
 	"google.golang.org/genproto/googleapis/bytestream"
@@ -20,9 +22,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/remotetest/latency"
 )
 
-// Config is what is fixed when a server starts. The zero Config is a sound cache.
+// Config is what is fixed when a server starts. The zero Config is a working cache.
 type Config struct {
 	// MaxMessageBytes caps messages both ways, unadvertised. Zero means 4 MB.
 	MaxMessageBytes int
@@ -59,7 +62,10 @@ type Server struct {
 // Start serves until Stop or the end of the test.
 func Start(t testing.TB, config Config) *Server {
 	t.Helper()
-	listener := listen(t)
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
 	s := &Server{
 		Address: "grpc://" + listener.Addr().String(),
 		config:  config,
@@ -77,10 +83,10 @@ func Start(t testing.TB, config Config) *Server {
 		options = append(options, grpc.Creds(config.TLS))
 	}
 	s.grpc = grpc.NewServer(options...)
-	repb.RegisterCapabilitiesServer(s.grpc, &cache{Server: s})
-	repb.RegisterActionCacheServer(s.grpc, &cache{Server: s})
-	repb.RegisterContentAddressableStorageServer(s.grpc, &cache{Server: s})
-	bytestream.RegisterByteStreamServer(s.grpc, &streams{Server: s})
+	repb.RegisterCapabilitiesServer(s.grpc, &cache{server: s})
+	repb.RegisterActionCacheServer(s.grpc, &cache{server: s})
+	repb.RegisterContentAddressableStorageServer(s.grpc, &cache{server: s})
+	bytestream.RegisterByteStreamServer(s.grpc, &streams{server: s})
 	if config.Execution != nil {
 		repb.RegisterExecutionServer(s.grpc, config.Execution)
 	}
@@ -89,15 +95,20 @@ func Start(t testing.TB, config Config) *Server {
 	return s
 }
 
-func listen(t testing.TB) *net.TCPListener {
+// Proxy returns an address that leads to address with roundTrip of added delay, until the test
+// ends. Both addresses have a scheme, as in grpc://127.0.0.1:PORT.
+func Proxy(t testing.TB, address string, roundTrip time.Duration) string {
 	t.Helper()
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	scheme, target, _ := strings.Cut(address, "://")
+	proxy, err := latency.Proxy(target, roundTrip)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return listener
+	t.Cleanup(func() { proxy.Close() })
+	return scheme + "://" + proxy.Addr().String()
 }
 
+// A trackingListener remembers its connections for ResetConnections.
 type trackingListener struct {
 	*net.TCPListener
 	server *Server
@@ -156,7 +167,7 @@ func (s *Server) Blobs() map[cas.Digest][]byte {
 	return maps.Clone(s.blobs)
 }
 
-// AddBlob stores data.
+// AddBlob stores data under its true digest.
 func (s *Server) AddBlob(data []byte) cas.Digest {
 	digest := cas.Sum(data)
 	s.SetBlob(digest, data)

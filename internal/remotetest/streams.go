@@ -20,41 +20,41 @@ const (
 
 // streams is the ByteStream service.
 type streams struct {
-	*Server
 	bytestream.UnimplementedByteStreamServer
+	server *Server
 }
 
-func parseResource(name string) (digest cas.Digest, packed bool, err error) {
-	_, text, packed := strings.Cut("/"+name, "/compressed-blobs/zstd/")
-	if !packed {
+func parseResource(name string) (digest cas.Digest, compressed bool, err error) {
+	_, text, compressed := strings.Cut("/"+name, "/compressed-blobs/zstd/")
+	if !compressed {
 		_, text, _ = strings.Cut("/"+name, "/blobs/")
 	}
 	if digest, err = cas.ParseDigest(text); err != nil {
 		err = status.Error(codes.InvalidArgument, err.Error())
 	}
-	return digest, packed, err
+	return digest, compressed, err
 }
 
-// Read has Buildbarn's habits with compression: it ignores the offset, and sends
-// an empty frame before an error.
+// Read imitates two quirks of Buildbarn's compressed reads: it ignores the offset, and sends an empty
+// frame before an error.
 func (s *streams) Read(request *bytestream.ReadRequest, stream bytestream.ByteStream_ReadServer) error {
-	digest, packed, err := parseResource(request.GetResourceName())
+	digest, compressed, err := parseResource(request.GetResourceName())
 	if err != nil {
 		return err
 	}
-	data, err := s.serve(digest, packed)
+	data, err := s.server.readBlob(digest, compressed)
 	if err != nil {
-		if packed {
+		if compressed {
 			_ = stream.Send(&bytestream.ReadResponse{Data: encoder().EncodeAll(nil, nil)})
 		}
 		return err
 	}
 	if offset := request.GetReadOffset(); offset < 0 || offset > digest.Size {
 		return status.Error(codes.OutOfRange, "the offset is outside the blob")
-	} else if !packed {
+	} else if !compressed {
 		data = data[offset:]
 	}
-	faults, size, sent := s.currentFaults(), chunkBytes, 0
+	faults, size, sent := s.server.currentFaults(), chunkBytes, 0
 	if faults.Drip {
 		size = dripBytes
 	}
@@ -79,22 +79,23 @@ func (s *streams) Write(stream bytestream.ByteStream_WriteServer) error {
 	if err != nil {
 		return err
 	}
-	digest, packed, err := parseResource(request.GetResourceName())
+	digest, compressed, err := parseResource(request.GetResourceName())
 	switch {
 	case err != nil:
 		return err
-	case s.has(digest) && packed:
+	case s.server.has(digest) && compressed:
 		return stream.SendAndClose(&bytestream.WriteResponse{CommittedSize: -1})
-	case s.has(digest):
+	case s.server.has(digest):
 		return stream.SendAndClose(&bytestream.WriteResponse{CommittedSize: digest.Size})
 	}
-	faults := s.currentFaults()
+	faults := s.server.currentFaults()
 	var data []byte
 	for {
 		if request.GetWriteOffset() != int64(len(data)) {
 			return status.Error(codes.InvalidArgument, "the offset is not where the last request ended")
 		}
-		if data = append(data, request.GetData()...); request.GetFinishWrite() {
+		data = append(data, request.GetData()...)
+		if request.GetFinishWrite() {
 			break
 		}
 		if faults.CutAfter > 0 && len(data) >= faults.CutAfter {
@@ -104,7 +105,7 @@ func (s *streams) Write(stream bytestream.ByteStream_WriteServer) error {
 			return err
 		}
 	}
-	if err := s.keep(digest, data, packed); err != nil {
+	if err := s.server.writeBlob(digest, data, compressed); err != nil {
 		return err
 	}
 	return stream.SendAndClose(&bytestream.WriteResponse{CommittedSize: int64(len(data))})

@@ -29,8 +29,8 @@ type Execution struct {
 	Action  *repb.Action
 }
 
-// An Engine is a Server that really runs commands, with no cache and no time
-// limit. Like Justbuild, it answers a missing input with a bare Internal error.
+// An Engine is a Server that also runs commands, with no cache and no time limit. Like Justbuild, it
+// answers a missing input with a bare Internal error.
 type Engine struct {
 	*Server
 	repb.UnimplementedExecutionServer
@@ -56,14 +56,14 @@ func (e *Engine) Executions() []Execution {
 	return slices.Clone(e.executions)
 }
 
-// Tamper lets change see each response before it is sent, or ends that if it is nil.
+// Tamper has change edit each response before it is sent. Nil turns that off.
 func (e *Engine) Tamper(change func(*repb.ExecuteResponse)) {
 	e.lock.Lock()
 	defer e.lock.Unlock()
 	e.tamper = change
 }
 
-// Execute serves the call of that name.
+// Execute implements repb.ExecutionServer.
 func (e *Engine) Execute(request *repb.ExecuteRequest, stream grpc.ServerStreamingServer[longrunningpb.Operation]) error {
 	result, err := e.run(stream.Context(), request)
 	if err != nil {
@@ -86,10 +86,10 @@ func (e *Engine) Execute(request *repb.ExecuteRequest, stream grpc.ServerStreami
 func (e *Engine) run(ctx context.Context, request *repb.ExecuteRequest) (*repb.ActionResult, error) {
 	action, command := &repb.Action{}, &repb.Command{}
 	dir, err := os.MkdirTemp(e.dir, "")
-	if err = errors.Join(err, e.message(request.GetActionDigest(), action)); err != nil {
+	if err = errors.Join(err, e.readMessage(request.GetActionDigest(), action)); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(e.message(action.GetCommandDigest(), command), e.stage(action.GetInputRootDigest(), dir)); err != nil {
+	if err := errors.Join(e.readMessage(action.GetCommandDigest(), command), e.writeInputs(action.GetInputRootDigest(), dir)); err != nil {
 		return nil, err
 	}
 	e.lock.Lock()
@@ -101,7 +101,8 @@ func (e *Engine) run(ctx context.Context, request *repb.ExecuteRequest) (*repb.A
 	for _, variable := range command.GetEnvironmentVariables() {
 		cmd.Env = append(cmd.Env, variable.GetName()+"="+variable.GetValue())
 	}
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	err = cmd.Run()
+	if cmd.ProcessState == nil { // it did not start
 		return nil, err
 	}
 	result := &repb.ActionResult{
@@ -109,7 +110,7 @@ func (e *Engine) run(ctx context.Context, request *repb.ExecuteRequest) (*repb.A
 		StdoutDigest: e.AddBlob(stdout.Bytes()).Proto(), StderrDigest: e.AddBlob(stderr.Bytes()).Proto(),
 	}
 	for _, path := range command.GetOutputPaths() {
-		folder, err := e.gather(filepath.Join(dir, path))
+		folder, err := e.uploadFolder(filepath.Join(dir, path))
 		if err != nil {
 			return nil, err
 		}
@@ -129,14 +130,14 @@ func (e *Engine) blob(named *repb.Digest) ([]byte, error) {
 	return data, err
 }
 
-func (e *Engine) message(named *repb.Digest, into proto.Message) error {
+func (e *Engine) readMessage(named *repb.Digest, into proto.Message) error {
 	data, err := e.blob(named)
 	return errors.Join(err, proto.Unmarshal(data, into))
 }
 
-func (e *Engine) stage(named *repb.Digest, dir string) error {
+func (e *Engine) writeInputs(named *repb.Digest, dir string) error {
 	var directory repb.Directory
-	errs := []error{e.message(named, &directory), os.MkdirAll(dir, 0o755)}
+	errs := []error{e.readMessage(named, &directory), os.MkdirAll(dir, 0o755)}
 	for _, file := range directory.GetFiles() {
 		data, err := e.blob(file.GetDigest())
 		mode := map[bool]fs.FileMode{false: 0o444, true: 0o555}[file.GetIsExecutable()]
@@ -146,12 +147,12 @@ func (e *Engine) stage(named *repb.Digest, dir string) error {
 		errs = append(errs, os.Symlink(link.GetTarget(), filepath.Join(dir, link.GetName())))
 	}
 	for _, child := range directory.GetDirectories() {
-		errs = append(errs, e.stage(child.GetDigest(), filepath.Join(dir, child.GetName())))
+		errs = append(errs, e.writeInputs(child.GetDigest(), filepath.Join(dir, child.GetName())))
 	}
 	return errors.Join(errs...)
 }
 
-func (e *Engine) gather(dir string) (*cas.Folder, error) {
+func (e *Engine) uploadFolder(dir string) (*cas.Folder, error) {
 	listing, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
@@ -165,7 +166,7 @@ func (e *Engine) gather(dir string) (*cas.Folder, error) {
 		case err != nil:
 		case info.IsDir():
 			entry.Mode = cas.FolderMode
-			entry.Folder, err = e.gather(path)
+			entry.Folder, err = e.uploadFolder(path)
 		case info.Mode().IsRegular():
 			var data []byte
 			data, err = os.ReadFile(path)
