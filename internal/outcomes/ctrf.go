@@ -34,7 +34,7 @@ type ctrfReader struct {
 }
 
 func readCTRF(r io.Reader, rep *report) error {
-	c := &ctrfReader{rep: rep, d: json.NewDecoder(utf8Text(r))}
+	c := &ctrfReader{rep: rep, d: json.NewDecoder(decodeBOM(r))}
 	err := c.object(map[string]func() error{
 		"results": func() error {
 			return c.object(map[string]func() error{
@@ -64,8 +64,8 @@ func readCTRF(r io.Reader, rep *report) error {
 	return nil
 }
 
-// sequence reads an object or a list, calling next for each of its parts.
-func (c *ctrfReader) sequence(open json.Delim, next func() error) error {
+// container reads a JSON object or array, calling next for each of its members.
+func (c *ctrfReader) container(open json.Delim, next func() error) error {
 	token, err := c.d.Token()
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func (c *ctrfReader) sequence(open json.Delim, next func() error) error {
 }
 
 func (c *ctrfReader) object(members map[string]func() error) error {
-	return c.sequence('{', func() error {
+	return c.container('{', func() error {
 		token, err := c.d.Token()
 		if err != nil {
 			return err
@@ -97,7 +97,7 @@ func (c *ctrfReader) object(members map[string]func() error) error {
 
 func (c *ctrfReader) list() error {
 	c.listed = true
-	return c.sequence('[', func() error {
+	return c.container('[', func() error {
 		var t ctrfTest
 		err := c.d.Decode(&t)
 		c.tests++
@@ -117,7 +117,7 @@ func (c *ctrfReader) add(t ctrfTest) {
 	case "passed":
 		test.Outcome = journal.TestPassed
 	case "failed":
-		test.Outcome, test.Message = journal.TestFailed, paragraphs(message(t.Message), message(t.Trace))
+		test.Outcome, test.Message = journal.TestFailed, joinDetails(cleanMessage(t.Message), cleanMessage(t.Trace))
 		c.failed++
 	case "skipped":
 		test.Outcome = journal.TestSkipped

@@ -85,7 +85,7 @@ func TestSavedAnotherWay(t *testing.T) {
 		}
 		for name, text := range variants {
 			got := new(journal.Tests)
-			Read(format, "report", iotest.OneByteReader(strings.NewReader(text)), got)
+			readInto(format, "report", iotest.OneByteReader(strings.NewReader(text)), got)
 			if want := read(format, clean); !reflect.DeepEqual(got, want) {
 				t.Errorf("%s with %s:\n got %+v\nwant %+v", format, name, got, want)
 			}
@@ -179,11 +179,11 @@ func TestSizeLimit(t *testing.T) {
 		t.Fatal(err)
 	}
 	tests := new(journal.Tests)
-	Read("junit", "file", f, tests)
+	readInto("junit", "file", f, tests)
 	if offset, _ := f.Seek(0, io.SeekCurrent); offset != 0 {
 		t.Errorf("read %d bytes before refusing", offset)
 	}
-	Read("tap", "stream", &limitedReader{r: f, left: 1 << 20}, tests) // a stream has no size; a lower limit is quicker
+	readInto("tap", "stream", &limitedReader{r: f, left: 1 << 20}, tests) // a stream has no size; a lower limit is quicker
 	expect(t, tests, nil, "file: is over the limit of 256 MiB", "stream: is over the limit of 256 MiB")
 }
 

@@ -33,8 +33,8 @@ type goEvent struct {
 	FailedBuild string
 }
 
-// parseGoEvent finds the event in a line. Text before it is what another
-// writer of the same log left without a newline.
+// parseGoEvent finds the event in a line. It also returns any text before the event, which another
+// process wrote to the same log without a newline.
 func parseGoEvent(line []byte) (before []byte, e goEvent, ok bool) {
 	start := 0
 	if !startsGoEvent(line) {
@@ -54,7 +54,7 @@ func startsGoEvent(line []byte) bool {
 // goOutput is what a test or a package printed.
 type goOutput struct {
 	text  excerpt
-	crash []byte // the start of a panic, which matters more than its last goroutine
+	crash []byte // the start of a panic; its end would only show the last goroutine
 }
 
 func (o *goOutput) add(s string) {
@@ -89,16 +89,16 @@ type goTest struct {
 type goPackage struct {
 	name    string
 	running map[string]*goTest
-	failed  bool // one of its tests did
+	failed  bool // one of its tests failed
 	output  goOutput
 }
 
 type goReader struct {
-	rep      *report
-	events   int
-	packages map[string]*goPackage // those that have not ended
-	builds   map[string]*excerpt
-	stray    excerpt // lines that are no events, such as the go command's own errors
+	rep       *report
+	events    int
+	packages  map[string]*goPackage // those that have not ended
+	builds    map[string]*excerpt
+	nonEvents excerpt // lines that are not events, such as the go command's own errors
 }
 
 func readGo(r io.Reader, rep *report) error {
@@ -111,7 +111,7 @@ func readGo(r io.Reader, rep *report) error {
 		case startsGoEvent(line):
 			rep.problem("line %d is cut off or malformed", number)
 		case len(line) > 0:
-			g.stray.add(string(line) + "\n")
+			g.nonEvents.add(string(line) + "\n")
 		}
 	})
 	if err != nil {
@@ -185,17 +185,18 @@ func (g *goReader) endTest(p *goPackage, t *goTest, c Case) {
 				break
 			}
 		}
-		c.Message = paragraphs(c.Message, t.output.String())
+		c.Message = joinDetails(c.Message, t.output.String())
 		if c.Message == "" && t.childFailed {
 			c.Message = subtestFailed
 		}
-		c.locate(goLocation(), c.Message)
+		c.setLocation(goLocation(), c.Message)
 	case journal.TestSkipped:
-		// The reason is the last that it logged. Without its place, like reasons read alike.
-		c.Message = paragraphs(c.Message, t.output.String())
+		// The reason is the last line that the test logged. Its file and line are removed, so that
+		// equal reasons can be grouped.
+		c.Message = joinDetails(c.Message, t.output.String())
 		if all := goLocation().FindAllStringIndex(c.Message, -1); all != nil {
 			last := all[len(all)-1]
-			c.locate(goLocation(), c.Message[last[0]:])
+			c.setLocation(goLocation(), c.Message[last[0]:])
 			c.Message = c.Message[last[1]:]
 		}
 	}
@@ -223,16 +224,16 @@ func (g *goReader) endPackage(p *goPackage, e goEvent) {
 		return
 	}
 	c := Case{Test: journal.Test{Suite: p.name, Name: packageCase, Outcome: journal.TestFailed}}
-	c.Message = cmp.Or(p.output.String(), g.stray.String(), "failed outside its tests")
+	c.Message = cmp.Or(p.output.String(), g.nonEvents.String(), "failed outside its tests")
 	if build := g.builds[e.FailedBuild]; build != nil {
 		c.Name, c.Message = buildCase, build.String()
-		c.locate(goLocation(), c.Message)
+		c.setLocation(goLocation(), c.Message)
 	}
 	g.rep.add(c)
 }
 
-// Readable copies a log to w as a person would read it: go test -json becomes
-// what go test -v prints, and other formats stay as they are.
+// Readable copies a log to w for a person to read. The output of go test -json becomes that of go test
+// -v, and other formats are unchanged.
 func Readable(format string, w io.Writer, log io.Reader) error {
 	if format != "go" {
 		_, err := io.Copy(w, log)

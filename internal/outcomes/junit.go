@@ -25,24 +25,24 @@ type junitReader struct {
 	suites   []junitSuite
 	failures int // failure and error elements so far
 
-	test      *Case // the open one
+	test      *Case // the testcase element being read
 	testDepth int
 	todo      bool
-	held      *Case // a failure, which the next testcase may continue
+	pending   *Case // a failed test, held back because the next testcase may add to it
 
-	summary string // of the open failure, error or skipped element
-	details excerpt
-	inNote  bool
+	summary   string // of the open failure, error or skipped element
+	details   excerpt
+	inOutcome bool
 }
 
 func readJUnit(r io.Reader, rep *report) error {
 	j := &junitReader{rep: rep, suites: []junitSuite{{}}}
 	err := walkXML(r, j, "testsuites", "testsuite")
 	if j.test != nil && j.test.Outcome == journal.TestFailed {
-		j.endNote()
+		j.endOutcome()
 		j.endTest()
 	}
-	j.release()
+	j.flushPending()
 	return err
 }
 
@@ -64,12 +64,12 @@ func (j *junitReader) start(path []string, attrs attributes) {
 	case j.test == nil && failure && path[len(path)-2] == "testsuite":
 		j.startTest(nil, len(path))
 		j.test.Name = suiteCase
-		j.startNote(journal.TestFailed, attrs)
+		j.startOutcome(journal.TestFailed, attrs)
 	case j.test == nil || len(path) != j.testDepth+1:
 	case failure: // Surefire's flakyFailure and rerunFailure are other attempts, not the verdict
-		j.startNote(journal.TestFailed, attrs)
+		j.startOutcome(journal.TestFailed, attrs)
 	case element == "skipped":
-		j.startNote(journal.TestSkipped, attrs)
+		j.startOutcome(journal.TestSkipped, attrs)
 	}
 }
 
@@ -92,7 +92,7 @@ func (j *junitReader) startTest(attrs attributes, depth int) {
 		c.Outcome = journal.TestFailed
 		j.failures++
 	}
-	// Surefire groups thousands with a comma; some locales put one for the point.
+	// Surefire separates thousands with a comma, while some locales use it as the decimal point.
 	seconds, comma := attrs.get("time"), "."
 	if strings.Contains(seconds, ".") {
 		comma = ""
@@ -101,7 +101,7 @@ func (j *junitReader) startTest(attrs attributes, depth int) {
 	j.test, j.testDepth, j.todo = c, depth, false
 }
 
-func (j *junitReader) startNote(outcome journal.Outcome, attrs attributes) {
+func (j *junitReader) startOutcome(outcome journal.Outcome, attrs attributes) {
 	if outcome == journal.TestFailed {
 		j.failures++
 	}
@@ -117,15 +117,16 @@ func (j *junitReader) startNote(outcome journal.Outcome, attrs attributes) {
 		if summary == "true" { // node's skip without a reason
 			summary = ""
 		}
-		if j.todo = attrs.get("type") == "todo"; j.todo {
+		j.todo = attrs.get("type") == "todo"
+		if j.todo {
 			summary = strings.TrimSuffix("todo: "+summary, ": ")
 		}
 	}
-	j.test.Outcome, j.summary, j.details, j.inNote = outcome, message(summary), excerpt{}, true
+	j.test.Outcome, j.summary, j.details, j.inOutcome = outcome, cleanMessage(summary), excerpt{}, true
 }
 
 func (j *junitReader) text(_ []string, data []byte) {
-	if j.inNote {
+	if j.inOutcome {
 		j.details.add(string(data))
 	}
 }
@@ -133,7 +134,7 @@ func (j *junitReader) text(_ []string, data []byte) {
 func (j *junitReader) end(path []string) {
 	if j.test != nil {
 		if len(path) <= j.testDepth+1 {
-			j.endNote()
+			j.endOutcome()
 		}
 		if len(path) == j.testDepth {
 			j.endTest()
@@ -146,18 +147,18 @@ func (j *junitReader) end(path []string) {
 	}
 }
 
-func (j *junitReader) endNote() {
-	if !j.inNote {
+func (j *junitReader) endOutcome() {
+	if !j.inOutcome {
 		return
 	}
-	j.inNote = false
-	details := message(withoutGoFraming(j.details.String()))
+	j.inOutcome = false
+	details := cleanMessage(withoutGoFraming(j.details.String()))
 	if j.test.Outcome == journal.TestSkipped {
 		j.test.Message = cmp.Or(withoutGoFraming(j.summary), details)
 		return
 	}
-	j.test.locate(pytestLocation(), details)
-	j.test.Message = message(j.test.Message + "\n\n" + paragraphs(j.summary, details))
+	j.test.setLocation(pytestLocation(), details)
+	j.test.Message = cleanMessage(j.test.Message + "\n\n" + joinDetails(j.summary, details))
 }
 
 // withoutGoFraming tidies what gotestsum copies from go test -v.
@@ -172,21 +173,21 @@ func (j *junitReader) endTest() {
 	c := j.test
 	j.test = nil
 	// pytest repeats a failed testcase to add the error of its teardown.
-	if h := j.held; h != nil && h.Suite == c.Suite && h.Name == c.Name && strings.HasPrefix(c.Message, "failed on teardown") {
-		h.Message = message(h.Message + "\n\n" + c.Message)
+	if h := j.pending; h != nil && h.Suite == c.Suite && h.Name == c.Name && strings.HasPrefix(c.Message, "failed on teardown") {
+		h.Message = cleanMessage(h.Message + "\n\n" + c.Message)
 		return
 	}
-	j.release()
+	j.flushPending()
 	if c.Outcome == journal.TestFailed {
-		j.held = c
+		j.pending = c
 	} else {
 		j.rep.add(*c)
 	}
 }
 
-func (j *junitReader) release() {
-	if j.held != nil {
-		j.rep.add(*j.held)
-		j.held = nil
+func (j *junitReader) flushPending() {
+	if j.pending != nil {
+		j.rep.add(*j.pending)
+		j.pending = nil
 	}
 }

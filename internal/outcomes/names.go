@@ -10,7 +10,7 @@ import (
 // FullName is a test's name as tq prints it, and as an expectations file lists it.
 func FullName(t journal.Test) string { return strings.TrimSpace(t.Suite + " " + t.Name) }
 
-// FailedItself reports whether a test failed, and not just for a subtest that is listed too.
+// FailedItself reports whether a test failed, other than because a subtest did.
 func FailedItself(t journal.Test) bool {
 	return t.Outcome == journal.TestFailed && t.Message != subtestFailed
 }
@@ -26,18 +26,18 @@ func Broke(t journal.Test) bool {
 		t.Suite == "" && path.IsAbs(t.Name) && scriptFile().MatchString(t.Name) || strings.HasPrefix(t.Message, "collection failure"))
 }
 
-// FileOf returns the one of files that holds a test, or "" if its report does not tell.
-// Runners give paths from any folder, and pytest gives a dotted module.
+// FileOf returns which of files holds a test, or "" if the report does not say. It matches path
+// suffixes, because runners give paths relative to any folder, and pytest gives a dotted module.
 func FileOf(t journal.Test, files []string) string {
 	var found string
 	best, tied := 0, false
 	module := strings.ReplaceAll(t.Suite, ".", "/") + "/"
 	for _, file := range files {
-		n := max(sharedEnd(file, t.File), sharedEnd(file, t.Name))
+		n := max(commonSuffix(file, t.File), commonSuffix(file, t.Name))
 		if stem, ok := strings.CutSuffix(file, ".py"); ok && strings.Contains(module, path.Base(stem)+"/") {
 			base := path.Base(stem)
-			// The module names the test; the place of its failure may be a helper's.
-			if m := sharedEnd(stem, module[:strings.LastIndex(module, base+"/")+len(base)]); m > 0 {
+			// Prefer the module: the location of a failure may be in a helper's file.
+			if m := commonSuffix(stem, module[:strings.LastIndex(module, base+"/")+len(base)]); m > 0 {
 				n = m + maxIdentifier
 			}
 		}
@@ -53,8 +53,8 @@ func FileOf(t journal.Test, files []string) string {
 	return found
 }
 
-// sharedEnd returns the length of the shorter path if the longer ends in it, else 0.
-func sharedEnd(a, b string) int {
+// commonSuffix returns the length of the shorter path if the longer ends in it, else 0.
+func commonSuffix(a, b string) int {
 	if len(a) < len(b) {
 		a, b = b, a
 	}

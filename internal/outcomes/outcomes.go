@@ -39,17 +39,10 @@ var (
 type Case struct {
 	journal.Test
 	Timed       bool   // the report gives a valid duration, which may be 0
-	BadDuration string // the report's text, where that is no duration
+	BadDuration string // the report's text, if it is not a valid duration
 }
 
-// Read adds the tests of one report to into. The format is go, tap, junit, trx
-// or ctrf. What is wrong with the report goes in into.Problems, under name.
-func Read(format, name string, r io.Reader, into *journal.Tests) {
-	problems := Scan(format, name, r, func(c Case) { c.AddTo(into) })
-	into.Problems = append(into.Problems, problems...)
-}
-
-// AddTo counts the case and keeps it.
+// AddTo appends the case to into, and counts its outcome.
 func (c Case) AddTo(into *journal.Tests) {
 	switch c.Outcome {
 	case journal.TestPassed:
@@ -62,7 +55,8 @@ func (c Case) AddTo(into *journal.Tests) {
 	into.Cases = append(into.Cases, c.Test)
 }
 
-// Scan is Read for a caller that need not keep every test. It returns the problems.
+// Scan calls each for every test in a report, whose format is go, tap, junit, trx or ctrf. It returns
+// what is wrong with the report, with name before each problem.
 func Scan(format, name string, r io.Reader, each func(Case)) []string {
 	rep := &report{name: name, each: each}
 	if err := rep.read(format, r); err != nil {
@@ -101,17 +95,17 @@ func (rep *report) read(format string, r io.Reader) error {
 }
 
 func (rep *report) add(c Case) {
-	c.Suite, c.Name, c.File = identifier(c.Suite), identifier(c.Name), identifier(c.File)
+	c.Suite, c.Name, c.File = shortLine(c.Suite), shortLine(c.Name), shortLine(c.File)
 	if c.Outcome == journal.TestPassed {
 		c.Message = ""
 	}
-	c.Message = message(c.Message)
+	c.Message = cleanMessage(c.Message)
 	rep.each(c)
 }
 
 func (rep *report) problem(format string, args ...any) {
 	if len(rep.problems) < maxProblems {
-		rep.problems = append(rep.problems, rep.name+": "+identifier(fmt.Sprintf(format, args...)))
+		rep.problems = append(rep.problems, rep.name+": "+shortLine(fmt.Sprintf(format, args...)))
 	}
 }
 
@@ -119,24 +113,25 @@ func describe(err error) string {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return "is cut off"
 	}
-	return identifier(err.Error())
+	return shortLine(err.Error())
 }
 
 // setDuration takes a decimal number of units. Empty text is no duration.
 func (c *Case) setDuration(text string, unit time.Duration) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return
 	}
 	n, err := strconv.ParseFloat(text, 64)
 	n = math.Round(n * float64(unit))
 	if valid := err == nil && n >= 0 && n < math.MaxInt64; !valid {
-		c.BadDuration = identifier(text)
+		c.BadDuration = shortLine(text)
 		return
 	}
 	c.Duration, c.Timed = time.Duration(n), true
 }
 
-// A limitedReader fails past its limit, where io.LimitReader would feign an end.
+// A limitedReader fails past its limit. io.LimitReader would return EOF, which looks like a normal end.
 type limitedReader struct {
 	r    io.Reader
 	left int64
@@ -144,7 +139,8 @@ type limitedReader struct {
 
 func (l *limitedReader) Read(p []byte) (int, error) {
 	n, err := l.r.Read(p)
-	if l.left -= int64(n); l.left < 0 {
+	l.left -= int64(n)
+	if l.left < 0 {
 		return 0, errTooLarge
 	}
 	return n, err

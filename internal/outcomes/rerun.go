@@ -67,7 +67,8 @@ func (r rerun) goTest(cmd []string) []string {
 	for _, t := range r.failed {
 		failed = append(failed, t.Suite)
 	}
-	if failed = sortedSet(failed); !slices.Contains(failed, "command-line-arguments") && failed[0] != "" {
+	failed = sortedSet(failed)
+	if !slices.Contains(failed, "command-line-arguments") && failed[0] != "" {
 		packages = failed
 	}
 	var filter []string
@@ -109,7 +110,7 @@ func (r rerun) goPattern() string {
 	return ""
 }
 
-// splitGoTest parts the arguments of go test into flags, each with its value, packages, and what follows -args.
+// splitGoTest splits the arguments of go test into flags (each with its value), packages, and what follows -args.
 func splitGoTest(args []string) (flags [][]string, packages, rest []string) {
 	const switches = " a n x v c race msan asan cover work json short failfast fullpath benchmem trimpath linkshared modcacherw buildvcs artifacts "
 	for i := 0; i < len(args); i++ {
@@ -172,7 +173,7 @@ func (r rerun) pytest(cmd []string) []string {
 		if pytestKeyword().MatchString(class) {
 			words = []string{class, name}
 		}
-		// A keyword matches any part of a name, in either case.
+		// A keyword matches any part of a name, ignoring case, so exclude longer names that did not fail.
 		own := strings.ToLower(t.Suite + " " + t.Name)
 		for _, other := range r.all {
 			if other.Suite == t.Suite && other.Outcome != journal.TestFailed && len(words) < 8 && strings.Contains(other.Name, name) {
@@ -206,7 +207,8 @@ func (r rerun) node(cmd []string) []string {
 			}
 		}
 	}
-	if names = sortedSet(names); len(names) > maxRerun {
+	names = sortedSet(names)
+	if len(names) > maxRerun {
 		return nil
 	}
 	const flag = "--test-name-pattern"

@@ -3,6 +3,7 @@ package outcomes
 import (
 	"bytes"
 	"errors"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -42,9 +43,14 @@ func runIn(t *testing.T, dir string, cmd ...string) string {
 	return string(out)
 }
 
+func readInto(format, name string, r io.Reader, into *journal.Tests) {
+	problems := Scan(format, name, r, func(c Case) { c.AddTo(into) })
+	into.Problems = append(into.Problems, problems...)
+}
+
 func read(format, text string) *journal.Tests {
 	tests := new(journal.Tests)
-	Read(format, "report", strings.NewReader(text), tests)
+	readInto(format, "report", strings.NewReader(text), tests)
 	return tests
 }
 

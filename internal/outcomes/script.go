@@ -9,7 +9,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// opaque marks a word that only the shell can expand. No argument can hold it.
+// opaque is the prefix of a word that only the shell can expand. No real argument holds a NUL.
 const opaque = "\x00"
 
 func isOpaque(word string) bool { return strings.HasPrefix(word, opaque) }

@@ -24,14 +24,14 @@ var (
 	tapLocation  = lazyRegexp(`^(?:file://)?(.+):(\d+):\d+$`)
 )
 
-// A tapLevel is a stream of test points: the top one, or the subtests of a point to come.
+// A tapLevel is the test points at one indentation. In TAP, subtests come before their parent's point.
 type tapLevel struct {
-	cases     []Case // they wait for the name of their parent, which follows them
+	cases     []Case // held until their parent's point gives its name
 	points    int
 	plan      int
 	planned   bool
 	planLast  bool
-	announced string // a subtest that has begun
+	announced string // the name from a "# Subtest:" line whose point has not come yet
 }
 
 // A tapTest is a test point whose diagnostics may still follow.
@@ -69,11 +69,11 @@ func (t *tapReader) line(line string) {
 	text := strings.TrimLeft(line, " ")
 	indent := len(line) - len(text)
 	text = strings.TrimRight(text, " \t")
-	if t.last != nil && t.last.yaml.take(indent, text, t.last.depth*tapIndent) {
+	if t.last != nil && t.last.yaml.consume(indent, text, t.last.depth*tapIndent) {
 		return
 	}
 	if strings.Contains(text, "\x1b") {
-		text = plain(text)
+		text = stripControls(text)
 	}
 	depth := indent / tapIndent
 	if text == "" || indent%tapIndent != 0 || depth > maxNesting {
@@ -168,7 +168,7 @@ func (t *tapReader) closeBelow(depth int, parent string) []Case {
 		t.checkPlan(l, parent)
 	}
 	t.levels = t.levels[:depth+1]
-	var from, to string // neighbours share a suite, and so its text
+	var from, to string // consecutive cases of one suite share one string, to save memory
 	for i := range cases {
 		if i == 0 || cases[i].Suite != from {
 			from, to = cases[i].Suite, joinSuites(parent, cases[i].Suite)
@@ -191,12 +191,12 @@ func (t *tapReader) unfinished(depth int) []Case {
 
 func joinSuites(outer, inner string) string {
 	if outer == "" || inner == "" {
-		return identifier(outer + inner)
+		return shortLine(outer + inner)
 	}
-	return identifier(outer + suiteJoiner + inner)
+	return shortLine(outer + suiteJoiner + inner)
 }
 
-// endTest settles the last test point, now that its diagnostics are in.
+// endTest completes the last test point, now that all its diagnostics have been read.
 func (t *tapReader) endTest() {
 	test := t.last
 	if test == nil {
@@ -205,7 +205,7 @@ func (t *tapReader) endTest() {
 	t.last = nil
 	y := &test.yaml
 	test.setDuration(y.get("duration_ms"), time.Millisecond)
-	test.locate(tapLocation(), y.get("location"))
+	test.setLocation(tapLocation(), y.get("location"))
 	childFailed := false
 	for i := range test.children {
 		if child := &test.children[i]; child.Outcome == journal.TestFailed {
@@ -227,7 +227,7 @@ func (t *tapReader) endTest() {
 		}
 	}
 	cases := test.children
-	// A suite is no test, but it may fail by itself, or be skipped whole.
+	// A suite is not listed as a test, unless it failed by itself or was skipped as a whole.
 	if y.get("type") != "suite" || test.Outcome == journal.TestFailed && !onlyChildren ||
 		test.Outcome == journal.TestSkipped && len(cases) == 0 {
 		cases = append(cases, test.Case)

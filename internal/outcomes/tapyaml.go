@@ -15,8 +15,9 @@ type tapYAML struct {
 	field  *excerpt // the one being read; nil if it is of no use
 }
 
-// take reports whether a line belongs to the diagnostics of a point indented by pointIndent.
-func (y *tapYAML) take(indent int, text string, pointIndent int) bool {
+// consume reads a line if it belongs to the diagnostics of a point indented by pointIndent, and
+// reports whether it did.
+func (y *tapYAML) consume(indent int, text string, pointIndent int) bool {
 	switch {
 	case !y.open:
 		if y.ended || text != "---" || indent <= pointIndent {

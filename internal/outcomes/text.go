@@ -32,8 +32,8 @@ func lazyRegexp(pattern string) func() *regexp.Regexp {
 // pytest spells the escape byte #x1B, and Surefire &#27; or &amp#27;.
 var colourCode = lazyRegexp(`(?:\x1b|␛|#x1B|&(?:amp)?#27;)\[[0-9;:?]*[A-Za-z]`)
 
-// plain removes what would act on a terminal.
-func plain(s string) string {
+// stripControls removes colour codes and control characters, except newlines and tabs.
+func stripControls(s string) string {
 	if strings.ContainsAny(s, "\x1b␛#") {
 		s = colourCode().ReplaceAllString(s, "")
 	}
@@ -45,22 +45,22 @@ func plain(s string) string {
 	}, s)
 }
 
-// identifier makes s one short line.
-func identifier(s string) string {
+// shortLine makes s one line of limited length.
+func shortLine(s string) string {
 	if len(s) > maxIdentifier {
 		s = strings.ToValidUTF8(s[:maxIdentifier], "") + "..."
 	}
-	return strings.TrimSpace(strings.ReplaceAll(plain(s), "\n", " "))
+	return strings.TrimSpace(strings.ReplaceAll(stripControls(s), "\n", " "))
 }
 
-// message caps s, and removes the blank lines around it and its indentation.
-func message(s string) string {
+// cleanMessage caps s, and removes the blank lines around it and its indentation.
+func cleanMessage(s string) string {
 	if s == "" {
 		return ""
 	}
 	var e excerpt
 	e.add(s)
-	lines := strings.Split(strings.TrimRightFunc(plain(e.String()), unicode.IsSpace), "\n")
+	lines := strings.Split(strings.TrimRightFunc(stripControls(e.String()), unicode.IsSpace), "\n")
 	for len(lines) > 1 && strings.TrimSpace(lines[0]) == "" {
 		lines = lines[1:]
 	}
@@ -98,30 +98,30 @@ func (e *excerpt) String() string {
 	return strings.ToValidUTF8(string(e.head)+elision+string(e.tail[len(e.tail)-excerptHalf:]), "")
 }
 
-// paragraphs joins a summary and its details, unless the details repeat it.
-func paragraphs(summary, details string) string {
+// joinDetails joins a summary and its details, unless the details repeat it.
+func joinDetails(summary, details string) string {
 	summary = strings.TrimSpace(summary)
 	if strings.Contains(details, summary) {
 		return details
 	}
-	return summary + "\n" + message(details)
+	return summary + "\n" + cleanMessage(details)
 }
 
-// locate sets the case's place from the pattern's two groups: file and line.
-func (c *Case) locate(pattern *regexp.Regexp, text string) {
+// setLocation sets the case's file and line from the pattern's two groups, if it matches.
+func (c *Case) setLocation(pattern *regexp.Regexp, text string) {
 	if m := pattern.FindStringSubmatch(text); m != nil {
 		c.File = m[1]
 		c.Line, _ = strconv.Atoi(m[2])
 	}
 }
 
-func utf8Text(r io.Reader) io.Reader {
+func decodeBOM(r io.Reader) io.Reader {
 	return transform.NewReader(r, textunicode.BOMOverride(transform.Nop))
 }
 
-// eachLine calls f with the start of each line, without its ending.
+// eachLine calls f with each line, without its ending and cut to maxLine bytes.
 func eachLine(r io.Reader, f func(number int, line []byte)) error {
-	in := bufio.NewReaderSize(utf8Text(r), maxLine)
+	in := bufio.NewReaderSize(decodeBOM(r), maxLine)
 	for number := 1; ; number++ {
 		line, err := in.ReadSlice('\n')
 		if len(line) > 0 {

@@ -24,7 +24,7 @@ type trxResult struct {
 
 type trxReader struct {
 	open    []*trxResult
-	done    []Case // they wait for their classes, which follow the results
+	done    []Case // held until the definitions, which follow the results, give their classes
 	testIDs []string
 	classes map[string]string
 	testID  string // of the open definition
@@ -94,13 +94,13 @@ func (t *trxReader) start(path []string, attrs attributes) {
 func (c *Case) setTimeSpan(text string) {
 	m := trxDuration().FindStringSubmatch(text)
 	if m == nil {
-		c.BadDuration = identifier(text)
+		c.BadDuration = shortLine(text)
 		return
 	}
 	days, dayErr := time.ParseDuration("0" + m[1] + "h")
 	rest, err := time.ParseDuration(m[2] + "h" + m[3] + "m" + m[4] + "s")
 	if dayErr != nil || err != nil || days > 10000*time.Hour || 24*days+rest < 0 {
-		c.BadDuration = identifier(text)
+		c.BadDuration = shortLine(text)
 		return
 	}
 	c.Duration, c.Timed = 24*days+rest, true
@@ -133,7 +133,7 @@ func (t *trxReader) end(path []string) {
 func (t *trxReader) endResult() {
 	r := t.open[len(t.open)-1]
 	t.open = t.open[:len(t.open)-1]
-	// A data-driven test only sums up its rows, unless it failed by itself.
+	// A data-driven test is listed by its rows. It is listed itself only if it failed and no row did.
 	if rows := t.done[r.firstRow:]; len(rows) > 0 && (!isFailed(r.Case) || slices.ContainsFunc(rows, isFailed)) {
 		return
 	}
@@ -141,7 +141,7 @@ func (t *trxReader) endResult() {
 	if isFailed(r.Case) {
 		stack := r.stack.String()
 		r.Message += "\n" + stack
-		r.locate(trxLocation(), stack)
+		r.setLocation(trxLocation(), stack)
 	}
 	t.done, t.testIDs = append(t.done, r.Case), append(t.testIDs, r.testID)
 }

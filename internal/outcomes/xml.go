@@ -21,7 +21,7 @@ const maxXMLDepth = 256
 
 var declaredEncoding = lazyRegexp(`^\s*<\?xml[^>]*\sencoding\s*=\s*["']([^"']+)`)
 
-// An xmlHandler is told of a document's parts. The path holds the names of the open elements.
+// An xmlHandler receives a document's elements and text. The path holds the names of the open elements.
 type xmlHandler interface {
 	start(path []string, attrs attributes)
 	text(path []string, data []byte)
@@ -95,8 +95,8 @@ func walkXML(r io.Reader, h xmlHandler, roots ...string) error {
 	}
 }
 
-// newXMLDecoder decodes the text ahead of the parser, which would stop at the
-// first stray byte in a test's captured output.
+// newXMLDecoder converts and cleans the text before the parser sees it, because the parser would stop
+// at the first invalid byte in a test's captured output.
 func newXMLDecoder(r io.Reader) (*xml.Decoder, error) {
 	in := bufio.NewReader(r)
 	head, err := in.Peek(512)
@@ -115,8 +115,8 @@ func newXMLDecoder(r io.Reader) (*xml.Decoder, error) {
 	return d, nil
 }
 
-// legalXML removes the characters that XML forbids, raw or as references. It
-// leaves a picture of the escape byte, so that a colour code can go whole later.
+// legalXML removes the characters that XML forbids, raw or as references. It replaces the escape byte
+// with escapePicture, so that stripControls can still remove the whole colour code.
 type legalXML struct{ transform.NopResetter }
 
 func (legalXML) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {

@@ -24,7 +24,7 @@ const testSeparator = " :: "
 type Expectation struct {
 	Kind  Kind
 	Tests []string // sorted: the tests that fail; none means the file as a whole
-	Line  int      // the first that names the file
+	Line  int      // the first line that names the file
 }
 
 // An entry is one line: KIND FILE, or FAIL FILE :: TEST.
@@ -51,7 +51,7 @@ func (e entry) String() string {
 	return string(e.kind) + " " + e.file + testSeparator + e.test
 }
 
-// Expectations reads an expectations file. The file's own name is for errors.
+// Expectations reads an expectations file. The argument list is its file name, for errors.
 func Expectations(list string, data []byte) (map[string]Expectation, error) {
 	all, _, err := lines(list, data)
 	known, seen := map[string]Expectation{}, map[entry]int{}
@@ -82,8 +82,8 @@ func Expectations(list string, data []byte) (map[string]Expectation, error) {
 	return known, err
 }
 
-// Update returns an expectations file in which the files of found are as found, and how
-// many lines came and went. Every other line stays where it is, and new ones go at the end.
+// Update rewrites an expectations file so that it agrees with found for the files in found, and counts
+// the lines added and removed. Other lines stay where they are, and new ones go at the end.
 func Update(list string, data []byte, found map[string]Expectation) (updated []byte, added, removed int, err error) {
 	if _, err := Expectations(list, data); err != nil {
 		return nil, 0, 0, err

@@ -10,9 +10,9 @@ import (
 
 // Chunks divides sorted, distinct names into runs of about size, and at most half as many again.
 //
-// A run that is too long is cut at the first bit in which its names differ. The places
-// where a cut may fall thus belong to the names and not to their count, and a new name
-// changes no chunk but the one that it joins.
+// A run that is too long is split at the first bit in which its names differ. The boundaries
+// thus depend on the names and not on their positions, so adding a name changes only the
+// chunk that it joins.
 func Chunks(names []string, size int) [][]string {
 	if len(names) == 0 {
 		return nil
@@ -37,8 +37,8 @@ func byteAt(name string, i int) byte {
 	return 0
 }
 
-// Shuffle returns names in the order of a seed. It is the same on every machine,
-// and other names coming or going do not change which of two is first.
+// Shuffle returns names in an order determined by seed. It is the same on every machine, and adding or
+// removing names does not change the order of the others.
 func Shuffle(names []string, seed string) []string {
 	ranks := make(map[string][]byte, len(names))
 	for _, name := range names {

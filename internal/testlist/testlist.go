@@ -26,7 +26,8 @@ func lines(list string, data []byte) (all []string, ending string, err error) {
 	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
 		return nil, "", fmt.Errorf("%s:1: %w", list, err)
 	}
-	if ending = "\n"; strings.Contains(string(data), "\r\n") {
+	ending = "\n"
+	if strings.Contains(string(data), "\r\n") {
 		ending = "\r\n"
 	}
 	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))) {
@@ -38,15 +39,16 @@ func lines(list string, data []byte) (all []string, ending string, err error) {
 	return all, ending, nil
 }
 
-// content returns what a line says, or "" for a blank or a comment.
+// content returns a line without surrounding space, or "" for a comment.
 func content(line string) string {
-	if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") {
+	line = strings.TrimSpace(line)
+	if strings.HasPrefix(line, "#") {
 		return ""
 	}
 	return line
 }
 
-// Names reads a list with one file on each line. The list's own name is for errors.
+// Names reads a list with one file on each line. The argument list is its file name, for errors.
 func Names(list string, data []byte) ([]Name, error) {
 	all, _, err := lines(list, data)
 	var names []Name
