@@ -79,7 +79,8 @@ type stallTimer struct {
 func (s *stallTimer) wait(block func() error) error {
 	s.mu.Lock()
 	s.since = time.Now()
-	if left := s.client.stallTimeout - s.waited; s.timer == nil {
+	left := s.client.stallTimeout - s.waited
+	if s.timer == nil {
 		s.timer = time.AfterFunc(left, s.expire)
 	} else {
 		s.timer.Reset(left)
