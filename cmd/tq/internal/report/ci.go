@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A provider is a CI system whose log can fold.
+// A provider is a CI system whose log has collapsible groups.
 type provider int
 
 const (
@@ -33,7 +33,7 @@ func providerOf(getenv func(string) string) provider {
 	return noProvider
 }
 
-// inCI also holds inside a container, which may not know whose log it writes to.
+// inCI also checks generic variables, since a container in a CI job may not see the provider's own.
 func inCI(getenv func(string) string) bool {
 	set := func(name string) bool {
 		value := getenv(name)
@@ -42,16 +42,17 @@ func inCI(getenv func(string) string) bool {
 	return providerOf(getenv) != noProvider || set("CI") || set("TQ_CI") || set("JENKINS_URL")
 }
 
-// commandStart matches the first part of what GitHub and Azure obey: "::" at the
-// start of a line, however indented, and "##[" or "##vso[" anywhere. Their runners
-// compare by a culture's rules, which can pass over characters beyond ASCII.
+// commandStart matches the start of a logging command of GitHub or Azure: "::" at the start of a line,
+// however indented, and "##[" or "##vso[" anywhere. It allows non-ASCII characters in between, because
+// their runners compare strings by culture rules that ignore some of those.
 var commandStart = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^([^!-~]*:)([^ -~]*:)|(#[^ -~]*#(?:[^ -~]|[vso])*)(\[)`)
 })
 
-// defuse breaks with a space each command in a line. Buildkite's need the first
-// column, which a step's text never has, and GitLab's need control characters.
-func defuse(line string) string {
+// escapeCICommands puts a space into each logging command in a line, so that a step's output cannot
+// control the CI job. Buildkite's commands need the first column, where a step's text never stands,
+// and GitLab's need control characters.
+func escapeCICommands(line string) string {
 	if !strings.ContainsAny(line, ":#") {
 		return line
 	}
@@ -67,65 +68,65 @@ const (
 	failedBudget   = 2 << 20
 )
 
-// A folder puts each step's log under its line, as a group that is closed.
-type folder struct {
+// A logGrouper prints each step's log under its status line, as a collapsed group.
+type logGrouper struct {
 	provider       provider
 	groups         int
 	open           bool // in Buildkite, whose groups end only where the next begins
 	passed, failed int  // bytes printed
 }
 
-func newFolder(getenv func(string) string) *folder {
+func newLogGrouper(getenv func(string) string) *logGrouper {
 	if p := providerOf(getenv); p != noProvider {
-		return &folder{provider: p}
+		return &logGrouper{provider: p}
 	}
 	return nil
 }
 
-// fold prints title with the end of a log under it, and reports whether it did.
-func (f *folder) fold(out *printer, title, log string, failed bool) bool {
-	spent, budget, limit := &f.passed, passedBudget, passedLogBytes
+// print writes a group of title and the end of a log, and reports whether it did.
+func (g *logGrouper) print(out *printer, title, log string, failed bool) bool {
+	spent, budget, limit := &g.passed, passedBudget, passedLogBytes
 	if failed {
-		spent, budget, limit = &f.failed, failedBudget, failedLogBytes
+		spent, budget, limit = &g.failed, failedBudget, failedLogBytes
 	}
 	var lines []string
 	if *spent < budget {
 		lines = lastLines(log, limit, int64(limit), out.colour)
 	}
-	if len(lines) == 0 && !f.open {
+	if len(lines) == 0 && !g.open {
 		return false
 	}
-	f.groups++
-	before, after := f.markers(defuse(title))
-	start := out.Len()
-	out.WriteString(before)
+	g.groups++
+	before, after := g.markers(escapeCICommands(title))
+	start := out.buf.Len()
+	out.buf.WriteString(before)
 	for _, line := range lines {
 		out.linef("  %s", line)
 	}
-	out.WriteString(after)
-	*spent += out.Len() - start
+	out.buf.WriteString(after)
+	*spent += out.buf.Len() - start
 	return true
 }
 
-func (f *folder) markers(title string) (before, after string) {
-	switch f.provider {
+func (g *logGrouper) markers(title string) (before, after string) {
+	switch g.provider {
 	case github:
 		return "::group::" + escapeData(title) + "\n", "::endgroup::\n"
 	case gitlab:
-		section := fmt.Sprintf("%d:tq_%d", time.Now().Unix(), f.groups)
+		section := fmt.Sprintf("%d:tq_%d", time.Now().Unix(), g.groups)
 		return "\x1b[0Ksection_start:" + section + "[collapsed=true]\r\x1b[0K" + title + "\n",
 			"\x1b[0Ksection_end:" + section + "\r\x1b[0K\n"
 	case buildkite:
-		f.open = true
+		g.open = true
 		return "--- " + title + "\n", ""
 	}
 	return "##[group]" + title + "\n", "##[endgroup]\n"
 }
 
 // end keeps the closing report out of the last group.
-func (f *folder) end(out *printer) {
-	if f.open {
-		out.WriteString("+++ tq report\n")
+func (g *logGrouper) end(out *printer) {
+	if g.open {
+		out.buf.WriteString("+++ tq report\n")
 	}
-	*f = folder{provider: f.provider, groups: f.groups}
+	*g = logGrouper{provider: g.provider, groups: g.groups}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/tq/tq/executor/journal"
 )
 
-// How much the closing report shows. It counts the rest, which the record has.
+// Limits on what the closing report lists. It only counts the rest, which the run's record has in full.
 const (
 	maxSlowest = 5
 	maxListed  = 10 // of any kind of line
@@ -23,21 +23,22 @@ const (
 // Text gives the closing report of a run, with its warnings, as plain text.
 func Text(run *journal.Run, root string) []byte {
 	var p printer
-	closing{printer: &p, run: run, root: root}.print(run.Warnings)
-	return p.Bytes()
+	closingReport{out: &p, run: run, root: root}.print(run.Warnings)
+	return p.buf.Bytes()
 }
 
-// Replay says a past run again, in the manner that suits o.Out.
+// Replay prints the heading and closing report of a past run.
 func Replay(o Options, run *journal.Run) error {
 	p := printerFor(o.Out, o.getenv)
 	p.heading(run)
-	closing{&p, run, o.Root, wayUp(o.Root)}.print(run.Warnings)
-	_, err := p.WriteTo(o.Out)
+	closingReport{&p, run, o.Root, pathToRoot(o.Root)}.print(run.Warnings)
+	_, err := p.buf.WriteTo(o.Out)
 	return err
 }
 
-// wayUp gives what makes a path from the root one from the current folder, if that lies below it.
-func wayUp(root string) string {
+// pathToRoot returns the prefix, such as "../../", that makes a path relative to root valid from the
+// current folder. It is empty unless that folder is below root.
+func pathToRoot(root string) string {
 	here, _ := os.Getwd()
 	up, err := filepath.Rel(here, root)
 	if err != nil || up == "." || strings.Trim(up, "./") != "" {
@@ -47,63 +48,59 @@ func wayUp(root string) string {
 }
 
 func (p *printer) heading(run *journal.Run) {
-	p.linef("tq: %s", Label(joinSet("; ", run.Policy, run.Sandbox)))
+	p.linef("tq: %s", Label(joinNonEmpty("; ", run.Policy, run.Sandbox)))
 }
 
-type closing struct {
-	*printer
+// A closingReport prints the summary at the end of a run.
+type closingReport struct {
+	out  *printer
 	run  *journal.Run
 	root string
-	up   string // goes before the paths shown
+	up   string // from pathToRoot; it goes before the paths shown
 }
 
-func (c closing) print(warnings []string) {
+func (c closingReport) print(warnings []string) {
 	c.profile()
 	c.skips()
 	c.remarks()
 	for _, warning := range warnings {
-		c.warning(warning)
+		c.out.warning(warning)
 	}
 	if c.run.Interrupted {
-		c.linef("%s", c.paint(yellow, "interrupted"))
+		c.out.linef("%s", c.out.paint(yellow, "interrupted"))
 	}
 	for _, note := range c.run.Notes {
-		c.linef("%s", Label(note))
+		c.out.linef("%s", Label(note))
 	}
 	if c.run.Shard != "" {
-		c.linef("shard: %s took %s wall", Label(c.run.Shard), seconds(c.run.Wall))
+		c.out.linef("shard: %s took %s wall", Label(c.run.Shard), seconds(c.run.Wall))
 	}
 	if steps := slowest(c.run); len(steps) > 0 {
 		var parts []string
 		for _, step := range steps[:min(len(steps), maxSlowest)] {
 			parts = append(parts, Label(step.Name)+" "+Duration(Took(step)))
 		}
-		c.linef("slowest: %s", strings.Join(parts, ", "))
+		c.out.linef("slowest: %s", strings.Join(parts, ", "))
 	}
-	c.linef("steps: %s", c.counts(c.run))
-	c.linef("time: %s", Times(c.run))
-	for i, step := range troubled(c.run) {
+	c.out.linef("steps: %s", c.out.counts(c.run))
+	c.out.linef("time: %s", Times(c.run))
+	for i, step := range failedAndFlaky(c.run) {
 		c.failure(step, i < maxQuoted)
 	}
 	c.notRun()
 }
 
-func isTroubled(step *journal.Step) bool { return step.Status.Failed() || step.Status == journal.Flaky }
-
-// troubled gives the steps that failed, and then the flaky ones.
-func troubled(run *journal.Run) []*journal.Step {
-	var failed, flaky []*journal.Step
-	for _, step := range run.Steps {
-		if step.Status.Failed() {
-			failed = append(failed, step)
-		} else if step.Status == journal.Flaky {
-			flaky = append(flaky, step)
-		}
-	}
-	return append(failed, flaky...)
+func failedOrFlaky(step *journal.Step) bool {
+	return step.Status.Failed() || step.Status == journal.Flaky
 }
 
-// Verdict gives what follows a step's status: why it failed, and its labels.
+// failedAndFlaky gives the steps that failed, and then the flaky ones.
+func failedAndFlaky(run *journal.Run) []*journal.Step {
+	failed := stepsWhere(run, func(step *journal.Step) bool { return step.Status.Failed() })
+	return append(failed, stepsWhere(run, func(step *journal.Step) bool { return step.Status == journal.Flaky })...)
+}
+
+// Verdict gives the details shown after a step's status: why it failed, its attempts and its labels.
 func Verdict(step *journal.Step) string {
 	attempts := ""
 	if step.Attempts > 1 {
@@ -113,11 +110,11 @@ func Verdict(step *journal.Step) string {
 	if step.Remote {
 		where = "on a worker"
 	}
-	return joinSet(", ", append([]string{step.Failure, attempts, where}, step.Labels...)...)
+	return joinNonEmpty(", ", append([]string{step.Failure, attempts, where}, step.Labels...)...)
 }
 
-// Again gives the commands that repeat a step: all of it, then only its failed tests.
-func Again(step *journal.Step) []string {
+// RerunCommands gives the commands that repeat a step: all of it, then only its failed tests.
+func RerunCommands(step *journal.Step) []string {
 	whole := []string{"tq", "run", step.Name}
 	if strings.HasPrefix(step.Name, "-") {
 		whole = slices.Insert(whole, 2, "--")
@@ -130,34 +127,30 @@ func Again(step *journal.Step) []string {
 	return slices.Compact(commands)
 }
 
-func (c closing) failure(step *journal.Step, quote bool) {
-	c.linef("%s %s%s", c.status(step.Status), Label(step.Name), aside(Verdict(step)))
+func (c closingReport) failure(step *journal.Step, quote bool) {
+	c.out.linef("%s %s%s", c.out.status(step.Status), Label(step.Name), parenthesize(Verdict(step)))
 	if quote {
-		for _, line := range evidence(step, logFile(c.run, step, c.root), c.colour) {
-			c.linef("%s", strings.TrimRight("  "+line, " "))
+		for _, line := range failureDetails(step, logFile(c.run, step, c.root), c.out.colour) {
+			c.out.linef("%s", strings.TrimRight("  "+line, " "))
 		}
 	}
 	for _, r := range remarksOn(step, c.up) {
-		c.paragraph(fmt.Sprintf("  %-6s", r.kind+":"), r.text)
+		c.out.paragraph(fmt.Sprintf("  %-6s", r.kind+":"), r.text)
 	}
 	if step.Log != "" {
-		c.linef("  log:   %s", Label(shown(c.up, step.Log)))
+		c.out.linef("  log:   %s", Label(displayPath(c.up, step.Log)))
 	}
-	for _, command := range Again(step) {
-		c.linef("  again: %s", Label(command))
+	for _, command := range RerunCommands(step) {
+		c.out.linef("  again: %s", Label(command))
 	}
 }
 
-func (c closing) notRun() {
-	n := 0
-	for _, step := range c.run.Steps {
-		if step.Status == journal.NotRun {
-			if n++; n <= maxListed {
-				c.linef("%s %s%s", c.status(step.Status), Label(step.Name), aside(cmp.Or(step.Failure, step.Cause)))
-			}
-		}
+func (c closingReport) notRun() {
+	steps := stepsWhere(c.run, func(step *journal.Step) bool { return step.Status == journal.NotRun })
+	for _, step := range steps[:min(len(steps), maxListed)] {
+		c.out.linef("%s %s%s", c.out.status(step.Status), Label(step.Name), parenthesize(cmp.Or(step.Failure, step.Cause)))
 	}
-	if n > maxListed {
-		c.linef("%s %s more", c.status(journal.NotRun), Count(n-maxListed, "step"))
+	if more := len(steps) - maxListed; more > 0 {
+		c.out.linef("%s %s more", c.out.status(journal.NotRun), Count(more, "step"))
 	}
 }

@@ -1,6 +1,6 @@
-// Package report draws a run for people: while it goes, when it ends, and as files
-// for other programs. Whatever a step is called or prints stays text, on a terminal,
-// in a CI log and in XML. Of a log, no more than a bounded part is held in memory.
+// Package report shows a run to people, while it runs and when it ends, and exports it for other
+// programs. Steps' names and output are always escaped, so they cannot control a terminal or a CI
+// system, or break XML. Only a bounded part of a log is held in memory.
 package report
 
 import (
@@ -20,7 +20,7 @@ type Options struct {
 	Root      string
 	Verbose   bool                // stream the logs, and give every step a line
 	Getenv    func(string) string // nil is an empty environment
-	Heartbeat time.Duration       // how often to say what runs, off a terminal; 0 is a minute
+	Heartbeat time.Duration       // how often to list the running steps when not on a terminal; 0 is a minute
 }
 
 func (o Options) getenv(name string) string {
@@ -30,19 +30,19 @@ func (o Options) getenv(name string) string {
 	return o.Getenv(name)
 }
 
-// frame is how often live progress is drawn, and logs are read.
-const frame = 100 * time.Millisecond
+// frameInterval is how often live progress is drawn, and logs are read.
+const frameInterval = 100 * time.Millisecond
 
-// A Display draws the events of one run, or of several in turn. It is safe for
-// concurrent use. A failure to write is not the run's, and is ignored.
+// A Display draws the events of one run, or of several in turn. It is safe for concurrent use. It
+// ignores write errors, which should not fail the run.
 type Display struct {
 	options Options
 	stop    func()
 
 	mu       sync.Mutex
 	out      printer
-	screen   *screen // nil where there is no live progress
-	folder   *folder // nil where logs are not folded
+	screen   *screen     // nil where there is no live progress
+	grouper  *logGrouper // nil where logs are not folded
 	progress progress
 	warned   map[string]bool
 }
@@ -51,19 +51,17 @@ type Display struct {
 func New(o Options) *Display {
 	o.Heartbeat = cmp.Or(o.Heartbeat, time.Minute)
 	d := &Display{options: o, out: printerFor(o.Out, o.getenv), warned: map[string]bool{}}
-	// Some CI systems give a job a terminal, and then keep every frame.
+	// Some CI systems give a job a terminal, but would keep every frame of the progress in their log.
 	if fd, ok := terminal(o.Out, o.getenv); ok && !d.out.inCI {
 		d.screen = &screen{fd: fd}
 	}
 	if !o.Verbose {
-		d.folder = newFolder(o.getenv)
+		d.grouper = newLogGrouper(o.getenv)
 	}
-	quit, ended := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(ended)
-		d.keepTime(quit)
-	}()
-	d.stop = sync.OnceFunc(func() { close(quit); <-ended })
+	quit := make(chan struct{})
+	var ticker sync.WaitGroup
+	ticker.Go(func() { d.tick(quit) })
+	d.stop = sync.OnceFunc(func() { close(quit); ticker.Wait() })
 	return d
 }
 
@@ -76,10 +74,10 @@ func (d *Display) Close() {
 	d.flush()
 }
 
-func (d *Display) keepTime(quit <-chan struct{}) {
+func (d *Display) tick(quit <-chan struct{}) {
 	var frames, beats <-chan time.Time
 	if d.screen != nil || d.options.Verbose {
-		frames = time.Tick(frame)
+		frames = time.Tick(frameInterval)
 	}
 	if d.screen == nil {
 		beats = time.Tick(d.options.Heartbeat)
@@ -92,7 +90,7 @@ func (d *Display) keepTime(quit <-chan struct{}) {
 			d.mu.Lock()
 			for _, step := range d.progress.running {
 				if step.log != nil {
-					step.log.read(16*chunk, d.echo(step.name))
+					step.log.read(16*chunkBytes, d.echo(step.name))
 				}
 			}
 		case <-beats:
@@ -136,14 +134,14 @@ func (d *Display) Handle(event journal.Event) {
 }
 
 func (d *Display) flush() {
-	text := d.out.Bytes()
+	text := d.out.buf.Bytes()
 	if d.screen != nil {
 		text = d.screen.redraw(text, &d.progress)
 	}
 	if len(text) > 0 {
 		_, _ = d.options.Out.Write(text)
 	}
-	d.out.Reset()
+	d.out.buf.Reset()
 }
 
 func (d *Display) warn(text string) {
@@ -153,11 +151,11 @@ func (d *Display) warn(text string) {
 	}
 }
 
-// echo returns what prints a line of a step's log.
+// echo returns a function that prints one line of a step's log.
 func (d *Display) echo(name string) func(line string) {
 	return func(line string) {
 		d.out.linef("%s %s", d.out.paint(cyan, "["+Label(name)+"]"), cleanLine(line, d.out.colour))
-		if d.out.Len() > chunk {
+		if d.out.buf.Len() > chunkBytes {
 			d.flush()
 		}
 	}
@@ -183,9 +181,9 @@ func (d *Display) stepStarted(e journal.StepStarted) {
 		d.drain(step)
 	}
 	if step.log == nil || step.log.path != e.Log {
-		step.log = &follower{path: e.Log}
+		step.log = &logFollower{path: e.Log}
 	}
-	d.out.linef("start %s%s", Label(e.Name), aside(joinSet("; ", step.retry(), e.Cause)))
+	d.out.linef("start %s%s", Label(e.Name), parenthesize(joinNonEmpty("; ", step.retry(), e.Cause)))
 }
 
 func (d *Display) stepDone(step *journal.Step) {
@@ -199,7 +197,7 @@ func (d *Display) stepDone(step *journal.Step) {
 	case d.options.Verbose && running != nil:
 		d.drain(running)
 	case d.options.Verbose:
-		d.drain(&runningStep{name: step.Name, log: &follower{path: log}})
+		d.drain(&runningStep{name: step.Name, log: &logFollower{path: log}})
 	case !Ran(step) && (step.Status == journal.NotRun || len(step.Notes) == 0):
 		return
 	}
@@ -207,13 +205,13 @@ func (d *Display) stepDone(step *journal.Step) {
 	if Ran(step) {
 		took = Duration(Took(step))
 	}
-	line := d.out.status(step.Status) + " " + Label(step.Name) + aside(joinSet("; ", Verdict(step), took, step.Cause))
-	if d.folder == nil || !d.folder.fold(&d.out, line, log, isTroubled(step)) {
+	line := d.out.status(step.Status) + " " + Label(step.Name) + parenthesize(joinNonEmpty("; ", Verdict(step), took, step.Cause))
+	if d.grouper == nil || !d.grouper.print(&d.out, line, log, failedOrFlaky(step)) {
 		d.out.linef("%s", line)
 	}
 }
 
-// endRun forgets the steps that never said that they were done.
+// endRun prints the remaining logs of steps that never sent StepDone, and resets the progress.
 func (d *Display) endRun() {
 	for _, step := range d.progress.running {
 		if step.log != nil {
@@ -225,16 +223,16 @@ func (d *Display) endRun() {
 
 func (d *Display) runDone(run *journal.Run) {
 	d.endRun()
-	if d.folder != nil {
-		d.folder.end(&d.out)
+	if d.grouper != nil {
+		d.grouper.end(&d.out)
 	}
 	if providerOf(d.options.getenv) == github {
 		annotate(&d.out, run, d.options)
-		if err := summarize(run, d.options); err != nil {
+		if err := writeJobSummary(run, d.options); err != nil {
 			d.warn("the job summary was not written: " + err.Error())
 		}
 	}
-	unsaid := slices.DeleteFunc(slices.Clone(run.Warnings), func(text string) bool { return d.warned[text] })
-	closing{&d.out, run, d.options.Root, wayUp(d.options.Root)}.print(unsaid)
+	unprinted := slices.DeleteFunc(slices.Clone(run.Warnings), func(text string) bool { return d.warned[text] })
+	closingReport{&d.out, run, d.options.Root, pathToRoot(d.options.Root)}.print(unprinted)
 	clear(d.warned)
 }

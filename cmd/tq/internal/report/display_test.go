@@ -162,9 +162,9 @@ CACHED b
 
 func TestVerboseLosesNothingOfALongLine(t *testing.T) {
 	l := newLogs(t)
-	step := &journal.Step{Name: "a", Status: journal.Pass, Log: l.add("a", strings.Repeat("界", 5*chunk))}
-	if got := strings.Count(l.play(Options{Verbose: true}, l.run(step)), "界"); got != 5*chunk {
-		t.Errorf("%d of %d characters were shown", got, 5*chunk)
+	step := &journal.Step{Name: "a", Status: journal.Pass, Log: l.add("a", strings.Repeat("界", 5*chunkBytes))}
+	if got := strings.Count(l.play(Options{Verbose: true}, l.run(step)), "界"); got != 5*chunkBytes {
+		t.Errorf("%d of %d characters were shown", got, 5*chunkBytes)
 	}
 }
 

@@ -13,13 +13,13 @@ const (
 	maxLineBytes = 1000 // beyond which a line is cut
 )
 
-// evidence gives a step's failed tests with their messages, or else the end of its log.
-func evidence(step *journal.Step, log string, colour bool) []string {
+// failureDetails gives a step's failed tests with their messages, or else the end of its log.
+func failureDetails(step *journal.Step, log string, colour bool) []string {
 	var lines []string
-	tests, explained := failedTests(step), false
+	tests, explained := FailedTests(step), false
 	for _, test := range tests[:min(len(tests), maxListed)] {
-		lines = append(lines, "failed: "+Label(outcomes.FullName(test))+aside(place(test)))
-		for _, line := range message(test, colour) {
+		lines = append(lines, "failed: "+Label(outcomes.FullName(test))+parenthesize(location(test)))
+		for _, line := range messageLines(test, colour) {
 			lines, explained = append(lines, "  "+line), true
 		}
 	}
@@ -28,27 +28,28 @@ func evidence(step *journal.Step, log string, colour bool) []string {
 	}
 	// A test that failed earlier does not say why the step hung.
 	if !explained || step.Status == journal.Stuck {
-		lines = append(lines, lastLines(log, maxLines, chunk, colour)...)
+		lines = append(lines, lastLines(log, maxLines, chunkBytes, colour)...)
 	}
 	return shorten(lines)
 }
 
-func failedTests(step *journal.Step) []journal.Test {
+// FailedTests gives the failed tests among those that a step reported.
+func FailedTests(step *journal.Step) []journal.Test {
 	if step.Tests == nil {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(step.Tests.Cases), func(test journal.Test) bool { return test.Outcome != journal.TestFailed })
 }
 
-func place(test journal.Test) string {
+func location(test journal.Test) string {
 	if test.File != "" && test.Line > 0 {
 		return fmt.Sprint(test.File, ":", test.Line)
 	}
 	return test.File
 }
 
-// message keeps both ends of a long message, as runners differ in where they put the cause.
-func message(test journal.Test, colour bool) []string {
+// messageLines keeps both ends of a long message, as runners differ in where they put the cause.
+func messageLines(test journal.Test, colour bool) []string {
 	lines := cleanLines(test.Message, colour)
 	if more := len(lines) - maxLines; more > 1 {
 		return slices.Replace(lines, maxLines/2, maxLines/2+more, fmt.Sprintf("... %d more lines", more))
@@ -60,7 +61,7 @@ func message(test journal.Test, colour bool) []string {
 func shorten(lines []string) []string {
 	for i, line := range lines {
 		if len(line) > maxLineBytes {
-			lines[i] = fit(cleanLine(line, false), maxLineBytes)
+			lines[i] = truncate(cleanLine(line, false), maxLineBytes)
 		}
 	}
 	return lines

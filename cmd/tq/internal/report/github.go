@@ -12,7 +12,7 @@ import (
 	"github.com/tq/tq/internal/outcomes"
 )
 
-// What GitHub Actions takes from one of a job's steps.
+// GitHub Actions' limits for one step of a job.
 const (
 	maxAnnotations  = 10 // of each level
 	maxSummaryBytes = 1 << 20
@@ -23,7 +23,7 @@ func escapeData(text string) string {
 }
 
 func escapeProperty(text string) string {
-	return strings.NewReplacer(":", "%3A", ",", "%2C").Replace(escapeData(defuse(Label(text))))
+	return strings.NewReplacer(":", "%3A", ",", "%2C").Replace(escapeData(escapeCICommands(Label(text))))
 }
 
 type annotation struct {
@@ -32,11 +32,11 @@ type annotation struct {
 	text        []string
 }
 
-// annotate marks failures as errors and flakes as warnings. Every step gets its
-// first before any gets a second, as only a few are shown.
+// annotate marks failures as errors and flakes as warnings. GitHub shows only a few, so every step
+// gets one annotation before any gets a second.
 func annotate(out *printer, run *journal.Run, o Options) {
 	first, later := map[string][]annotation{}, map[string][]annotation{}
-	for _, step := range troubled(run) {
+	for _, step := range failedAndFlaky(run) {
 		level := "error"
 		if step.Status == journal.Flaky {
 			level = "warning"
@@ -49,31 +49,31 @@ func annotate(out *printer, run *journal.Run, o Options) {
 	for _, level := range []string{"error", "warning"} {
 		all := append(first[level], later[level]...)
 		for _, a := range all[:min(len(all), maxAnnotations)] {
-			fmt.Fprintf(out, "::%s title=%s", level, escapeProperty(a.title))
+			fmt.Fprintf(&out.buf, "::%s title=%s", level, escapeProperty(a.title))
 			if a.file != "" {
-				fmt.Fprintf(out, ",file=%s", escapeProperty(a.file))
+				fmt.Fprintf(&out.buf, ",file=%s", escapeProperty(a.file))
 			}
 			if a.file != "" && a.line > 0 {
-				fmt.Fprintf(out, ",line=%d", a.line)
+				fmt.Fprintf(&out.buf, ",line=%d", a.line)
 			}
 			for i, line := range a.text {
-				a.text[i] = defuse(line)
+				a.text[i] = escapeCICommands(line)
 			}
-			fmt.Fprintf(out, "::%s\n", escapeData(cmp.Or(strings.Join(a.text, "\n"), "failed")))
+			fmt.Fprintf(&out.buf, "::%s\n", escapeData(cmp.Or(strings.Join(a.text, "\n"), "failed")))
 		}
 	}
 }
 
 // annotationsOf gives one for each failed test, or else one for the step.
 func annotationsOf(run *journal.Run, step *journal.Step, o Options) []annotation {
-	title := string(step.Status) + " " + step.Name + aside(Verdict(step))
-	tests := failedTests(step)
+	title := string(step.Status) + " " + step.Name + parenthesize(Verdict(step))
+	tests := FailedTests(step)
 	if len(tests) == 0 {
-		return []annotation{{title: title, text: evidence(step, logFile(run, step, o.Root), false)}}
+		return []annotation{{title: title, text: failureDetails(step, logFile(run, step, o.Root), false)}}
 	}
 	var all []annotation
 	for _, test := range tests[:min(len(tests), maxAnnotations)] {
-		all = append(all, annotation{title + ": " + outcomes.FullName(test), inRepository(test.File, o), test.Line, shorten(message(test, false))})
+		all = append(all, annotation{title + ": " + outcomes.FullName(test), inRepository(test.File, o), test.Line, shorten(messageLines(test, false))})
 	}
 	return all
 }
@@ -90,9 +90,9 @@ func inRepository(file string, o Options) string {
 	return path
 }
 
-// summarize adds the run to the job's summary. Steps' text stands only in blocks of
-// HTML, where Markdown is not read, and is escaped there.
-func summarize(run *journal.Run, o Options) error {
+// writeJobSummary appends the run to the job's summary. Steps' text goes only into HTML blocks,
+// escaped, because GitHub does not interpret Markdown there.
+func writeJobSummary(run *journal.Run, o Options) error {
 	path := o.getenv("GITHUB_STEP_SUMMARY")
 	if path == "" {
 		return nil
@@ -100,7 +100,8 @@ func summarize(run *journal.Run, o Options) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "\n### tq: %s\n\n<pre>\n", Counts(run))
 	for line := range strings.Lines(string(Text(run, o.Root))) {
-		if line = html.EscapeString(line); b.Len()+len(line) > maxSummaryBytes/2 {
+		line = html.EscapeString(line)
+		if b.Len()+len(line) > maxSummaryBytes/2 {
 			b.WriteString("... the job's log has the rest\n")
 			break
 		}
@@ -113,7 +114,7 @@ func summarize(run *journal.Run, o Options) error {
 		b.WriteString("<tr><th>step</th><th>status</th><th>time</th><th>why it ran</th></tr>\n")
 		for i, step := range steps {
 			row := fmt.Sprintf("<tr><td>%s</td><td>%s</td><td>%s</td><td>%s</td></tr>\n",
-				code(step.Name), code(joinSet(" ", string(step.Status), strings.Join(step.Labels, " "))), Duration(Took(step)), code(step.Cause))
+				code(step.Name), code(joinNonEmpty(" ", string(step.Status), strings.Join(step.Labels, " "))), Duration(Took(step)), code(step.Cause))
 			if b.Len()+len(row) > maxSummaryBytes*3/4 {
 				fmt.Fprintf(&b, "<tr><td colspan=\"4\">and %d more</td></tr>\n", len(steps)-i)
 				break

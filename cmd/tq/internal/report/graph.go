@@ -15,7 +15,7 @@ func Graph(w io.Writer, format string, names []string, needs func(string) []stri
 	switch format {
 	case "text":
 		for _, name := range names {
-			fmt.Fprintln(b, Label(joinSet(" <- ", name, strings.Join(needs(name), ", "))))
+			fmt.Fprintln(b, Label(joinNonEmpty(" <- ", name, strings.Join(needs(name), ", "))))
 		}
 	case "dot":
 		fmt.Fprint(b, "digraph tq {\n  rankdir=LR;\n  node [shape=box];\n")
@@ -30,7 +30,7 @@ func Graph(w io.Writer, format string, names []string, needs func(string) []stri
 	return b.Flush()
 }
 
-// drawGraph numbers the nodes, so that a name is only ever a label.
+// drawGraph uses numbers as the nodes' ids, so that a step's name needs escaping only as a label.
 func drawGraph(w io.Writer, names []string, needs func(string) []string, node, edge string, escape func(string) string) {
 	ids := make(map[string]int, len(names))
 	id := func(name string) int {

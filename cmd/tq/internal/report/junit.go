@@ -103,7 +103,8 @@ func JUnit(w io.Writer, run *journal.Run, root string) error {
 	return err
 }
 
-// junitCases gives a step's tests, and the step itself where they do not tell all.
+// junitCases gives a case for each of a step's tests. It adds one for the step itself if the tests are
+// incomplete or do not explain its status.
 func junitCases(run *journal.Run, step *journal.Step, root string) []junitCase {
 	tests := cmp.Or(step.Tests, &journal.Tests{})
 	var cases []junitCase
@@ -120,7 +121,7 @@ func junitCases(run *journal.Run, step *journal.Step, root string) []junitCase {
 			c.Skipped = &junitMessage{Message: text}
 		case test.Outcome != journal.TestFailed:
 		case step.Status.Failed():
-			c.Failure, failed = &junitMessage{fit(headline, maxLineBytes), text}, true
+			c.Failure, failed = &junitMessage{truncate(headline, maxLineBytes), text}, true
 		default:
 			c.Skipped = &junitMessage{"failed, in a step that is " + string(step.Status), text}
 		}
@@ -129,7 +130,7 @@ func junitCases(run *journal.Run, step *journal.Step, root string) []junitCase {
 
 	whole := junitCase{Class: "tq", Name: Label(step.Name), Time: junitTime(Took(step))}
 	verdict := func() *junitMessage {
-		return &junitMessage{string(step.Status) + aside(cmp.Or(Verdict(step), step.Cause)), strings.Join(Excerpt(run, step, root, 16<<10), "\n")}
+		return &junitMessage{string(step.Status) + parenthesize(cmp.Or(Verdict(step), step.Cause)), strings.Join(Excerpt(run, step, root, 16<<10), "\n")}
 	}
 	switch {
 	case step.Status == journal.Stuck:

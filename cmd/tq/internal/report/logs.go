@@ -12,7 +12,8 @@ import (
 	"github.com/tq/tq/executor/journal"
 )
 
-// logFile says where a step's log is, whichever run .tq/last leads to; "" if it has none.
+// logFile returns the path of a step's log in its own run's folder, which .tq/last may no longer point
+// to. It is "" if the step has no log.
 func logFile(run *journal.Run, step *journal.Step, root string) string {
 	if step.Log == "" || filepath.IsAbs(step.Log) {
 		return step.Log
@@ -20,8 +21,8 @@ func logFile(run *journal.Run, step *journal.Step, root string) string {
 	return filepath.Join(root, run.Own(step.Log))
 }
 
-// tail reads at most limit bytes from the end of a file, from the start of a line
-// unless the last one is longer than that. It says whether there was more.
+// tail reads at most limit bytes from the end of a file, and reports whether there was more. It drops
+// a partial first line, unless that is the only one.
 func tail(path string, limit int64) (text string, cut bool, err error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -44,7 +45,7 @@ func tail(path string, limit int64) (text string, cut bool, err error) {
 	return string(data), cut, nil
 }
 
-// lastLines gives the end of a log, within both limits, and says so where that is not all.
+// lastLines gives the end of a log within both limits, after a line "..." if it left anything out.
 func lastLines(path string, maxLines int, maxBytes int64, colour bool) []string {
 	if path == "" {
 		return nil
@@ -63,19 +64,19 @@ func lastLines(path string, maxLines int, maxBytes int64, colour bool) []string 
 	return lines
 }
 
-// A follower reads the lines of a log as a step writes them.
-type follower struct {
+// A logFollower reads the lines of a log as a step writes them.
+type logFollower struct {
 	path    string
 	file    fs.FileInfo // to notice that it was replaced
 	offset  int64
 	partial []byte
 }
 
-// chunk bounds a read, and so the part of a line that is held back.
-const chunk = 64 << 10
+// chunkBytes bounds one read, and how much of an unfinished line is held back.
+const chunkBytes = 64 << 10
 
-// read passes on the whole lines among the next limit bytes of what the file holds now.
-func (f *follower) read(limit int64, emit func(line string)) {
+// read emits the complete lines among the next limit bytes of the file.
+func (f *logFollower) read(limit int64, emit func(line string)) {
 	file, err := os.Open(f.path)
 	if err != nil {
 		return // not there yet; the closing report says so if it never is
@@ -91,7 +92,7 @@ func (f *follower) read(limit int64, emit func(line string)) {
 	}
 	f.file = info
 	fresh := io.NewSectionReader(file, f.offset, min(info.Size()-f.offset, limit))
-	buffer := make([]byte, min(fresh.Size(), chunk))
+	buffer := make([]byte, min(fresh.Size(), chunkBytes))
 	for {
 		n, _ := fresh.Read(buffer)
 		if n == 0 {
@@ -102,15 +103,15 @@ func (f *follower) read(limit int64, emit func(line string)) {
 			f.partial = append(f.partial, line...)
 			if line[len(line)-1] == '\n' {
 				f.flush(emit)
-			} else if len(f.partial) >= chunk {
+			} else if len(f.partial) >= chunkBytes {
 				f.breakLine(emit)
 			}
 		}
 	}
 }
 
-// breakLine passes on a very long line up to its last character, which may not be whole.
-func (f *follower) breakLine(emit func(line string)) {
+// breakLine emits a very long line, but holds back its last character, which may be incomplete.
+func (f *logFollower) breakLine(emit func(line string)) {
 	end := len(f.partial) - 1
 	for end > len(f.partial)-utf8.UTFMax && !utf8.RuneStart(f.partial[end]) {
 		end--
@@ -119,8 +120,8 @@ func (f *follower) breakLine(emit func(line string)) {
 	f.partial = append(f.partial[:0], f.partial[end:]...)
 }
 
-// flush passes on a line, whether or not it has ended.
-func (f *follower) flush(emit func(line string)) {
+// flush emits the current line, whether or not it has ended.
+func (f *logFollower) flush(emit func(line string)) {
 	if len(f.partial) > 0 {
 		emit(string(bytes.TrimSuffix(f.partial, []byte("\n"))))
 		f.partial = f.partial[:0]

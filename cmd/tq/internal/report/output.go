@@ -10,13 +10,13 @@ import (
 	"github.com/tq/tq/executor/journal"
 )
 
-// Lines prints lines of a command's own, which may hold steps' text, as just that.
+// Lines prints a command's own output. The lines may quote steps' text, so they are escaped.
 func Lines(out io.Writer, getenv func(string) string, lines []string) error {
 	p := printer{inCI: inCI(getenv)}
 	for _, line := range lines {
 		p.linef("%s", Label(line))
 	}
-	_, err := p.WriteTo(out)
+	_, err := p.buf.WriteTo(out)
 	return err
 }
 
@@ -28,7 +28,7 @@ func JSON(out io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
-// Asides returns the handler of events for a command that draws no run: it says only warnings and waits.
+// Asides returns an event handler that prints only warnings and waits, for a command that shows no run.
 func Asides(out io.Writer, getenv func(string) string) func(journal.Event) {
 	return func(event journal.Event) {
 		p := printerFor(out, getenv)
@@ -38,11 +38,11 @@ func Asides(out io.Writer, getenv func(string) string) func(journal.Event) {
 		case journal.Warning:
 			p.warning(e.Text)
 		}
-		_, _ = p.WriteTo(out)
+		_, _ = p.buf.WriteTo(out)
 	}
 }
 
-// WriteFile writes a run in another program's format, and leaves the file alone if that cannot be made.
+// WriteFile exports a run to a file. If format fails, the file is left as it was.
 func WriteFile(path string, format func(io.Writer, *journal.Run, string) error, run *journal.Run, root string) error {
 	var whole bytes.Buffer
 	if err := format(&whole, run, root); err != nil {

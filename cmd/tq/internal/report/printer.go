@@ -19,11 +19,11 @@ const (
 	reset  = "\x1b[0m"
 )
 
-// A printer gathers lines in the manner that suits their destination.
+// A printer buffers lines, coloured and escaped to suit their destination.
 type printer struct {
-	bytes.Buffer
+	buf    bytes.Buffer
 	colour bool
-	inCI   bool // something may be reading the lines for commands
+	inCI   bool // a CI runner may look for commands in the lines
 }
 
 func printerFor(out io.Writer, getenv func(string) string) printer {
@@ -41,17 +41,17 @@ func terminal(out io.Writer, getenv func(string) string) (fd int, ok bool) {
 	return fd, term.IsTerminal(fd)
 }
 
-// linef adds one line, whose parts have been through Label or cleanLine.
+// linef adds one line. Any text from steps in args must have been through Label or cleanLine.
 func (p *printer) linef(format string, args ...any) {
 	line := fmt.Sprintf(format, args...)
 	if p.inCI {
-		line = defuse(line)
+		line = escapeCICommands(line)
 	}
-	p.WriteString(line)
-	p.WriteByte('\n')
+	p.buf.WriteString(line)
+	p.buf.WriteByte('\n')
 }
 
-// paragraph adds a text of tq's that may have several lines, after a heading.
+// paragraph adds a heading and a message, whose further lines are indented.
 func (p *printer) paragraph(heading, text string) {
 	for _, line := range cleanLines(text, false) {
 		p.linef("%s %s", heading, line)

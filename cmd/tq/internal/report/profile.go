@@ -46,7 +46,7 @@ func Programs(run *journal.Run) []Program {
 	})
 }
 
-// Memory gives the program's peak in words, and says if it is not the whole truth.
+// Memory formats the program's peak, with ">=" if some of its processes were not measured.
 func (p Program) Memory() string {
 	switch {
 	case p.Unmeasured == p.Processes:
@@ -57,7 +57,7 @@ func (p Program) Memory() string {
 	return humanize.IBytes(uint64(p.Peak))
 }
 
-func (c closing) profile() {
+func (c closingReport) profile() {
 	programs := Programs(c.run)
 	if len(programs) == 0 && len(c.run.Load) == 0 {
 		return
@@ -72,35 +72,35 @@ func (c closing) profile() {
 		}
 	}
 	if len(missing) > 0 {
-		c.linef("the profile is partial: no processes were recorded for %s", some(missing))
+		c.out.linef("the profile is partial: no processes were recorded for %s", firstFew(missing))
 	}
 	c.load()
 }
 
-func (c closing) programs(programs []Program) {
+func (c closingReport) programs(programs []Program) {
 	const row, shown = "  %9s %9s %9v %12s  %s", 20
-	c.linef("by program:")
-	c.linef(row, "CPU", "wall", "processes", "peak memory", "program")
+	c.out.linef("by program:")
+	c.out.linef(row, "CPU", "wall", "processes", "peak memory", "program")
 	for _, p := range programs[:min(len(programs), shown)] {
-		c.linef(row, seconds(p.CPU), seconds(p.Wall), p.Processes, p.Memory(), Label(p.Name))
+		c.out.linef(row, seconds(p.CPU), seconds(p.Wall), p.Processes, p.Memory(), Label(p.Name))
 	}
 	if more := len(programs) - shown; more > 0 {
-		c.linef("  and %s, which 'tq report --json' lists", Count(more, "more program"))
+		c.out.linef("  and %s, which 'tq report --json' lists", Count(more, "more program"))
 	}
 }
 
-func (c closing) load() {
+func (c closingReport) load() {
 	if len(c.run.Load) == 0 {
-		c.linef("processor use by second is unavailable: no whole second was measured")
+		c.out.linef("processor use by second is unavailable: no whole second was measured")
 		return
 	}
 	const perRow = 5
-	c.linef("processors in use each second, by this run + by the rest of the machine:")
+	c.out.linef("processors in use each second, by this run + by the rest of the machine:")
 	for from := 0; from < len(c.run.Load); from += perRow {
 		var cells strings.Builder
 		for _, load := range c.run.Load[from:min(from+perRow, len(c.run.Load))] {
 			fmt.Fprintf(&cells, " %5.1f + %-4.1f", load.Run, load.Other)
 		}
-		c.linef("  %5d s%s", from, strings.TrimRight(cells.String(), " "))
+		c.out.linef("  %5d s%s", from, strings.TrimRight(cells.String(), " "))
 	}
 }

@@ -25,7 +25,7 @@ type runningStep struct {
 	name    string
 	since   time.Time
 	attempt int
-	log     *follower // nil unless logs are streamed
+	log     *logFollower // nil unless logs are streamed
 }
 
 func (s *runningStep) retry() string {
@@ -57,7 +57,7 @@ func (p *progress) finish(step *journal.Step) {
 }
 
 func (p *progress) counts() string {
-	return joinSet(", ", fmt.Sprintf("%d of %d done", p.done, max(p.done, p.run.Selected)), ifAny(p.failed, "failed"), ifAny(p.cached, "cached"))
+	return joinNonEmpty(", ", fmt.Sprintf("%d of %d done", p.done, max(p.done, p.run.Selected)), countIfAny(p.failed, "failed"), countIfAny(p.cached, "cached"))
 }
 
 func (p *progress) transfers() string {
@@ -76,19 +76,19 @@ func (p *progress) heartbeat(out *printer) {
 	}
 	var steps []string
 	for _, step := range p.running {
-		steps = append(steps, Label(step.name)+" "+step.age()+aside(step.retry()))
+		steps = append(steps, Label(step.name)+" "+step.age()+parenthesize(step.retry()))
 	}
 	running := ""
 	if len(steps) > 0 {
 		running = "running " + strings.Join(steps, ", ")
 	}
-	out.linef("after %s: %s", p.elapsed(), joinSet("; ", p.counts(), running, p.transfers()))
+	out.linef("after %s: %s", p.elapsed(), joinNonEmpty("; ", p.counts(), running, p.transfers()))
 }
 
 // lines gives the live progress, in at most so many rows.
 func (p *progress) lines(rows int) []string {
-	// A run with nothing to do ends before it would be drawn.
-	if p.run == nil || time.Since(p.started) < frame/2 {
+	// Wait a moment, so that a run with nothing to do draws no progress at all.
+	if p.run == nil || time.Since(p.started) < frameInterval/2 {
 		return nil
 	}
 	lines := []string{fmt.Sprintf("[%s] %s", p.elapsed(), p.counts())}
@@ -100,18 +100,18 @@ func (p *progress) lines(rows int) []string {
 			lines = append(lines, fmt.Sprintf("  and %d more", left))
 			break
 		}
-		lines = append(lines, fmt.Sprintf("  %5s %s%s", step.age(), Label(step.name), aside(step.retry())))
+		lines = append(lines, fmt.Sprintf("  %5s %s%s", step.age(), Label(step.name), parenthesize(step.retry())))
 	}
 	return lines[:min(len(lines), rows)]
 }
 
-// A screen keeps live progress below all else on a terminal.
+// A screen keeps the live progress at the bottom of a terminal.
 type screen struct {
 	fd    int
 	drawn []string
 }
 
-// redraw gives what replaces the progress on the terminal by text, and today's progress.
+// redraw returns the bytes that erase the old progress, print text, and draw the current progress.
 func (s *screen) redraw(text []byte, p *progress) []byte {
 	columns, rows, err := term.GetSize(s.fd)
 	if err != nil || columns == 0 || rows == 0 {
@@ -119,7 +119,7 @@ func (s *screen) redraw(text []byte, p *progress) []byte {
 	}
 	lines := p.lines(min(rows-1, 14))
 	for i, line := range lines {
-		lines[i] = fit(line, columns-1)
+		lines[i] = truncate(line, columns-1)
 	}
 	if len(text) == 0 && slices.Equal(lines, s.drawn) {
 		return nil
@@ -130,7 +130,8 @@ func (s *screen) redraw(text []byte, p *progress) []byte {
 	}
 	b = append(b, text...)
 	if len(lines) > 0 {
-		// With wrapping off, a terminal that finds a character wider still has one row for a line.
+		// Turn wrapping off, so that each line takes one row even if the terminal draws a character
+		// wider than expected.
 		b = fmt.Appendf(b, "\x1b[?7l%s\n\x1b[?7h", strings.Join(lines, "\n"))
 	}
 	s.drawn = lines

@@ -11,7 +11,7 @@ import (
 	"github.com/tq/tq/internal/outcomes"
 )
 
-// A remark is something to say of a step, apart from its verdict.
+// A remark is a hint, note or other message about a step, apart from its verdict.
 type remark struct{ kind, text string }
 
 func remarksOn(step *journal.Step, up string) []remark {
@@ -27,18 +27,18 @@ func remarksOn(step *journal.Step, up string) []remark {
 	add("hint", step.Hints...)
 	add("note", step.Notes...)
 	for _, path := range step.Displaced[:min(len(step.Displaced), maxListed)] {
-		add("displaced", Label(shown(up, path)))
+		add("displaced", Label(displayPath(up, path)))
 	}
 	if more := len(step.Displaced) - maxListed; more > 0 {
 		add("displaced", Count(more, "more file")+", which 'tq report --json' lists")
 	}
 	if step.Kept != "" {
-		add("kept", Label(shown(up, step.Kept)))
+		add("kept", Label(displayPath(up, step.Kept)))
 	}
 	return remarks
 }
 
-// Remarks gives all that there is to say of a step, apart from its verdict.
+// Remarks gives a step's remarks as plain lines.
 func Remarks(step *journal.Step) []string {
 	var lines []string
 	for _, r := range remarksOn(step, "") {
@@ -47,7 +47,7 @@ func Remarks(step *journal.Step) []string {
 	return lines
 }
 
-func shown(up, path string) string {
+func displayPath(up, path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
@@ -70,11 +70,11 @@ func (g *groups[K]) add(key K, name string) {
 	g.names[key] = append(g.names[key], name)
 }
 
-// remarks prints those on steps that have no block of their own, each text once.
-func (c closing) remarks() {
+// remarks prints the remarks on steps that get no failure block of their own, each text once.
+func (c closingReport) remarks() {
 	var all groups[remark]
 	for _, step := range c.run.Steps {
-		if isTroubled(step) {
+		if failedOrFlaky(step) {
 			continue
 		}
 		for _, r := range remarksOn(step, c.up) {
@@ -86,18 +86,19 @@ func (c closing) remarks() {
 	}
 	counts := map[string]int{}
 	for _, r := range all.keys {
-		// Every other kind may be the only word of something wrong or moved.
-		if counts[r.kind]++; r.kind != "kept" || counts[r.kind] <= maxListed {
-			c.paragraph(fmt.Sprintf("%s: %s:", r.kind, some(all.names[r])), r.text)
+		// Only "kept" is capped: a remark of another kind may be the only sign of a problem or a moved file.
+		counts[r.kind]++
+		if r.kind != "kept" || counts[r.kind] <= maxListed {
+			c.out.paragraph(fmt.Sprintf("%s: %s:", r.kind, firstFew(all.names[r])), r.text)
 		}
 	}
 	if more := counts["kept"] - maxListed; more > 0 {
-		c.linef("kept: files of %s, beside the logs", Count(more, "more step"))
+		c.out.linef("kept: files of %s, beside the logs", Count(more, "more step"))
 	}
 }
 
 // skips prints the reasons for which tests were skipped, the most frequent first.
-func (c closing) skips() {
+func (c closingReport) skips() {
 	var reasons groups[string]
 	for _, step := range c.run.Steps {
 		if step.Tests == nil {
@@ -112,9 +113,9 @@ func (c closing) skips() {
 	}
 	slices.SortStableFunc(reasons.keys, func(a, b string) int { return len(reasons.names[b]) - len(reasons.names[a]) })
 	for _, reason := range reasons.keys[:min(len(reasons.keys), maxListed)] {
-		c.linef("skipped: %s: %s", some(reasons.names[reason]), fit(reason, 200))
+		c.out.linef("skipped: %s: %s", firstFew(reasons.names[reason]), truncate(reason, 200))
 	}
 	if more := len(reasons.keys) - maxListed; more > 0 {
-		c.linef("skipped: others for %s, which 'tq report --json' lists", Count(more, "more reason"))
+		c.out.linef("skipped: others for %s, which 'tq report --json' lists", Count(more, "more reason"))
 	}
 }

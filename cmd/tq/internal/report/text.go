@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -12,8 +13,8 @@ import (
 	"github.com/rivo/uniseg"
 )
 
-// Label makes text fit to stand within a line: what would move the cursor, end the
-// line or reorder it is spelt out.
+// Label makes text safe to print within a line. It escapes the characters that would move the cursor,
+// end the line or change the direction of text.
 func Label(text string) string {
 	unsafe := func(r rune) bool {
 		return unicode.IsControl(r) || r > unicode.MaxASCII && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
@@ -39,14 +40,14 @@ var controls = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|[\x00-\x08\x0a-\x1f\x7f-\x9f]`)
 })
 
-// cleanLine gives a line of a step's output as text. Of its control sequences only
-// colours can stay, and they end with the line.
+// cleanLine removes the control sequences from a line of a step's output. With colour it keeps the
+// colour codes, and resets them at the end of the line.
 func cleanLine(line string, colour bool) string {
 	line = strings.ToValidUTF8(line, "\ufffd")
 	if !strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
 		return line
 	}
-	// Of a progress bar that redraws itself, the last state that says something.
+	// A progress bar redraws itself after each carriage return. Keep its last state that is not empty.
 	for {
 		at := strings.LastIndexByte(line, '\r')
 		last, coloured := line[at+1:], false
@@ -86,8 +87,8 @@ func cleanLines(text string, colour bool) []string {
 // Plain gives a step's output without colours and other control sequences.
 func Plain(text string) string { return strings.Join(cleanLines(text, false), "\n") }
 
-// fit cuts text to a number of a terminal's columns, between whole characters.
-func fit(text string, columns int) string {
+// truncate cuts text to a width in terminal columns, between whole characters.
+func truncate(text string, columns int) string {
 	if uniseg.StringWidth(text) <= columns {
 		return text
 	}
@@ -97,7 +98,8 @@ func fit(text string, columns int) string {
 	}
 	end, used := 0, len(more)
 	for characters := uniseg.NewGraphemes(text); characters.Next(); {
-		if used += characters.Width(); used > columns {
+		used += characters.Width()
+		if used > columns {
 			break
 		}
 		_, end = characters.Positions()
@@ -116,7 +118,7 @@ func Duration(d time.Duration) string {
 	return d.Round(time.Second).String()
 }
 
-// seconds gives a time in the one unit that lets sums be compared: 214 s.
+// seconds formats a time in seconds, such as 214 s, so that totals are easy to compare.
 func seconds(d time.Duration) string {
 	switch {
 	case d < time.Second:
@@ -135,8 +137,8 @@ func Count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-// some names the first few, and counts the rest.
-func some(names []string) string {
+// firstFew lists the first few names, and counts the rest.
+func firstFew(names []string) string {
 	const few = 3
 	if len(names) <= few {
 		return Label(strings.Join(names, ", "))
@@ -144,19 +146,12 @@ func some(names []string) string {
 	return fmt.Sprintf("%s and %d more", Label(strings.Join(names[:few], ", ")), len(names)-few)
 }
 
-// joinSet joins the parts that are not empty.
-func joinSet(separator string, parts ...string) string {
-	var set []string
-	for _, part := range parts {
-		if part != "" {
-			set = append(set, part)
-		}
-	}
-	return strings.Join(set, separator)
+func joinNonEmpty(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part == "" }), separator)
 }
 
-// aside gives " (text)", or nothing for no text.
-func aside(text string) string {
+// parenthesize gives " (text)", or "" for no text.
+func parenthesize(text string) string {
 	if text == "" {
 		return ""
 	}

@@ -40,7 +40,7 @@ func TestFit(t *testing.T) {
 		{strings.Repeat("e\u0301", 7), 6, "e\u0301e\u0301e\u0301..."},
 		{"a", 0, ""},
 	} {
-		same(t, fit(c.text, c.columns), c.want)
+		same(t, truncate(c.text, c.columns), c.want)
 	}
 }
 
@@ -53,11 +53,11 @@ func FuzzText(f *testing.F) {
 			if !utf8.ValidString(line) || strings.ContainsFunc(line, unicode.IsControl) {
 				t.Errorf("%q is not text", line)
 			}
-			if cut := fit(line, int(columns)); uniseg.StringWidth(cut) > int(columns) {
+			if cut := truncate(line, int(columns)); uniseg.StringWidth(cut) > int(columns) {
 				t.Errorf("%q is wider than %d", cut, columns)
 			}
-			if isCommand(defuse(line)) {
-				t.Errorf("%q is a command", defuse(line))
+			if isCommand(escapeCICommands(line)) {
+				t.Errorf("%q is a command", escapeCICommands(line))
 			}
 		}
 	})

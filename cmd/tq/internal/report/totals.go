@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tq/tq/executor/journal"
@@ -19,14 +18,13 @@ func Ran(step *journal.Step) bool {
 // Took is how long a step took in this run.
 func Took(step *journal.Step) time.Duration { return max(step.End-step.Start, 0) }
 
+func stepsWhere(run *journal.Run, keep func(*journal.Step) bool) []*journal.Step {
+	return slices.DeleteFunc(slices.Clone(run.Steps), func(step *journal.Step) bool { return !keep(step) })
+}
+
 // slowest gives the steps that ran, the longest first.
 func slowest(run *journal.Run) []*journal.Step {
-	var steps []*journal.Step
-	for _, step := range run.Steps {
-		if Ran(step) {
-			steps = append(steps, step)
-		}
-	}
+	steps := stepsWhere(run, Ran)
 	slices.SortStableFunc(steps, func(a, b *journal.Step) int { return cmp.Compare(Took(b), Took(a)) })
 	return steps
 }
@@ -56,20 +54,20 @@ func (p *printer) counts(run *journal.Run) string {
 	}
 	var statuses []string
 	for _, status := range []journal.Status{journal.Fail, journal.Stuck, journal.Flaky, journal.NotRun, journal.Pass, journal.Cached} {
-		statuses = append(statuses, ifAny(byStatus[status], p.status(status)))
+		statuses = append(statuses, countIfAny(byStatus[status], p.status(status)))
 	}
-	hits := ifAny(fromCI, "from CI")
+	hits := countIfAny(fromCI, "from CI")
 	if saved > 0 {
-		hits = joinSet(", ", hits, Duration(max(saved, time.Millisecond))+" saved")
+		hits = joinNonEmpty(", ", hits, Duration(max(saved, time.Millisecond))+" saved")
 	}
 	ofTests := ""
 	if tests > 0 {
-		ofTests = joinSet(", ", Count(tests, "test"), ifAny(skipped, "skipped"))
+		ofTests = joinNonEmpty(", ", Count(tests, "test"), countIfAny(skipped, "skipped"))
 	}
-	return joinSet("; ", cmp.Or(joinSet(", ", statuses...), "none")+aside(hits), ifAny(onWorkers, "ran remotely"), ofTests, ifAny(run.LeftOut, "left out"))
+	return joinNonEmpty("; ", cmp.Or(joinNonEmpty(", ", statuses...), "none")+parenthesize(hits), countIfAny(onWorkers, "ran remotely"), ofTests, countIfAny(run.LeftOut, "left out"))
 }
 
-func ifAny(n int, what string) string {
+func countIfAny(n int, what string) string {
 	if n == 0 {
 		return ""
 	}
@@ -88,24 +86,23 @@ func Times(run *journal.Run) string {
 			}
 		}
 	}
-	var b strings.Builder
-	b.WriteString(seconds(run.Wall) + " wall")
+	line := seconds(run.Wall) + " wall"
 	if !ran {
-		return b.String()
+		return line
 	}
-	b.WriteString(", " + seconds(steps) + " of steps")
+	line += ", " + seconds(steps) + " of steps"
 	if cpu > 0 {
-		b.WriteString(", " + seconds(cpu) + " CPU" + partial)
+		line += ", " + seconds(cpu) + " CPU" + partial
 	}
 	if run.Jobs > 0 && run.Wall > 0 {
 		busy, waiting := slotUse(run)
-		fmt.Fprintf(&b, "; of %s %d%% busy, %d%% waiting on needs, %d%% idle", Count(run.Jobs, "slot"), busy, waiting, 100-busy-waiting)
+		line += fmt.Sprintf("; of %s %d%% busy, %d%% waiting on needs, %d%% idle", Count(run.Jobs, "slot"), busy, waiting, 100-busy-waiting)
 	}
-	return b.String()
+	return line
 }
 
-// slotUse gives, in percent, the slots' time in which they were busy, and in which
-// they were free while a step that later took one still waited for its needs.
+// slotUse gives two percentages of the job slots' total time: busy, and free while some step was still
+// waiting for its needs.
 func slotUse(run *journal.Run) (busy, waiting int) {
 	type change struct {
 		at               time.Duration

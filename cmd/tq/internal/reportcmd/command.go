@@ -62,7 +62,7 @@ A FILE of - is standard output.`,
 	return cmd
 }
 
-// An export is a run in another program's format.
+// An export is a file to write a run to, and its format.
 type export struct {
 	path  string
 	write func(w io.Writer, run *journal.Run, root string) error
@@ -98,7 +98,7 @@ func (o *options) check(args []string) error {
 	return nil
 }
 
-// findRoot also takes a folder with runs and no WORKSPACE, such as one unpacked from CI.
+// findRoot also accepts a folder with runs and no WORKSPACE, such as one unpacked from CI.
 func findRoot() (string, error) {
 	if ids, _ := journal.List("."); len(ids) > 0 {
 		return os.Getwd()
@@ -127,7 +127,7 @@ func (o *options) run(args []string) error {
 		return err
 	}
 	if len(args) == 1 {
-		return o.one(run)
+		return o.showRun(run)
 	}
 	other, err := journal.Read(o.root, args[1])
 	if err != nil {
@@ -136,17 +136,17 @@ func (o *options) run(args []string) error {
 	return o.print(compare(run, other))
 }
 
-// facts can be printed as lines or as JSON.
-type facts interface{ lines() []string }
+// A printable is a result that can be printed as lines or as JSON.
+type printable interface{ lines() []string }
 
-func (o *options) print(f facts) error {
+func (o *options) print(f printable) error {
 	if o.json {
 		return report.JSON(o.out, f)
 	}
 	return report.Lines(o.out, os.Getenv, f.lines())
 }
 
-func (o *options) one(run *journal.Run) error {
+func (o *options) showRun(run *journal.Run) error {
 	for _, e := range o.exports() {
 		if err := o.export(e, run); err != nil {
 			return err
@@ -182,7 +182,7 @@ func (o *options) export(e export, run *journal.Run) error {
 	return nil
 }
 
-// history reads one run at a time, and does without those that are damaged.
+// history serves --list and --flaky. It reads one run at a time, and skips damaged ones with a warning.
 func (o *options) history() error {
 	ids, err := journal.List(o.root)
 	if err != nil {
@@ -198,7 +198,7 @@ func (o *options) history() error {
 			fmt.Fprintln(o.err, "warning:", report.Label(err.Error()))
 			continue
 		}
-		list = append(list, listed(run))
+		list = append(list, summarize(run))
 		tally.add(run)
 	}
 	if o.list {

@@ -14,8 +14,8 @@ import (
 
 // A comparison says what changed from run A to run B.
 type comparison struct {
-	A        listedRun      `json:"a"`
-	B        listedRun      `json:"b"`
+	A        runSummary     `json:"a"`
+	B        runSummary     `json:"b"`
 	Unlike   []string       `json:"unlike,omitempty"` // why their times may not compare
 	Gained   []string       `json:"gained,omitempty"`
 	Lost     []string       `json:"lost,omitempty"`
@@ -24,7 +24,7 @@ type comparison struct {
 	Faster   []timeChange   `json:"faster,omitempty"`
 	Vanished []vanishedTest `json:"vanished_tests,omitempty"`
 	Fewer    []countChange  `json:"fewer_tests,omitempty"`
-	Unnamed  []string       `json:"tests_not_compared,omitempty"` // steps of which a run does not name all tests
+	Unnamed  []string       `json:"tests_not_compared,omitempty"` // steps for which one of the runs does not list every test
 }
 
 type statusChange struct {
@@ -51,7 +51,7 @@ type vanishedTest struct {
 }
 
 func compare(a, b *journal.Run) *comparison {
-	c := &comparison{A: listed(a), B: listed(b)}
+	c := &comparison{A: summarize(a), B: summarize(b)}
 	inA, inB := byName(a), byName(b)
 	var hitInA, hitInB int
 	for _, is := range b.Steps {
@@ -110,7 +110,7 @@ func (c *comparison) compareStep(was, is *journal.Step) {
 	if was.Status != is.Status && (!passed(was) || !passed(is)) {
 		c.Changed = append(c.Changed, statusChange{is.Name, was.Status, is.Status})
 	}
-	// A hit's time is its maker's, perhaps on another machine, and so is not compared.
+	// A hit's time is from the run that stored it, perhaps on another machine, so it is not compared.
 	if report.Ran(was) && report.Ran(is) {
 		change := timeChange{is.Name, report.Took(was), report.Took(is)}
 		switch noise := max(100*time.Millisecond, min(change.A, change.B)/5); {
@@ -124,16 +124,16 @@ func (c *comparison) compareStep(was, is *journal.Step) {
 	if after < before && is.Status != journal.NotRun {
 		c.Fewer = append(c.Fewer, countChange{is.Name, before, after})
 	}
-	// One key is one result, with the same tests.
+	// The same key means the same result, and so the same tests.
 	sameResult := is.Status == journal.Cached && passed(was) && is.Key != "" && is.Key == was.Key
-	if before > 0 && !sameResult && (!namesItsTests(was) || !namesItsTests(is)) {
+	if before > 0 && !sameResult && (!listsAllTests(was) || !listsAllTests(is)) {
 		c.Unnamed = append(c.Unnamed, is.Name)
 	}
 }
 
 func testsOf(step *journal.Step) *journal.Tests { return cmp.Or(step.Tests, &journal.Tests{}) }
 
-func namesItsTests(step *journal.Step) bool {
+func listsAllTests(step *journal.Step) bool {
 	return step.Status != journal.NotRun && len(testsOf(step).Cases) >= testsOf(step).Total()
 }
 
@@ -153,13 +153,14 @@ func (c *comparison) findVanished(a, b *journal.Run, inB map[string]*journal.Ste
 			if here[t] > 0 {
 				here[t]--
 				anywhere[t.Test]--
-			} else if is := inB[step.Name]; is == nil || namesItsTests(is) {
+			} else if is := inB[step.Name]; is == nil || listsAllTests(is) {
 				left = append(left, t)
 			}
 		}
 	}
 	for _, t := range left {
-		if anywhere[t.Test]--; anywhere[t.Test] < 0 {
+		anywhere[t.Test]--
+		if anywhere[t.Test] < 0 {
 			c.Vanished = append(c.Vanished, t)
 		}
 	}

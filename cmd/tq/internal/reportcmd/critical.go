@@ -85,9 +85,9 @@ func (c chain) lines(run *journal.Run) []string {
 	lines := []string{fmt.Sprintf("critical path: %s of the run's %s", report.Duration(c.length()), report.Duration(run.Wall))}
 	for _, step := range c {
 		line := fmt.Sprintf("  %7s  %s", report.Duration(report.Took(step)), step.Name)
-		if waited := step.Start - step.Ready; step.Status == journal.Cached {
+		if step.Status == journal.Cached {
 			line += " (CACHED)"
-		} else if waited >= 100*time.Millisecond {
+		} else if waited := step.Start - step.Ready; waited >= 100*time.Millisecond {
 			line += " (waited " + report.Duration(waited) + " to start)"
 		}
 		lines = append(lines, line)

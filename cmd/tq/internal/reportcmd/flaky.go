@@ -27,8 +27,8 @@ type ranking struct {
 
 type stepKey struct{ step, key string }
 
-// A suspect is a failure that is a flake if it was FLAKY, or if its key has passed.
-type suspect struct {
+// A failure counts as a flake if the step was FLAKY, or if it also passed with the same key.
+type failure struct {
 	stepKey
 	run   string
 	flaky bool
@@ -39,14 +39,14 @@ type flakeTally struct {
 	runs     int
 	ran      map[string]int
 	passed   map[stepKey]bool
-	suspects []suspect
+	failures []failure
 }
 
 func newFlakeTally() *flakeTally {
 	return &flakeTally{ran: map[string]int{}, passed: map[stepKey]bool{}}
 }
 
-// add takes the runs newest first.
+// add must be given the runs newest first.
 func (t *flakeTally) add(run *journal.Run) {
 	t.runs++
 	for _, step := range run.Steps {
@@ -57,13 +57,11 @@ func (t *flakeTally) add(run *journal.Run) {
 		if passed(step) {
 			t.passed[key] = step.Key != ""
 		} else if report.Ran(step) {
-			s := suspect{stepKey: key, run: run.ID, flaky: step.Status == journal.Flaky}
-			for _, test := range testsOf(step).Cases {
-				if test.Outcome == journal.TestFailed {
-					s.tests = append(s.tests, outcomes.FullName(test))
-				}
+			s := failure{stepKey: key, run: run.ID, flaky: step.Status == journal.Flaky}
+			for _, test := range report.FailedTests(step) {
+				s.tests = append(s.tests, outcomes.FullName(test))
 			}
-			t.suspects = append(t.suspects, s)
+			t.failures = append(t.failures, s)
 		}
 	}
 }
@@ -71,7 +69,7 @@ func (t *flakeTally) add(run *journal.Run) {
 // rank puts the most frequent flakes first, and among equals those that ran least.
 func (t *flakeTally) rank() ranking {
 	flakes := map[string]flake{}
-	for _, s := range t.suspects {
+	for _, s := range t.failures {
 		if !s.flaky && !t.passed[s.stepKey] {
 			continue
 		}

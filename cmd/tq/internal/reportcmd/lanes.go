@@ -16,8 +16,8 @@ type lane struct {
 	steps []*journal.Step
 }
 
-// lanesOf gives a row to each job slot that was used, and as many as they need to
-// the steps that ran without one. Hits come apart.
+// lanesOf gives a lane for each job slot that was used, and further lanes for the steps that ran
+// without a slot. It returns the cache hits separately.
 func lanesOf(run *journal.Run) (lanes []lane, hits []*journal.Step) {
 	slots := map[int][]*journal.Step{}
 	var slotless []*journal.Step
@@ -35,10 +35,10 @@ func lanesOf(run *journal.Run) (lanes []lane, hits []*journal.Step) {
 	for _, slot := range slices.Sorted(maps.Keys(slots)) {
 		lanes = append(lanes, lane{fmt.Sprint("slot ", slot), slots[slot]})
 	}
-	return append(lanes, packed("no slot", slotless)...), hits
+	return append(lanes, packLanes("no slot", slotless)...), hits
 }
 
-func packed(name string, steps []*journal.Step) (lanes []lane) {
+func packLanes(name string, steps []*journal.Step) (lanes []lane) {
 	for i, row := range pack(steps, func(s *journal.Step) (time.Duration, time.Duration) { return s.Start, s.End }) {
 		lanes = append(lanes, lane{fmt.Sprint(name, " ", i+1), row})
 	}

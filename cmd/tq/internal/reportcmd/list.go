@@ -12,7 +12,7 @@ import (
 	"github.com/tq/tq/executor/journal"
 )
 
-type listedRun struct {
+type runSummary struct {
 	ID          string                 `json:"id"`
 	Started     time.Time              `json:"started"`
 	Wall        time.Duration          `json:"wall_ns"`
@@ -21,8 +21,8 @@ type listedRun struct {
 	counts      string
 }
 
-func listed(run *journal.Run) listedRun {
-	l := listedRun{run.ID, run.Started, run.Wall, map[journal.Status]int{}, run.Interrupted, report.Counts(run)}
+func summarize(run *journal.Run) runSummary {
+	l := runSummary{run.ID, run.Started, run.Wall, map[journal.Status]int{}, run.Interrupted, report.Counts(run)}
 	for _, step := range run.Steps {
 		l.Steps[step.Status]++
 	}
@@ -32,7 +32,7 @@ func listed(run *journal.Run) listedRun {
 	return l
 }
 
-type runList []listedRun
+type runList []runSummary
 
 func (list runList) lines() []string {
 	if len(list) == 0 {

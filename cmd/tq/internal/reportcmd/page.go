@@ -30,7 +30,7 @@ var (
 const (
 	pageLogBytes  = 64 << 10 // of one log
 	pageLogBudget = 8 << 20  // of all of them
-	pageTests     = 50       // slowest ones, and failed ones of a step
+	pageTests     = 50       // of the slowest tests, and of one step's failed tests
 )
 
 // A page is what page.js draws. Steps are known by their index, and times are seconds.
@@ -68,13 +68,13 @@ type pageStep struct {
 }
 
 type pageFailure struct {
-	Tests [][2]string `json:"tests,omitempty"` // name and message
-	Log   string      `json:"log,omitempty"`
-	Foot  []string    `json:"foot"`
+	Tests  [][2]string `json:"tests,omitempty"` // name and message
+	Log    string      `json:"log,omitempty"`
+	Footer []string    `json:"foot"`
 }
 
-// writePage writes one page that fetches nothing. Steps' text reaches it only as
-// JSON, in which < is escaped, and leaves that only as text nodes.
+// writePage writes a self-contained page. Steps' text cannot inject HTML: it is embedded as JSON, in
+// which < is escaped, and page.js inserts it only as text nodes.
 func writePage(w io.Writer, run *journal.Run, root string) error {
 	data, err := json.Marshal(newPage(run, root))
 	if err != nil {
@@ -156,12 +156,12 @@ func headLines(run *journal.Run) []string {
 }
 
 func newPageFailure(run *journal.Run, step *journal.Step, root string, budget *int) *pageFailure {
-	f := &pageFailure{Foot: []string{}}
+	f := &pageFailure{Footer: []string{}}
 	if step.Log != "" {
-		f.Foot = append(f.Foot, "log: "+step.Log)
+		f.Footer = append(f.Footer, "log: "+step.Log)
 	}
-	for _, command := range report.Again(step) {
-		f.Foot = append(f.Foot, "again: "+report.Label(command))
+	for _, command := range report.RerunCommands(step) {
+		f.Footer = append(f.Footer, "again: "+report.Label(command))
 	}
 	if *budget <= 0 {
 		f.Log = "(left out, as the page holds too many logs already)"
@@ -169,19 +169,13 @@ func newPageFailure(run *journal.Run, step *journal.Step, root string, budget *i
 	}
 	f.Log = strings.Join(report.Excerpt(run, step, root, pageLogBytes), "\n")
 	*budget -= len(f.Log)
-	more := 0
-	for _, test := range testsOf(step).Cases {
-		switch {
-		case test.Outcome != journal.TestFailed:
-		case len(f.Tests) == pageTests:
-			more++
-		default:
-			message := report.Plain(test.Message[:min(len(test.Message), pageLogBytes)])
-			f.Tests = append(f.Tests, [2]string{report.Label(outcomes.FullName(test)), message})
-			*budget -= len(message)
-		}
+	failed := report.FailedTests(step)
+	for _, test := range failed[:min(len(failed), pageTests)] {
+		message := report.Plain(test.Message[:min(len(test.Message), pageLogBytes)])
+		f.Tests = append(f.Tests, [2]string{report.Label(outcomes.FullName(test)), message})
+		*budget -= len(message)
 	}
-	if more > 0 {
+	if more := len(failed) - pageTests; more > 0 {
 		f.Tests = append(f.Tests, [2]string{"and " + report.Count(more, "more failed test")})
 	}
 	return f

@@ -63,7 +63,7 @@ func writeTrace(w io.Writer, run *journal.Run, _ string) error {
 		t.add(traceEvent{Name: "processors", Phase: "C", Time: int64(second) * 1e6, Args: map[string]any{"run": load.Run, "other": load.Other}})
 	}
 	lanes, hits := lanesOf(run)
-	for _, lane := range append(lanes, packed("cached", hits)...) {
+	for _, lane := range append(lanes, packLanes("cached", hits)...) {
 		t.beginRow(lane.name)
 		for _, step := range lane.steps {
 			args := map[string]any{"status": step.Status, "cause": step.Cause, "critical": critical[step]}
