@@ -27,7 +27,8 @@ func Interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }
 
-// OrInterrupted returns err, unless a signal has ended ctx and so may have caused it.
+// OrInterrupted returns Interrupted if ctx has ended, since a signal probably caused err. Otherwise it
+// returns err.
 func OrInterrupted(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return Interrupted

@@ -83,7 +83,7 @@ func initialize(dir, ci string) (result, error) {
 	var files []newFile
 	switch name, exists := workspaceName(p); {
 	case !exists:
-		text, notes, err := compose(p, name)
+		text, notes, err := generate(p, name)
 		if err != nil {
 			return r, err
 		}

@@ -18,7 +18,7 @@ import (
 type project struct {
 	dir   string
 	files []string // sorted; none from hidden folders or installed packages
-	err   error    // the first failure of text
+	err   error    // the first error that text met
 }
 
 func openProject(dir string) (*project, error) {

@@ -47,11 +47,11 @@ func (p *project) readTurbo() (*turboConfig, error) {
 	return nil, nil
 }
 
-// A migration carries the tasks of a turbo.json over to a draft.
+// A migration translates the tasks of a turbo.json into steps.
 type migration struct {
-	*draft
-	*turboConfig
-	node *nodeProject
+	out   *generator
+	turbo *turboConfig
+	node  *nodeProject
 }
 
 // splitTask splits "web#build". The package of a plain task is "", and the root is "//".
@@ -70,27 +70,27 @@ func isCheck(script string) bool {
 	})
 }
 
-func (d *draft) addTurbo(n *nodeProject, config *turboConfig) {
-	m := migration{d, config, n}
-	d.paragraph("The tasks of turbo.json.")
+func (g *generator) addTurbo(n *nodeProject, config *turboConfig) {
+	m := migration{g, config, n}
+	g.paragraph("The tasks of turbo.json.")
 	manual := false
-	for _, id := range slices.Sorted(maps.Keys(m.Tasks)) {
-		task := m.Tasks[id]
+	for _, id := range slices.Sorted(maps.Keys(m.turbo.Tasks)) {
+		task := m.turbo.Tasks[id]
 		pkg, script := splitTask(id)
 		switch {
 		case task.Persistent || task.Interactive:
-			d.note("turbo.json: left out %q, which does not end by itself", id)
+			g.note("turbo.json: left out %q, which does not end by itself", id)
 			continue
 		case !m.hasSteps(id):
-			d.note("turbo.json: no step for %q, as no package runs that script by it", id)
+			g.note("turbo.json: no step for %q, as no package runs that script by it", id)
 			continue
 		}
 		args := []string{
 			listArg("needs", m.needs(id)...),
 			m.outputs(id),
 			listArg("visible", m.dotEnvFiles(task)...),
-			listArg("pass_env", m.variables(m.GlobalEnv, task.Env)...),
-			listArg("unkeyed_env", m.variables(m.GlobalPassThroughEnv, task.PassThroughEnv)...),
+			listArg("pass_env", m.variables(m.turbo.GlobalEnv, task.Env)...),
+			listArg("unkeyed_env", m.variables(m.turbo.GlobalPassThroughEnv, task.PassThroughEnv)...),
 		}
 		uncached := task.Cache != nil && !*task.Cache
 		if uncached {
@@ -100,30 +100,31 @@ func (d *draft) addTurbo(n *nodeProject, config *turboConfig) {
 		if uncached && verb != "build" && !isCheck(script) || slices.Contains([]string{"clean", "deploy", "dev", "publish", "release", "start", "watch"}, verb) {
 			args, manual = append(args, `tags = ["manual"]`), true
 		}
-		d.names = append(d.names, script)
+		g.names = append(g.names, script)
 		switch pkg {
 		case "//":
-			d.addRootScript(n, rootStep(script), script, args...)
+			g.addRootScript(n, rootStep(script), script, args...)
 		case "":
-			running, skip := n.with(script)
-			skip = append(skip, slices.DeleteFunc(running, func(name string) bool { return m.Tasks[name+"#"+script] == nil })...)
-			d.add("node_script", append([]string{quote(script), "node", listArg("skip", skip...)}, args...)...)
+			running, skip := n.packagesWith(script)
+			skip = append(skip, slices.DeleteFunc(running, func(name string) bool { return m.turbo.Tasks[name+"#"+script] == nil })...)
+			g.add("node_script", append([]string{quote(script), "node", listArg("skip", skip...)}, args...)...)
 		default:
-			d.add("node_script", append([]string{quote(script), "node", listArg("only", pkg)}, args...)...)
+			g.add("node_script", append([]string{quote(script), "node", listArg("only", pkg)}, args...)...)
 		}
 	}
 	if manual {
-		d.paragraph("A plain `tq run` leaves out the tasks that neither build nor check.")
-		d.add("mode", `"default"`, `skip = ["manual"]`)
+		g.paragraph("A plain `tq run` leaves out the tasks that neither build nor check.")
+		g.add("mode", `"default"`, `skip = ["manual"]`)
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.Packages)) {
 		for _, file := range []string{"turbo.json", "turbo.jsonc"} {
-			if file = path.Join(n.Packages[name].Dir, file); n.Packages[name].Dir != "." && d.has(file) {
-				d.note("did not carry over %q; give that package a node_script(..., only = [%q])", file, name)
+			file = path.Join(n.Packages[name].Dir, file)
+			if n.Packages[name].Dir != "." && g.project.has(file) {
+				g.note("did not carry over %q; give that package a node_script(..., only = [%q])", file, name)
 			}
 		}
 	}
-	d.note("turbo.json: inputs are not carried over, as tq observes them; variables that turbo infers for a framework, such as NEXT_PUBLIC_*, belong in pass_env")
+	g.note("turbo.json: inputs are not carried over, as tq observes them; variables that turbo infers for a framework, such as NEXT_PUBLIC_*, belong in pass_env")
 }
 
 // hasSteps reports whether a task of turbo.json turns into any step.
@@ -133,25 +134,26 @@ func (m migration) hasSteps(id string) bool {
 	case "//":
 		return m.node.root.runs(script)
 	case "":
-		names, _ := m.node.with(script)
-		return slices.ContainsFunc(names, func(name string) bool { return m.Tasks[name+"#"+script] == nil })
+		names, _ := m.node.packagesWith(script)
+		return slices.ContainsFunc(names, func(name string) bool { return m.turbo.Tasks[name+"#"+script] == nil })
 	}
 	return m.node.Packages[pkg].runs(script)
 }
 
 // stepFor reports whether a package's script has a step.
 func (m migration) stepFor(pkg, script string) bool {
-	task := cmp.Or(m.Tasks[pkg+"#"+script], m.Tasks[script])
+	task := cmp.Or(m.turbo.Tasks[pkg+"#"+script], m.turbo.Tasks[script])
 	if task == nil || task.Persistent || task.Interactive {
 		return false
 	}
 	if pkg == "//" {
-		return m.Tasks["//#"+script] != nil && m.node.root.runs(script)
+		return m.turbo.Tasks["//#"+script] != nil && m.node.root.runs(script)
 	}
 	return m.node.Packages[pkg].runs(script)
 }
 
-// needs translates a task's dependsOn. A task that no package has only passes its own on.
+// needs translates a task's dependsOn. A dependency on a task that no package has is replaced by that
+// task's own dependencies.
 func (m migration) needs(id string) []string {
 	needs := slices.Clone(m.node.install)
 	seen := map[string]bool{}
@@ -166,21 +168,22 @@ func (m migration) needs(id string) []string {
 		if owner, _ := splitTask(id); pkg == "" && owner == "//" && !upstream {
 			pkg = owner
 		}
-		running, standIns := m.node.with(script)
-		switch everywhere := standIns == nil && !slices.ContainsFunc(running, func(name string) bool { return !m.stepFor(name, script) }); {
+		running, placeholders := m.node.packagesWith(script)
+		everywhere := placeholders == nil && !slices.ContainsFunc(running, func(name string) bool { return !m.stepFor(name, script) })
+		switch {
 		case pkg == "//" && m.stepFor(pkg, script):
 			needs = append(needs, rootStep(script))
 		case pkg != "" && m.stepFor(pkg, script):
 			needs = append(needs, script+"/"+pkg)
-		case pkg == "" && running == nil && m.Tasks[script] != nil:
-			for _, next := range m.Tasks[script].DependsOn {
+		case pkg == "" && running == nil && m.turbo.Tasks[script] != nil:
+			for _, next := range m.turbo.Tasks[script].DependsOn {
 				if upstream && !strings.Contains(next, "#") {
 					next = "^" + strings.TrimPrefix(next, "^")
 				}
 				add(next)
 			}
 		case pkg != "" || running == nil || !everywhere:
-			m.note("turbo.json: %q does not wait for %q, which has no step in some package", id, dependency)
+			m.out.note("turbo.json: %q does not wait for %q, which has no step in some package", id, dependency)
 		case strings.HasPrefix(id, "//#"):
 			needs = append(needs, script)
 		case upstream:
@@ -189,17 +192,17 @@ func (m migration) needs(id string) []string {
 			needs = append(needs, ":"+script)
 		}
 	}
-	for _, dependency := range m.Tasks[id].DependsOn {
+	for _, dependency := range m.turbo.Tasks[id].DependsOn {
 		add(dependency)
 	}
 	return needs
 }
 
-// outputs translates a task's outputs. Turborepo lets one match nothing, and one
-// list serves unlike packages; in tq each must match, so they join into one pattern.
+// outputs translates a task's outputs. In Turborepo a pattern may match nothing, so one list can serve
+// different packages. In tq every pattern must match, so they are joined into one.
 func (m migration) outputs(id string) string {
 	var parents, names, exclusions []string
-	for _, output := range m.Tasks[id].Outputs {
+	for _, output := range m.turbo.Tasks[id].Outputs {
 		output, exclude := strings.CutPrefix(output, "!")
 		output = path.Clean(strings.TrimSuffix(strings.TrimSuffix(output, "/**/*"), "/**"))
 		if rest, ok := strings.CutPrefix(output, "$TURBO_ROOT$/"); ok {
@@ -216,10 +219,10 @@ func (m migration) outputs(id string) string {
 	case names == nil:
 		return ""
 	case isCheck(script):
-		m.note("turbo.json: left out the outputs of %q: a check may not write them, and in tq a missing output fails the step", id)
+		m.out.note("turbo.json: left out the outputs of %q: a check may not write them, and in tq a missing output fails the step", id)
 		return ""
 	case len(slices.Compact(slices.Clone(parents))) > 1 || slices.Contains(names, "**") || slices.Contains(names, "."):
-		m.note(`turbo.json: the outputs of %q are "auto", as tq would want every pattern to match in every package`, id)
+		m.out.note(`turbo.json: the outputs of %q are "auto", as tq would want every pattern to match in every package`, id)
 		return `outputs = "auto"`
 	case len(names) > 1:
 		names[0] = "{" + strings.Join(names, ",") + "}"
@@ -234,7 +237,7 @@ func (m migration) dotEnvFiles(task *turboTask) (files []string) {
 			files = append(files, strings.Replace(file, "$TURBO_ROOT$/", "//", 1))
 		}
 	}
-	for _, file := range m.GlobalDependencies {
+	for _, file := range m.turbo.GlobalDependencies {
 		add("//" + file)
 	}
 	for _, input := range task.Inputs {
@@ -248,7 +251,7 @@ func (m migration) dotEnvFiles(task *turboTask) (files []string) {
 func (m migration) variables(lists ...[]string) (names []string) {
 	for _, name := range slices.Concat(lists...) {
 		if strings.HasPrefix(name, "!") || name == "*" {
-			m.note("turbo.json: left out the variable pattern %q; name the variables that the step needs", name)
+			m.out.note("turbo.json: left out the variable pattern %q; name the variables that the step needs", name)
 		} else if !slices.Contains(names, name) {
 			names = append(names, name)
 		}

@@ -1,5 +1,5 @@
-// Package mancmd is tq man. Its pages are made of the commands' own help, so the
-// two never differ. Cobra's generator would add to every start of tq.
+// Package mancmd is tq man. It builds the pages from the commands' help, so the two never differ. It
+// does not use Cobra's generator, whose imports would slow every start of tq.
 package mancmd
 
 import (
@@ -79,7 +79,7 @@ func page(cmd *cobra.Command) string {
 func options(flags *pflag.FlagSet) string {
 	var out strings.Builder
 	flags.VisitAll(func(flag *pflag.Flag) {
-		// A set of one flag has no columns but the gap before its text.
+		// Format each flag alone, so that the only run of spaces is the one before its usage text.
 		alone := pflag.NewFlagSet("", pflag.ContinueOnError)
 		alone.AddFlag(flag)
 		if names, usage, shown := strings.Cut(strings.TrimSpace(alone.FlagUsages()), "   "); shown {
@@ -89,7 +89,7 @@ func options(flags *pflag.FlagSet) string {
 	return out.String()
 }
 
-// paragraphs fills prose, and keeps the lines of any part that has columns or an indent.
+// paragraphs lets roff reflow prose, but keeps the line breaks of a paragraph with columns or an indent.
 func paragraphs(help string) string {
 	var parts []string
 	for part := range strings.SplitSeq(strings.Trim(help, "\n"), "\n\n") {
@@ -102,7 +102,7 @@ func paragraphs(help string) string {
 	return strings.Join(parts, ".PP\n")
 }
 
-// text starts each line with a mark of no width, so that none is taken for a request.
+// text starts each line with roff's zero-width character, so that no line is taken for a request.
 func text(lines string) string { return `\&` + strings.ReplaceAll(escape(lines), "\n", "\n\\&") + "\n" }
 
 // escape also keeps roff from prettifying what a reader would paste into a shell.

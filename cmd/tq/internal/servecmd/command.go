@@ -1,13 +1,12 @@
 // Package servecmd is tq serve: the shared cache's flags, listeners and signals.
 //
-// It never listens beyond loopback without authentication unless told that this is meant.
+// It refuses to listen beyond loopback without authentication, unless given --no-auth.
 package servecmd
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"net"
 	"os"
@@ -84,13 +83,6 @@ func (o options) limit() (int64, error) {
 		return 0, fmt.Errorf("the size %q is not one of 1MiB or more; give --size as in 200GiB", text)
 	}
 	return int64(size), nil
-}
-
-func (o options) level() (level slog.Level, err error) {
-	if level.UnmarshalText([]byte(o.logLevel)) != nil {
-		return 0, fmt.Errorf("--log-level is %q; write debug, info, warn or error", o.logLevel)
-	}
-	return level, nil
 }
 
 // address resolves --listen once, so that what is checked is what gets bound.

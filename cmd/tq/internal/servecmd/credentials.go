@@ -12,14 +12,14 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/servecmd/auth"
 )
 
-// credentials are the files that a running server can read again.
+// credentials holds the access file and the certificate, which SIGHUP reloads.
 type credentials struct {
 	options options
 	policy  atomic.Pointer[auth.Policy]
 	tls     atomic.Pointer[tls.Config]
 }
 
-// load changes nothing unless every file is good.
+// load reads all the files, and changes nothing unless every one is valid.
 func (c *credentials) load() (err error) {
 	var policy *auth.Policy
 	if c.options.access != "" {

@@ -55,7 +55,7 @@ func serve(ctx context.Context, o options, stdout, stderr io.Writer) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer signal.Stop(signals)
-	go heed(ctx, stop, signals, creds, log)
+	go handleSignals(ctx, stop, signals, creds, log)
 
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
@@ -95,11 +95,14 @@ func serve(ctx context.Context, o options, stdout, stderr io.Writer) error {
 }
 
 func (o options) logger(w io.Writer) (*slog.Logger, error) {
-	level, err := o.level()
-	if o.json {
-		return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level})), err
+	var level slog.Level
+	if level.UnmarshalText([]byte(o.logLevel)) != nil {
+		return nil, fmt.Errorf("--log-level is %q; write debug, info, warn or error", o.logLevel)
 	}
-	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level})), err
+	if o.json {
+		return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level})), nil
+	}
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level})), nil
 }
 
 func (o options) openStore() (*disk.Store, error) {
@@ -120,7 +123,7 @@ func (o options) openStore() (*disk.Store, error) {
 	return store, nil
 }
 
-func heed(ctx context.Context, stop func(), signals chan os.Signal, creds *credentials, log *slog.Logger) {
+func handleSignals(ctx context.Context, stop func(), signals chan os.Signal, creds *credentials, log *slog.Logger) {
 	for {
 		select {
 		case <-ctx.Done():

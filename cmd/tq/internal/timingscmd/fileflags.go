@@ -21,8 +21,8 @@ type file struct {
 
 func (f file) isOutput() bool { return f.flag == "markdown" || f.flag == "json" }
 
-// A fileFlag notes its place among the bare arguments, so that it can take all
-// the files that a shell's pattern puts after it.
+// A fileFlag records its position among the bare arguments, so that --junit *.xml can claim all the
+// files that the shell expands the pattern to.
 type fileFlag struct {
 	name  string
 	cmd   *cobra.Command
@@ -37,8 +37,8 @@ func (f fileFlag) Set(path string) error {
 	return nil
 }
 
-// sortFiles gives each bare argument to the flag before it.
-func sortFiles(flags []file, args []string) (inputs, outputs []file, err error) {
+// assignFiles gives each bare argument to the flag before it, and separates inputs from outputs.
+func assignFiles(flags []file, args []string) (inputs, outputs []file, err error) {
 	if len(args) > 0 && (len(flags) == 0 || flags[0].argsBefore > 0) {
 		return nil, nil, fmt.Errorf("put --jsonl, --log, --junit or --trx before %s", args[0])
 	}
@@ -78,7 +78,7 @@ func expand(f file) []file {
 	var files []file
 	if info, err := os.Stat(f.path); f.flag == "jsonl" && err == nil && info.IsDir() {
 		_ = filepath.WalkDir(f.path+"/", func(path string, _ os.DirEntry, err error) error {
-			if err != nil || strings.HasSuffix(path, ".jsonl") { // reading it will name the error
+			if err != nil || strings.HasSuffix(path, ".jsonl") { // reading it will report the error
 				files = append(files, file{flag: f.flag, path: path})
 			}
 			return nil

@@ -16,7 +16,7 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/timingscmd/timing"
 )
 
-// recordFiles is the files PREFIX.PID.jsonl, as the wrapper sees them.
+// recordFiles is the files PREFIX.PID.jsonl, which the wrapper and the processes under it append to.
 type recordFiles struct {
 	prefix string
 	own    *os.File
@@ -58,12 +58,12 @@ func (f *recordFiles) sizes() (map[string]int64, error) {
 	return sizes, err
 }
 
-// replay prints each line written since the start, sound or not, so that the
-// log sums to the same as the files.
+// replay prints each line written since the start, valid or not, so that summarizing the log gives the
+// same result as summarizing the files.
 func (f *recordFiles) replay(w io.Writer) error {
 	sizes, err := f.sizes()
 	out := bufio.NewWriter(w)
-	fmt.Fprintln(out) // the command may have left its last line open
+	fmt.Fprintln(out) // the command's last line may lack a newline
 	for _, path := range slices.Sorted(maps.Keys(sizes)) {
 		if from, to := f.before[path], sizes[path]; from < to {
 			err = errors.Join(err, replayFile(out, path, from, to))

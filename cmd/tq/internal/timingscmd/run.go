@@ -80,7 +80,7 @@ func run(record timing.Record, args []string, stderr io.Writer) error {
 	warn(files.replay(stderr))
 	switch {
 	case status.Signaled():
-		return dieOf(status.Signal())
+		return exitWithSignal(status.Signal())
 	case status.ExitStatus() != 0:
 		return exit.Status(status.ExitStatus())
 	}

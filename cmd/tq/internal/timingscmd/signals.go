@@ -14,14 +14,14 @@ import (
 
 // A forwarder passes the wrapper's signals to its command.
 //
-// The command stays in the wrapper's process group, so the terminal and job
-// control work as without it. A signal sent to that group, such as Ctrl-C, has
-// reached the command already, and a second one often means "stop at once". A
-// witness, an idle process in the same group, tells the two cases apart.
+// The command stays in the wrapper's process group, so the terminal and job control work as
+// usual. A signal sent to the whole group, such as Ctrl-C, has already reached the command and
+// must not be sent again, since a second one often means "stop at once". To detect that case the
+// forwarder keeps a probe, an idle process in the group: if the signal killed it, the group got it.
 type forwarder struct {
-	signals chan os.Signal
-	witness *exec.Cmd
-	hold    io.Closer // the witness lives until this closes
+	signals    chan os.Signal
+	probe      *exec.Cmd
+	probeStdin io.Closer // the probe exits when this is closed
 }
 
 func catchSignals() *forwarder {
@@ -33,12 +33,12 @@ func catchSignals() *forwarder {
 	}
 	// A closed standard error must not end the wrapper before it gives the status.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	f.startWitness()
+	f.startProbe()
 	return f
 }
 
 func (f *forwarder) run(program string, args []string) (syscall.WaitStatus, error) {
-	runtime.LockOSThread() // the parent whose death ends the command is this thread
+	runtime.LockOSThread() // Pdeathsig fires when the starting thread exits, so keep that thread alive
 	defer runtime.UnlockOSThread()
 	child := &exec.Cmd{Path: program, Args: args, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, SysProcAttr: endWithParent()}
 	if err := child.Start(); err != nil {
@@ -46,16 +46,16 @@ func (f *forwarder) run(program string, args []string) (syscall.WaitStatus, erro
 	}
 	done := make(chan error, 1)
 	go func() { done <- child.Wait() }()
-	witnessed := map[os.Signal]bool{} // signals that come together may be read in any order
+	sentToGroup := map[os.Signal]bool{} // signals that come together may be read in any order
 	for {
 		select {
 		case s := <-f.signals:
-			witnessed[f.stop()] = true
-			f.startWitness()
-			if group, _ := syscall.Getpgid(child.Process.Pid); !witnessed[s] || group != syscall.Getpgrp() {
+			sentToGroup[f.stop()] = true
+			f.startProbe()
+			if group, _ := syscall.Getpgid(child.Process.Pid); !sentToGroup[s] || group != syscall.Getpgrp() {
 				_ = child.Process.Signal(s)
 			}
-			delete(witnessed, s)
+			delete(sentToGroup, s)
 		case err := <-done:
 			if child.ProcessState == nil {
 				return 0, err
@@ -65,35 +65,36 @@ func (f *forwarder) run(program string, args []string) (syscall.WaitStatus, erro
 	}
 }
 
-// startWitness may fail. Every signal is then passed on.
-func (f *forwarder) startWitness() {
-	witness := exec.Command("/bin/sh", "-c", "ulimit -c 0; exec /bin/cat")
-	witness.Env = []string{}
-	hold, err := witness.StdinPipe()
-	if err == nil && witness.Start() == nil {
-		f.witness, f.hold = witness, hold
+// startProbe ignores failure. Without a probe, every signal is forwarded.
+func (f *forwarder) startProbe() {
+	probe := exec.Command("/bin/sh", "-c", "ulimit -c 0; exec /bin/cat")
+	probe.Env = []string{}
+	probeStdin, err := probe.StdinPipe()
+	if err == nil && probe.Start() == nil {
+		f.probe, f.probeStdin = probe, probeStdin
 	}
 }
 
-// stop ends the witness, and returns the signal that had ended it already, if any.
+// stop ends the probe, and returns the signal that had already killed it, if any.
 func (f *forwarder) stop() os.Signal {
-	witness := f.witness
-	if witness == nil {
+	probe := f.probe
+	if probe == nil {
 		return nil
 	}
-	f.witness = nil
-	f.hold.Close()
-	if _ = witness.Wait(); witness.ProcessState != nil {
-		if status := witness.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+	f.probe = nil
+	f.probeStdin.Close()
+	_ = probe.Wait()
+	if probe.ProcessState != nil {
+		if status := probe.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 			return status.Signal()
 		}
 	}
 	return nil
 }
 
-// dieOf ends the wrapper as its command ended. It becomes a shell to do so,
+// exitWithSignal ends the wrapper by the signal that ended its command. It execs a shell to do so,
 // since Go's runtime would catch most signals and dump its goroutines.
-func dieOf(s syscall.Signal) error {
+func exitWithSignal(s syscall.Signal) error {
 	status := 128 + int(s)
 	_ = syscall.Exec("/bin/sh", []string{"sh", "-c", fmt.Sprintf("ulimit -c 0; kill -%d $$; exit %d", int(s), status)}, nil)
 	return exit.Status(status)

@@ -2,5 +2,5 @@ package timingscmd
 
 import "syscall"
 
-// endWithParent passes on SIGKILL, which the wrapper cannot catch.
+// endWithParent has the kernel kill the command if the wrapper dies, since SIGKILL cannot be forwarded.
 func endWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }

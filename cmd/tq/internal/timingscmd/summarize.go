@@ -27,7 +27,7 @@ Each input flag takes any number of files; - is standard input. The exit status 
 		Example: `  tq timings summarize --jsonl .tq/last/timings --require-phase migrate
   tq timings summarize --log ci.log --junit reports/*.xml --require-phase suite --markdown t.md --json t.json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			inputs, outputs, err := sortFiles(flags, args)
+			inputs, outputs, err := assignFiles(flags, args)
 			if err != nil {
 				return err
 			}

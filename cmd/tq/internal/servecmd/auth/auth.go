@@ -19,14 +19,14 @@ import (
 	"github.com/tq/tq/cas/server"
 )
 
-// maxRemembered bounds the OIDC tokens whose check is not repeated.
-const maxRemembered = 4096
+// maxVerified bounds the cache of verified OIDC tokens.
+const maxVerified = 4096
 
 type tokenHash [sha256.Size]byte
 
 // A Policy is an access file, ready for use. It is safe for concurrent use.
 type Policy struct {
-	tokens    map[tokenHash]caller // by hash, so that a lookup's time says nothing of a token
+	tokens    map[tokenHash]caller // by hash, so that the time of a lookup reveals nothing about a token
 	issuers   map[string]*issuer
 	anonymous *caller
 	now       func() time.Time
@@ -89,7 +89,7 @@ func (p *Policy) identify(ctx context.Context) (caller, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.verified) >= maxRemembered {
+	if len(p.verified) >= maxVerified {
 		clear(p.verified)
 	}
 	p.verified[hash] = c

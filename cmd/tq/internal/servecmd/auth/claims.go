@@ -24,7 +24,7 @@ type claims struct {
 	RefProtected   string `json:"ref_protected"`
 }
 
-// A job is what a token's claims prove.
+// A job is the CI job that a token's claims describe.
 type job struct {
 	repository, repositoryID string
 	event, ref               string
@@ -45,15 +45,15 @@ func (c claims) job(rule oidcRule) job {
 		j = job{repository: c.ProjectPath, repositoryID: c.ProjectID, event: c.PipelineSource, ref: c.Ref}
 		name = c.gitLabScope(rule.DefaultBranch)
 	}
-	// No branch has a star in its name, and as a pattern it would match others.
+	// A real branch has no star in its name. One here would act as a pattern, and match other scopes.
 	if s, err := scope.Parse(name); err == nil && !strings.Contains(name, "*") {
 		j.scope = s
 	}
 	return j
 }
 
-// gitHubScope lists the events, because others, such as pull_request_target and
-// workflow_run, run under a branch's ref while they may check out anything.
+// gitHubScope allows only listed events. Others, such as pull_request_target and workflow_run, carry a
+// branch's ref but may check out any code.
 func (c claims) gitHubScope(defaultBranch string) string {
 	if rest, ok := strings.CutPrefix(c.Ref, "refs/pull/"); ok && strings.HasPrefix(c.EventName, "pull_request") {
 		number, _, _ := strings.Cut(rest, "/")

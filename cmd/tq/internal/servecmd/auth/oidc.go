@@ -21,7 +21,7 @@ import (
 const (
 	issuerTimeout = 4 * time.Second // within the time that tq waits for a server
 	retryAfter    = 5 * time.Second
-	// rediscoverAfter bounds how long a key that its issuer withdrew is believed.
+	// rediscoverAfter bounds how long a key is still trusted after its issuer has withdrawn it.
 	rediscoverAfter = time.Hour
 )
 
@@ -71,14 +71,16 @@ type issuer struct {
 	due      time.Time // of the next discovery
 }
 
-// discover waits for the first token, so that the server starts while an issuer is down.
+// discover returns the issuer's verifier. It runs when a token arrives, and not at start-up, so that
+// the server can start while an issuer is down.
 func (i *issuer) discover(ctx context.Context, now func() time.Time) (*oidc.IDTokenVerifier, error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if !now().Before(i.due) {
 		ctx := oidc.ClientContext(context.WithoutCancel(ctx), &http.Client{Timeout: issuerTimeout})
 		var provider *oidc.Provider
-		if provider, i.failure = oidc.NewProvider(ctx, i.url); i.failure == nil {
+		provider, i.failure = oidc.NewProvider(ctx, i.url)
+		if i.failure == nil {
 			// Each rule has an audience of its own, which verify checks.
 			i.verifier = provider.Verifier(&oidc.Config{SkipClientIDCheck: true, Now: now})
 			i.due = now().Add(rediscoverAfter)
@@ -95,7 +97,7 @@ func (i *issuer) discover(ctx context.Context, now func() time.Time) (*oidc.IDTo
 }
 
 func (p *Policy) verify(ctx context.Context, token string) (caller, error) {
-	// The unchecked issuer only picks among those in the file.
+	// The unverified issuer is safe to use here, as it only selects one of those in the access file.
 	var unchecked struct {
 		Issuer string `json:"iss"`
 	}

@@ -8,14 +8,14 @@ import (
 	"github.com/tq/tq/actions/scope"
 )
 
-// rights are patterns of scopes, under one prefix of instance names.
+// rights lists the scopes that a caller may read and write, under one prefix of instance names.
 type rights struct {
 	Prefix string   `json:"prefix"`
 	Read   []string `json:"read"`
 	Write  []string `json:"write"`
 }
 
-// otherInstance starts a pattern for an instance name that ends in no scope.
+// otherInstance is the prefix of a pattern for an instance name that does not end in a scope.
 const otherInstance = "instance:"
 
 func (r rights) check() error {

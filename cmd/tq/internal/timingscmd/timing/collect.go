@@ -19,8 +19,8 @@ type Collector struct {
 	files    []string
 	spans    []span
 	byID     map[recordID]int32
-	rows     table[rowKey]
-	clocks   table[string]
+	rows     interner[rowKey]
+	clocks   interner[string]
 	commits  map[runKey]string
 	tests    []testFile
 	problems []string
@@ -33,7 +33,7 @@ func NewCollector() *Collector {
 	return &Collector{byID: map[recordID]int32{}, commits: map[runKey]string{}}
 }
 
-// Problem makes the summary partial.
+// Problem reports something wrong with the input, which marks the summary as partial.
 func (c *Collector) Problem(format string, args ...any) {
 	if len(c.problems) == maxProblems {
 		c.unlisted++
@@ -77,22 +77,22 @@ func (r runKey) record(id string) recordID {
 	return recordID(sum[:len(recordID{})])
 }
 
-type place struct{ file, line int32 }
+type position struct{ file, line int32 }
 
-func (c *Collector) where(at place) string { return fmt.Sprintf("%s:%d", c.files[at.file], at.line) }
+func (c *Collector) where(at position) string { return fmt.Sprintf("%s:%d", c.files[at.file], at.line) }
 
-// A beginning is what a phase's started and final records must agree on.
-type beginning struct {
+// A spanStart is what a phase's started and final records must agree on.
+type spanStart struct {
 	parent     recordID
 	start      int64
 	row, clock int32
 }
 
-// A span is a record in small. A total runs from 0 to its time.
+// A span is the compact form of a Record. A total is stored as an interval from 0 to its time.
 type span struct {
-	beginning
+	spanStart
 	end, count int64
-	at         place
+	at         position
 	state      state
 }
 
@@ -104,7 +104,7 @@ const (
 	conflicting
 )
 
-func (c *Collector) add(r *Record, at place) {
+func (c *Collector) add(r *Record, at position) {
 	run := runKey{id: r.RunID, attempt: max(r.Attempt, 1)}
 	key := rowKey{partitionKey: partitionKey{run, labelText(r.Labels)}, phase: r.Phase, form: intervalForm}
 	s := span{at: at, count: 1}
@@ -149,7 +149,7 @@ func (c *Collector) add(r *Record, at place) {
 func (c *Collector) merge(old *span, s span) {
 	switch {
 	case old.state == conflicting:
-	case old.beginning != s.beginning || old.state == closed && s.state == closed && (old.end != s.end || old.count != s.count):
+	case old.spanStart != s.spanStart || old.state == closed && s.state == closed && (old.end != s.end || old.count != s.count):
 		c.Problem("%s: conflict: %s has the same id and differs; neither counts", c.where(s.at), c.where(old.at))
 		old.state = conflicting
 	case old.state == open:
@@ -157,7 +157,8 @@ func (c *Collector) merge(old *span, s span) {
 	}
 }
 
-// labelText is name=value pairs in order, between spaces. No identifier holds either sign.
+// labelText gives sorted name=value pairs, separated by spaces. That is unambiguous, since identifiers
+// hold neither "=" nor a space.
 func labelText(labels map[string]string) string {
 	if len(labels) == 0 {
 		return ""
@@ -181,18 +182,18 @@ func labelMap(text string) map[string]string {
 	return labels
 }
 
-// A table numbers distinct values.
-type table[T comparable] struct {
+// An interner gives each distinct value a small number.
+type interner[T comparable] struct {
 	numbers map[T]int32
 	values  []T
 }
 
-func (t *table[T]) has(v T) bool {
+func (t *interner[T]) has(v T) bool {
 	_, ok := t.numbers[v]
 	return ok
 }
 
-func (t *table[T]) number(v T) int32 {
+func (t *interner[T]) number(v T) int32 {
 	n, ok := t.numbers[v]
 	if !ok {
 		if t.numbers == nil {

@@ -10,22 +10,22 @@ import (
 
 const noParent = -1
 
-// A piece is an interval in a group whose union is wanted.
-type piece struct {
+// A segment is an interval in a group whose union is to be measured.
+type segment struct {
 	group      [2]int32
 	start, end int64
 }
 
-// unions yields each group in order, with the length that its pieces cover.
-func unions(pieces []piece) iter.Seq2[[2]int32, time.Duration] {
-	slices.SortFunc(pieces, func(a, b piece) int {
+// unions yields each group in order, with the length of the union of its segments.
+func unions(segments []segment) iter.Seq2[[2]int32, time.Duration] {
+	slices.SortFunc(segments, func(a, b segment) int {
 		return cmp.Or(cmp.Compare(a.group[0], b.group[0]), cmp.Compare(a.group[1], b.group[1]), cmp.Compare(a.start, b.start))
 	})
 	return func(yield func([2]int32, time.Duration) bool) {
-		for i := 0; i < len(pieces); {
-			group, reached, length := pieces[i].group, pieces[i].start, int64(0)
-			for ; i < len(pieces) && pieces[i].group == group; i++ {
-				if p := pieces[i]; p.end > reached {
+		for i := 0; i < len(segments); {
+			group, reached, length := segments[i].group, segments[i].start, int64(0)
+			for ; i < len(segments) && segments[i].group == group; i++ {
+				if p := segments[i]; p.end > reached {
 					length += p.end - max(p.start, reached)
 					reached = p.end
 				}
@@ -75,7 +75,7 @@ func (c *Collector) measure() []row {
 		}
 	}
 
-	pieces := make([]piece, 0, len(c.spans))
+	segments := make([]segment, 0, len(c.spans))
 	for i := range c.spans {
 		if parents[i] == noParent {
 			continue
@@ -87,20 +87,20 @@ func (c *Collector) measure() []row {
 		case !c.isInterval(child) || child.clock != parent.clock:
 			rows[parent.row].unplaced++
 		case start < end:
-			pieces = append(pieces, piece{[2]int32{parents[i]}, start, end})
+			segments = append(segments, segment{[2]int32{parents[i]}, start, end})
 		}
 	}
-	for parent, covered := range unions(pieces) {
+	for parent, covered := range unions(segments) {
 		rows[c.spans[parent[0]].row].exclusive -= covered
 	}
 
-	pieces = pieces[:0]
+	segments = segments[:0]
 	for i := range c.spans {
 		if s := &c.spans[i]; c.isInterval(s) {
-			pieces = append(pieces, piece{[2]int32{s.row, s.clock}, s.start, s.end})
+			segments = append(segments, segment{[2]int32{s.row, s.clock}, s.start, s.end})
 		}
 	}
-	for group, covered := range unions(pieces) {
+	for group, covered := range unions(segments) {
 		r := &rows[group[0]]
 		r.unions = append(r.unions, Union{Clock: c.clocks.values[group[1]], Time: covered})
 	}
@@ -111,7 +111,7 @@ func (c *Collector) form(s *span) form { return c.rows.values[s.row].form }
 
 func (c *Collector) isInterval(s *span) bool { return s.state == closed && c.form(s) != totalForm }
 
-// parents returns the index of each span's parent, and rules out spans that descend from themselves.
+// parents returns the index of each span's parent. It marks the spans in a cycle as conflicting.
 func (c *Collector) parents() []int32 {
 	parents := make([]int32, len(c.spans))
 	for i, s := range c.spans {

@@ -19,7 +19,7 @@ func (c *Collector) ReadJSONL(name string, r io.Reader) { c.readLines(name, r, f
 func (c *Collector) ReadLog(name string, r io.Reader) { c.readLines(name, r, true) }
 
 func (c *Collector) readLines(name string, r io.Reader, isLog bool) {
-	at := place{file: int32(len(c.files))}
+	at := position{file: int32(len(c.files))}
 	c.files = append(c.files, name)
 	in := bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), 4*maxLine)
 	opening := []byte(Marker + "{")
@@ -36,9 +36,10 @@ func (c *Collector) readLines(name string, r io.Reader, isLog bool) {
 		}
 		long := len(bytes.TrimRight(line, "\r\n")) > maxLine
 		for errors.Is(err, bufio.ErrBufferFull) {
-			seam := bytes.Clone(line[len(line)-len(opening):])
+			overlap := bytes.Clone(line[len(line)-len(opening):])
 			line, err = in.ReadSlice('\n')
-			if long = true; bytes.Contains(append(seam, line...), opening) {
+			long = true
+			if bytes.Contains(append(overlap, line...), opening) {
 				start = 0
 			}
 		}

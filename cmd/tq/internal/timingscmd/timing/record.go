@@ -39,8 +39,8 @@ type Record struct {
 	Wrapper bool              `json:"wrapper,omitempty"`
 }
 
-// Check reports the first rule that the record breaks. It does not repeat a
-// value that is no identifier, since that may be data.
+// Check reports the first rule that the record breaks. It does not quote an invalid identifier, which
+// may be private data.
 func (r *Record) Check() error {
 	const identifier = "an identifier: 1 to 128 bytes of letters, digits and _ . : / @ + -"
 	if !isIdentifier(r.Phase) {

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-const maxLabelShapes = 64
+const maxLabelSets = 64
 
 // A Summary is what a set of records and test reports add up to.
 type Summary struct {
@@ -101,21 +101,21 @@ func (c *Collector) partitions(rows []row) []Partition {
 	return partitions
 }
 
-// require checks each set of labels that occurs in each run. Records with further
-// labels count for it: a shard's phases are also its run's.
+// require reports each required phase that is missing from some run and set of labels. A record with
+// further labels counts too, so a shard's phases also count for its whole run.
 func (c *Collector) require(required []string, rows []row) {
 	if len(required) == 0 {
 		c.Problem("no --require-phase was given, so nothing shows that the records are complete")
 		return
 	}
-	partitions, shapes := map[partitionKey]bool{}, map[string][]string{}
+	partitions, labelSets := map[partitionKey]bool{}, map[string][]string{}
 	for _, key := range c.rows.values {
 		partitions[key.partitionKey] = true
 		names := slices.Sorted(maps.Keys(labelMap(key.labels)))
-		shapes[strings.Join(names, " ")] = names
+		labelSets[strings.Join(names, " ")] = names
 	}
-	if len(shapes) > maxLabelShapes {
-		c.Problem("required phases were not checked: the records use over %d different sets of label names", maxLabelShapes)
+	if len(labelSets) > maxLabelSets {
+		c.Problem("required phases were not checked: the records use over %d different sets of label names", maxLabelSets)
 		return
 	}
 	ordered := slices.SortedFunc(maps.Keys(partitions), comparePartitions)
@@ -126,7 +126,7 @@ func (c *Collector) require(required []string, rows []row) {
 				continue
 			}
 			labels := labelMap(key.labels)
-			for _, names := range shapes {
+			for _, names := range labelSets {
 				part := map[string]string{}
 				for _, name := range names {
 					part[name] = labels[name]

@@ -1,6 +1,6 @@
-// Package gosource splits Go source into function bodies and all the rest, so that
-// an edit can be laid to one or the other. Every edit that changes what a file
-// compiles to, other than its line numbers, changes a hash of its outline.
+// Package gosource splits Go source into function bodies and everything else, so that an edit can be
+// attributed to one or the other. Any edit that changes what a file compiles to, apart from line
+// numbers, changes one of the hashes in its Outline.
 package gosource
 
 import (
@@ -18,12 +18,12 @@ import (
 	"unicode/utf8"
 )
 
-// An Outline is the parts of one file.
+// An Outline holds the hashes of the parts of one file.
 type Outline struct {
 	// Declarations is the hash of all but function bodies, tests and plain comments.
 	Declarations string
 	Functions    []Function
-	// Indivisible files have code in comments, or positions that are not their own.
+	// Indivisible is set for a file that cannot be split: it uses cgo, or has //line directives.
 	Indivisible bool
 
 	syntax *ast.File
@@ -61,10 +61,11 @@ func Parse(name string, source []byte) (*Outline, error) {
 		own := span{decl.Body.Lbrace + 1, decl.Body.Rbrace}
 		if decl.Recv != nil {
 			f.Name = receiver(decl) + "." + f.Name
-		} else if f.Entry = strings.HasSuffix(name, "_test.go") && isEntry(decl); f.Entry {
-			own = span{decl.Pos(), decl.End()}
+		} else if strings.HasSuffix(name, "_test.go") && isEntry(decl) {
+			f.Entry, own = true, span{decl.Pos(), decl.End()}
 		}
-		if seen[f.Name]++; seen[f.Name] > 1 {
+		seen[f.Name]++
+		if seen[f.Name] > 1 {
 			f.Name = fmt.Sprintf("%s#%d", f.Name, seen[f.Name])
 		}
 		f.Hash = hash(source[file.Offset(own.from):file.Offset(own.to)])
@@ -77,7 +78,7 @@ func Parse(name string, source []byte) (*Outline, error) {
 
 func (o *Outline) hashDeclarations(source []byte, skip []span) {
 	var s scanner.Scanner
-	// The first file of every set has the same base, so the spans hold here too.
+	// The first file of every FileSet has the same base, so the parser's positions are valid here too.
 	s.Init(token.NewFileSet().AddFile("", -1, len(source)), source, nil, scanner.ScanComments)
 	var text []byte
 	skipped := false
@@ -127,8 +128,8 @@ func receiver(decl *ast.FuncDecl) string {
 	return ""
 }
 
-// Header is the hash of what matters in a file that is not compiled: whether it ought
-// to be, and whether the go command can make sense of it.
+// Header hashes the package name, directives and imports of a file. For a file that is not compiled,
+// only those matter: they decide whether it should be, and whether the go command accepts it.
 func Header(source []byte) string {
 	syntax, err := parser.ParseFile(token.NewFileSet(), "", source, parser.ImportsOnly|parser.ParseComments|parser.SkipObjectResolution)
 	if err != nil {

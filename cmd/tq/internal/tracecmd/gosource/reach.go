@@ -4,11 +4,12 @@ import (
 	"go/ast"
 	"go/token"
 	"iter"
+	"slices"
 )
 
-// A Graph links the declarations of a package's test files by the names that they
-// mention. Test files have no coverage counters, so what a test may run of them is
-// read from the source. Scopes are ignored, which can only add links.
+// A Graph links the declarations in a package's test files by the names that they mention. Test files
+// have no coverage counters, so this is how tq learns which of their functions a test may run. It
+// ignores scopes, which can add needless links but never miss one.
 type Graph struct {
 	declared map[string][]declaration
 	shared   []declaration // may run whichever test is chosen
@@ -39,11 +40,12 @@ func NewGraph(files []*Outline) *Graph {
 			d, name := declaration{f.syntax, f}, f.syntax.Name.Name
 			shared := name == "init" || name == "TestMain"
 			if f.syntax.Recv != nil {
-				// Whoever can name a type can have its methods called, through any interface.
+				// Treat a method as reachable from its type's name, since any interface may call it.
 				name = receiver(f.syntax)
 				shared = !defined[[2]string{file.syntax.Name.Name, name}]
 			}
-			if g.declared[name] = append(g.declared[name], d); shared {
+			g.declared[name] = append(g.declared[name], d)
+			if shared {
 				g.shared = append(g.shared, d)
 			}
 		}
@@ -69,19 +71,20 @@ func (g *Graph) declare(decl *ast.GenDecl, define func(typeName string)) {
 }
 
 // Shared returns the functions that may run whichever test is chosen.
-func (g *Graph) Shared() []*Function { return g.reach(g.shared) }
+func (g *Graph) Shared() []*Function { return g.reachable(g.shared) }
 
 // From returns a test's own function, and all that it may call.
-func (g *Graph) From(test string) []*Function { return g.reach(g.declared[test]) }
+func (g *Graph) From(test string) []*Function { return g.reachable(g.declared[test]) }
 
-func (g *Graph) reach(from []declaration) (functions []*Function) {
+func (g *Graph) reachable(from []declaration) (functions []*Function) {
 	followed, visited := map[string]bool{}, map[ast.Node]bool{}
-	for queue := append([]declaration(nil), from...); len(queue) > 0; queue = queue[1:] {
+	for queue := slices.Clone(from); len(queue) > 0; queue = queue[1:] {
 		d := queue[0]
 		if visited[d.syntax] {
 			continue
 		}
-		if visited[d.syntax] = true; d.function != nil {
+		visited[d.syntax] = true
+		if d.function != nil {
 			functions = append(functions, d.function)
 		}
 		for name := range names(d.syntax) {
