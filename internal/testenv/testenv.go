@@ -4,6 +4,7 @@ package testenv
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 )
 
@@ -17,5 +18,17 @@ func Skip(t testing.TB, format string, args ...any) {
 		t.Fatalf("TQ_TEST_NO_SKIP=1, so this test may not skip: %s", reason)
 	} else {
 		t.Skip(reason)
+	}
+}
+
+// Toolchain skips a slow test of a real toolchain, unless TQ_TEST_TOOLCHAINS=1. Such a test's
+// name starts with TestToolchain, which is how make test-toolchains finds it.
+func Toolchain(t testing.TB) {
+	t.Helper()
+	if !strings.HasPrefix(t.Name(), "TestToolchain") {
+		t.Fatal("make test-toolchains would miss this test: start its name with TestToolchain")
+	}
+	if os.Getenv("TQ_TEST_TOOLCHAINS") != "1" {
+		t.Skip("slow; make test-toolchains runs it")
 	}
 }

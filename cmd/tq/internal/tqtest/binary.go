@@ -69,8 +69,8 @@ func DetectsRaces(t testing.TB) bool {
 }
 
 // fewPrograms are all that a step finds under a Way. Since no toolchain is among them, tq asks none for its version.
-const fewPrograms = `sh cat chmod cksum cmp cp cut diff dirname env false find git grep head ln ls mkdir mkfifo mv
-	readlink rm rmdir sed seq sleep sort tail tee test touch tr true truncate wc xargs yes`
+const fewPrograms = `sh cat chmod cksum cmp cp cut diff dirname echo env false find git grep head ln ls mkdir mkfifo mv
+	printf readlink rm rmdir sed seq sleep sort tail tee test touch tr true truncate wc xargs yes`
 
 // fewProgramsDir returns a folder of links to them.
 var fewProgramsDir = sync.OnceValues(func() (string, error) {

@@ -74,8 +74,21 @@ func (p *Project) Commit() {
 	p.Shell("test -e .git || git init -q -b master; git add -A; git commit -q --allow-empty -m change")
 }
 
+// OwnHost gives the project a machine of its own, whose job slots and ports are kept in dir.
+// That machine never seems contended, however busy the real one is.
+func (p *Project) OwnHost(dir string) {
+	p.T.Helper()
+	p.Env["TQ_HOST_DIR"] = dir
+	p.Write(filepath.Join(dir, "speed.1"), "1000000000000") // the nanoseconds that a fixed piece of work usually takes
+}
+
 // Path returns the absolute form of a path in the checkout.
-func (p *Project) Path(path string) string { return filepath.Join(p.Dir, path) }
+func (p *Project) Path(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(p.Dir, path)
+}
 
 // Write writes a file, which is executable if it starts with #!.
 func (p *Project) Write(path, content string) {
@@ -236,6 +249,11 @@ func (p *Project) Needs(program string, args ...string) {
 		}
 	}
 	p.Env["PATH"] = strings.Join(dirs, ":")
+	if program == "go" { // for a step that need not build the standard library from nothing
+		cache, err := exec.Command(path, "env", "GOCACHE").Output()
+		Check(p.T, err)
+		p.Env["WARM_GOCACHE"] = strings.TrimSpace(string(cache))
+	}
 	if program == "cargo" { // rustup finds its toolchains through the real HOME
 		p.Env["RUSTUP_HOME"] = cmp.Or(os.Getenv("RUSTUP_HOME"), filepath.Join(os.Getenv("HOME"), ".rustup"))
 		p.Env["RUSTUP_AUTO_INSTALL"] = "0"

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"encoding/json"
 	"io/fs"
 	"maps"
@@ -81,6 +82,19 @@ func why(s *session, _ bool, args []string) {
 	}
 	if got := strings.Join(all, "; "); got != args[1] || !forecast.Exists() {
 		s.ts.Fatalf("tq why gives %q:\n%s", got, forecast)
+	}
+}
+
+// affected compares what tq trace affected lists: tests by their names, and whole steps as STEP:*.
+func affected(s *session, _ bool, args []string) {
+	out := s.project().TQ(0, append([]string{"trace", "--json", "affected"}, args[1:]...)...)
+	var got []string
+	for _, a := range gjson.Get(out.Stdout, "affected").Array() {
+		got = append(got, cmp.Or(a.Get("test").String(), a.Get("step").String()+":*"))
+	}
+	slices.Sort(got)
+	if strings.Join(got, " ") != args[0] {
+		s.ts.Fatalf("affected are %s:\n%s", got, out)
 	}
 }
 

@@ -41,12 +41,13 @@ var commands = map[string]command{
 	"tree":    {"DIR", 1, false, tree},
 
 	// Checks.
-	"steps":   {"[STEP=STATUS...]", 0, false, steps},
-	"says":    {"TEXT...", 1, true, says},
-	"holds":   {"[-n] FILE [LINE...]", 1, false, holds},
-	"finds":   {"TEXT PATH...", 2, true, finds},
-	"why":     {"STEP CAUSES", 2, false, why},
-	"json":    {"FILE PATH ==|~|-> VALUE", 4, true, jsonField},
-	"record":  {"STEP PATH ==|~|-> VALUE", 4, true, record},
-	"capture": {"NAME", 1, false, capture},
+	"steps":    {"[STEP=STATUS...]", 0, false, steps},
+	"says":     {"TEXT...", 1, true, says},
+	"holds":    {"[-n] FILE [LINE...]", 1, false, holds},
+	"finds":    {"TEXT PATH...", 2, true, finds},
+	"why":      {"STEP CAUSES", 2, false, why},
+	"affected": {"TESTS [ARG...]", 1, false, affected},
+	"json":     {"FILE PATH ==|~|-> VALUE", 4, true, jsonField},
+	"record":   {"STEP PATH ==|~|-> VALUE", 4, true, record},
+	"capture":  {"NAME", 1, false, capture},
 }

@@ -20,19 +20,12 @@ func fileAndText(args []string) (file, text string) {
 	return args[0], strings.Join(append(args[1:], ""), "\n")
 }
 
-// put writes a file in place, with any folders that it lacks.
-func (s *session) put(file, text string) {
-	p := s.project()
-	p.Dir = "/"
-	p.Write(s.ts.MkAbs(file), text)
-}
-
-func write(s *session, _ bool, args []string) { s.put(fileAndText(args)) }
+func write(s *session, _ bool, args []string) { s.project().Write(fileAndText(args)) }
 
 func save(s *session, _ bool, args []string) {
 	file, text := fileAndText(args)
 	draft := filepath.Join(s.ts.Getenv("WORK"), "../draft")
-	s.put(draft, text)
+	s.project().Write(draft, text)
 	s.ts.Check(os.Rename(draft, s.ts.MkAbs(file)))
 }
 
@@ -50,7 +43,7 @@ func replace(s *session, _ bool, args []string) {
 	if !strings.Contains(text, args[1]) {
 		s.ts.Fatalf("%s lacks %q", args[0], args[1])
 	}
-	s.put(args[0], strings.Replace(text, args[1], args[2], 1))
+	s.project().Write(args[0], strings.Replace(text, args[1], args[2], 1))
 }
 
 func blob(s *session, _ bool, args []string) {

@@ -4,6 +4,7 @@ package script
 
 import (
 	"bytes"
+	_ "embed"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -127,13 +128,18 @@ func (s *session) newDir() string {
 	return dir
 }
 
+//go:embed tap.sh
+var tapRunner string
+
 var placeholder = regexp.MustCompile(`\{\{[A-Z_]+\}\}`)
 
 // setup turns the folder that holds the archive's files into a checkout on a person's machine.
 func (s *session) setup(env *testscript.Env, base string, archive *txtar.Archive) error {
 	p := &tqtest.Project{T: s.t, Dir: env.WorkDir, Env: tqtest.Env(base)}
 	p.Use(s.way)
-	p.Env["PATH"] += ":" + filepath.Dir(tqtest.Binary(s.t))
+	p.OwnHost(s.newDir())
+	bin := s.newDir()
+	p.Env["PATH"] += ":" + bin + ":" + filepath.Dir(tqtest.Binary(s.t))
 	p.Env["ROOT"], p.Env["HOST"], p.Env["SHARED"] = p.Dir, s.newDir(), s.newDir()
 	p.Env["TMPDIR"] = filepath.Join(base, "tmp")
 	p.Env["SOURCE"], _ = filepath.Abs("../..")
@@ -146,7 +152,8 @@ func (s *session) setup(env *testscript.Env, base string, archive *txtar.Archive
 	for name, value := range p.Env {
 		env.Setenv(name, value)
 	}
-	for _, file := range archive.Files {
+	tap := txtar.File{Name: filepath.Join(bin, "tap"), Data: []byte(tapRunner)}
+	for _, file := range append([]txtar.File{tap}, archive.Files...) {
 		data := placeholder.ReplaceAllFunc(file.Data, func(name []byte) []byte {
 			value := env.Getenv(string(bytes.Trim(name, "{}")))
 			if value == "" {
