@@ -3,13 +3,16 @@ GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build test test-faults test-interop lint bench dist
+.PHONY: build test test-toolchains test-faults test-interop lint bench dist
 
 build:
 	CGO_ENABLED=0 go build -o out/tq ./cmd/tq
 
 test:
 	go test $(RACE) -timeout 30m ./...
+
+test-toolchains:
+	TQ_TEST_TOOLCHAINS=1 go test -count=1 -timeout 30m -run '^TestToolchain' ./...
 
 test-faults:
 	TQ_TEST_FAULTS=full go test -count=1 -timeout 120m -run '^TestFault' ./...
