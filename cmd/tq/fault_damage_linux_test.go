@@ -14,9 +14,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/tq/tq/cas/disk"
+	"github.com/tq/tq/cmd/tq/internal/tqtest"
 )
 
-func (f *faulty) damage(path, how string) {
+func (f *faultProject) damage(path, how string) {
 	data, err := os.ReadFile(path)
 	f.must(err)
 	switch {
@@ -33,7 +34,7 @@ func (f *faulty) damage(path, how string) {
 }
 
 // kinds sorts the files of the store and of .tq.
-func (f *faulty) kinds() map[string][]string {
+func (f *faultProject) kinds() map[string][]string {
 	kinds := map[string][]string{}
 	for _, path := range f.files(f.store()) {
 		kind, _, _ := strings.Cut(strings.TrimPrefix(path, f.store()+"/"), "/")
@@ -54,14 +55,14 @@ func TestFaultDamagedFiles(t *testing.T) {
 	for _, how := range []string{"cut short", "emptied", "bit flipped"} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
-			f := newFaulty(t, t.TempDir())
+			f := newFaultProject(t, t.TempDir())
 			f.next()
 			try := func(fault string, paths []string) {
 				f.fault = fault + " " + how
 				for _, path := range paths {
 					f.damage(path, how)
 				}
-				if faultsInFull() {
+				if tqtest.Full() {
 					f.wantClear(f.Try([][]string{{"report"}, {"why", "pack"}, {"run", "--dry-run", "--failed"}}[f.IntN(3)]...))
 				}
 				f.remove(f.Path("out/gen/sub")) // so that the store is read
@@ -74,7 +75,7 @@ func TestFaultDamagedFiles(t *testing.T) {
 				some = append(some, paths[f.IntN(len(paths))])
 			}
 			try("a file of each kind", some)
-			if !faultsInFull() {
+			if !tqtest.Full() {
 				return
 			}
 			for _, kind := range slices.Sorted(maps.Keys(f.kinds())) {
@@ -97,9 +98,9 @@ func TestFaultDamagedFiles(t *testing.T) {
 func TestFaultClockMoves(t *testing.T) {
 	t.Parallel()
 	const day = 24 * time.Hour
-	f := newFaulty(t, t.TempDir())
+	f := newFaultProject(t, t.TempDir())
 	f.next()
-	for _, shift := range faultSize([]time.Duration{day}, []time.Duration{time.Hour, -2 * time.Hour, 400 * day, -8 * day, 20 * 365 * day, -20 * 365 * day}) {
+	for _, shift := range tqtest.Size([]time.Duration{day}, []time.Duration{time.Hour, -2 * time.Hour, 400 * day, -8 * day, 20 * 365 * day, -20 * 365 * day}) {
 		f.fault = fmt.Sprint("the clock moved by ", -shift)
 		store, err := disk.Open(f.store(), 0)
 		f.must(err)
@@ -126,7 +127,7 @@ func TestFaultClockMoves(t *testing.T) {
 		if out := f.next(); f.Statuses()["gen"] != want {
 			t.Fatalf("after %s, gen is not %s: %s", f.fault, want, out)
 		}
-		if faultsInFull() {
+		if tqtest.Full() {
 			f.wantCached()
 			f.change() // the same size and, below, the same time
 			f.must(os.Chtimes(f.Path("src/version"), then, then))

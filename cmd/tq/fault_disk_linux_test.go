@@ -14,11 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/cmd/tq/internal/tqtest"
+	"github.com/tq/tq/internal/testenv"
 )
 
-// faultOwnMounts runs a test again in a mount namespace of its own, and reports
+// inOwnMounts runs a test again in a mount namespace of its own, and reports
 // whether the caller is that second run.
-func faultOwnMounts(t *testing.T) bool {
+func inOwnMounts(t *testing.T) bool {
 	if os.Getenv("TQ_TEST_MOUNTS") == t.Name() {
 		return true
 	}
@@ -31,26 +32,27 @@ func faultOwnMounts(t *testing.T) bool {
 	}
 	out, err := cmd.CombinedOutput()
 	if cmd.ProcessState == nil || err == nil && bytes.Contains(out, []byte("--- SKIP")) {
-		t.Skipf("no mount namespace here: %v %s", err, out)
+		testenv.Skip(t, "no mount namespace here: %v %s", err, out)
 	}
-	if t.Logf("%s", out); err != nil {
+	t.Logf("%s", out)
+	if err != nil {
 		t.Error(err)
 	}
 	return false
 }
 
-// faultDisk mounts a file system in memory.
-func faultDisk(t *testing.T, options string) string {
+// mountTmpfs mounts a file system in memory.
+func mountTmpfs(t *testing.T, options string) string {
 	dir := t.TempDir()
 	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, options); err != nil {
-		t.Skip("cannot mount: ", err)
+		testenv.Skip(t, "cannot mount: %v", err)
 	}
 	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
 	return dir
 }
 
 // fill leaves so many blocks of a disk free, until the result is called.
-func (f *faulty) fill(disk string, blocks int) (free func()) {
+func (f *faultProject) fill(disk string, blocks int) (free func()) {
 	var stat unix.Statfs_t
 	f.must(unix.Statfs(disk, &stat))
 	f.must(os.WriteFile(disk+"/filler", make([]byte, max(0, int64(stat.Bavail)-int64(blocks))*stat.Bsize), 0o666))
@@ -60,12 +62,12 @@ func (f *faulty) fill(disk string, blocks int) (free func()) {
 // Trouble with the store changes nothing even in the run that meets it.
 func TestFaultStoreOnAnotherDisk(t *testing.T) {
 	t.Parallel()
-	if !faultOwnMounts(t) {
+	if !inOwnMounts(t) {
 		return
 	}
-	f, disk := newFaulty(t, t.TempDir()), faultDisk(t, "size=8m")
+	f, disk := newFaultProject(t, t.TempDir()), mountTmpfs(t, "size=8m")
 	f.Env["TQ_CACHE_DIR"] = disk + "/store"
-	for _, f.Env["TQ_SANDBOX"] = range faultSize([]string{""}, []string{"", "in-place"}) {
+	for _, f.Env["TQ_SANDBOX"] = range tqtest.Size([]string{""}, []string{"", "in-place"}) {
 		f.fault = "a store on another file system"
 		f.setVersion(0)
 		f.next()
@@ -75,7 +77,7 @@ func TestFaultStoreOnAnotherDisk(t *testing.T) {
 		f.remove(f.Path("out"))
 		f.scribble()
 		f.wantCached()
-		if faultsInFull() {
+		if tqtest.Full() {
 			f.setVersion(1)
 			if out := f.next(); !strings.Contains(out.String(), "read-only file system") {
 				t.Errorf("no warning of %s: %s", f.fault, out)
@@ -84,11 +86,11 @@ func TestFaultStoreOnAnotherDisk(t *testing.T) {
 		}
 		f.must(unix.Mount("", disk, "", unix.MS_REMOUNT|unix.MS_BIND, ""))
 
-		for round := range faultSize(1, 25) {
+		for round := range tqtest.Size(1, 25) {
 			blocks := f.IntN(100) * min(round, 1)
 			f.fault = fmt.Sprintf("a store with %d blocks free", blocks)
 			f.remove(f.store([]string{"results", "blobs", "."}[round%3]))
-			f.setVersion(faultSize(0, round%faultVersions))
+			f.setVersion(tqtest.Size(0, round%faultVersions))
 			f.scribble()
 			free := f.fill(disk, blocks)
 			out := f.Try("run")
@@ -99,7 +101,7 @@ func TestFaultStoreOnAnotherDisk(t *testing.T) {
 			free()
 			f.next()
 		}
-		if faultsInFull() {
+		if tqtest.Full() {
 			f.wantCached()
 		}
 	}
@@ -108,18 +110,18 @@ func TestFaultStoreOnAnotherDisk(t *testing.T) {
 // With the checkout's own disk full a run may fail, but only that run.
 func TestFaultCheckoutOnAFullDisk(t *testing.T) {
 	t.Parallel()
-	if !faultOwnMounts(t) {
+	if !inOwnMounts(t) {
 		return
 	}
-	disk := faultDisk(t, "size=16m")
-	f := newFaulty(t, disk)
+	disk := mountTmpfs(t, "size=16m")
+	f := newFaultProject(t, disk)
 	f.Env["TQ_CACHE_SIZE"] = "900KiB"
 	f.next()
-	for range faultSize(1, 80) {
+	for range tqtest.Size(1, 80) {
 		f.Env["TQ_SANDBOX"] = []string{"", "in-place"}[f.IntN(2)]
 		blocks := max(0, f.IntN(150)-20)
 		f.fault = fmt.Sprintf("a disk with %d blocks free, TQ_SANDBOX=%s", blocks, f.Env["TQ_SANDBOX"])
-		f.setVersion(faultSize(0, f.IntN(faultVersions)))
+		f.setVersion(tqtest.Size(0, f.IntN(faultVersions)))
 		f.scribble()
 		free := f.fill(disk, blocks)
 		f.wantClear(f.Try("run"))
@@ -129,7 +131,7 @@ func TestFaultCheckoutOnAFullDisk(t *testing.T) {
 }
 
 // wantClear is for a run that may fail, but not crash.
-func (f *faulty) wantClear(out tqtest.Output) {
+func (f *faultProject) wantClear(out tqtest.Output) {
 	f.t.Helper()
 	if text := out.String(); out.Code < 0 || out.Code > 2 || strings.Contains(text, "goroutine ") || out.Code == 2 && !strings.Contains(text, "tq: ") {
 		f.t.Fatalf("with %s: %s", f.fault, out)
@@ -137,7 +139,7 @@ func (f *faulty) wantClear(out tqtest.Output) {
 }
 
 // limited runs tq after some ulimit commands.
-func (f *faulty) limited(limits string, args ...string) tqtest.Output {
+func (f *faultProject) limited(limits string, args ...string) tqtest.Output {
 	cmd := f.Command("sh", append([]string{"-ec", limits + `; exec "$@"`, "sh", tqtest.Binary(f.t)}, args...)...)
 	out, err := cmd.CombinedOutput()
 	if _, ran := errors.AsType[*exec.ExitError](err); !ran {
@@ -149,9 +151,9 @@ func (f *faulty) limited(limits string, args ...string) tqtest.Output {
 func TestFaultFewOpenFiles(t *testing.T) {
 	t.Parallel()
 	const least, enough = 10, 256 // below the first, Go itself cannot start
-	f := newFaulty(t, t.TempDir())
-	for round := range faultSize(2, 80) {
-		limit := least + faultSize(f.IntN(20), round/3)
+	f := newFaultProject(t, t.TempDir())
+	for round := range tqtest.Size(2, 80) {
+		limit := least + tqtest.Size(f.IntN(20), round/3)
 		if round%9 == 0 {
 			limit = enough
 		}
@@ -163,7 +165,8 @@ func TestFaultFewOpenFiles(t *testing.T) {
 		f.change()
 		f.scribble()
 		out := f.limited(fmt.Sprint("ulimit -n ", limit), "run", "-j12")
-		if f.wantClear(out); limit == enough {
+		f.wantClear(out)
+		if limit == enough {
 			f.wantRight(out)
 		} else if out.Code != 0 && !strings.Contains(out.Stdout, "open files") {
 			t.Fatalf("%s is not named: %s", f.fault, out)
@@ -173,7 +176,7 @@ func TestFaultFewOpenFiles(t *testing.T) {
 }
 
 // files lists the regular files below a folder.
-func (f *faulty) files(dir string) (paths []string) {
+func (f *faultProject) files(dir string) (paths []string) {
 	f.walk(dir, func(path string, entry fs.DirEntry) {
 		if entry.Type().IsRegular() {
 			paths = append(paths, path)

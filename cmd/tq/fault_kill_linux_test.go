@@ -18,13 +18,13 @@ import (
 // A faultMoment is a phase of a run, known by what the kernel reports of some folders.
 type faultMoment struct {
 	name    string
-	folders func(*faulty) []string
+	folders func(*faultProject) []string
 	events  uint32
 	within  int // it is one of the first so many reports
 }
 
 func faultMoments() []faultMoment {
-	below := func(f *faulty, dirs ...string) []string {
+	below := func(f *faultProject, dirs ...string) []string {
 		for _, dir := range dirs {
 			f.walk(dir, func(path string, entry fs.DirEntry) {
 				if entry.IsDir() {
@@ -35,18 +35,18 @@ func faultMoments() []faultMoment {
 		return dirs
 	}
 	return []faultMoment{
-		{"hashing", func(f *faulty) []string { return []string{f.Path("src")} }, unix.IN_ACCESS, 2},
-		{"running", func(f *faulty) []string { return []string{f.Env["MARKS"]} }, unix.IN_MODIFY, 3},
-		{"storing", func(f *faulty) []string { return []string{f.store("tmp")} }, unix.IN_CREATE, 20},
-		{"delivering", func(f *faulty) []string { return below(f, f.Path("out")) }, unix.IN_MOVE | unix.IN_DELETE, 6},
-		{"displacing", func(f *faulty) []string { return []string{f.Path(".tq/displaced")} }, unix.IN_CREATE, 1},
-		{"evicting", func(f *faulty) []string { return below(f, f.store("blobs"), f.store("results")) }, unix.IN_DELETE, 3},
-		{"saving its state", func(f *faulty) []string { return []string{f.Path(".tq")} }, unix.IN_CREATE, 1},
+		{"hashing", func(f *faultProject) []string { return []string{f.Path("src")} }, unix.IN_ACCESS, 2},
+		{"running", func(f *faultProject) []string { return []string{f.Env["MARKS"]} }, unix.IN_MODIFY, 3},
+		{"storing", func(f *faultProject) []string { return []string{f.store("tmp")} }, unix.IN_CREATE, 20},
+		{"delivering", func(f *faultProject) []string { return below(f, f.Path("out")) }, unix.IN_MOVE | unix.IN_DELETE, 6},
+		{"displacing", func(f *faultProject) []string { return []string{f.Path(".tq/displaced")} }, unix.IN_CREATE, 1},
+		{"evicting", func(f *faultProject) []string { return below(f, f.store("blobs"), f.store("results")) }, unix.IN_DELETE, 3},
+		{"saving its state", func(f *faultProject) []string { return []string{f.Path(".tq")} }, unix.IN_CREATE, 1},
 	}
 }
 
 // watch returns a channel that is closed at the moment, and a function that ends the watch.
-func (f *faulty) watch(moment faultMoment) (<-chan time.Time, func()) {
+func (f *faultProject) watch(moment faultMoment) (<-chan time.Time, func()) {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	f.must(err)
 	for _, dir := range moment.folders(f) {
@@ -70,7 +70,7 @@ func (f *faulty) watch(moment faultMoment) (<-chan time.Time, func()) {
 }
 
 // during starts a run, and calls strike if the moment comes before the run ends.
-func (f *faulty) during(moment <-chan time.Time, strike func(*os.Process), args ...string) (out tqtest.Output, killed bool) {
+func (f *faultProject) during(moment <-chan time.Time, strike func(*os.Process), args ...string) (out tqtest.Output, killed bool) {
 	// A file, as a pipe would make Wait outlast tq's helpers.
 	log, err := os.OpenFile(f.base+"/output", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	f.must(err)
@@ -98,7 +98,7 @@ func (f *faulty) during(moment <-chan time.Time, strike func(*os.Process), args 
 
 func TestFaultKill(t *testing.T) {
 	t.Parallel()
-	faultBothWays(t, faultSize(1, 4), func(f *faulty) {
+	isolatedAndInPlace(t, tqtest.Size(1, 4), func(f *faultProject) {
 		f.Env["TQ_CACHE_SIZE"] = "900KiB" // two versions, so there are hits, misses and evictions
 		moments, kills, total := faultMoments(), map[string]int{}, 0
 		took := 100 * time.Millisecond
@@ -120,8 +120,8 @@ func TestFaultKill(t *testing.T) {
 				total++
 			}
 		}
-		want := faultSize(3, 125)
-		missed := func(moment faultMoment) bool { return faultsInFull() && kills[moment.name] == 0 }
+		want := tqtest.Size(3, 125)
+		missed := func(moment faultMoment) bool { return tqtest.Full() && kills[moment.name] == 0 }
 		for round := f.IntN(len(moments)); total < want || slices.ContainsFunc(moments, missed); round++ {
 			if round > 20*want {
 				f.t.Fatalf("the runs end before they can be killed: %v", kills)
@@ -149,9 +149,9 @@ func TestFaultKill(t *testing.T) {
 // A run that waited for the killed one starts at once, while that one's step may still be writing.
 func TestFaultKillWhileAnotherRunWaits(t *testing.T) {
 	t.Parallel()
-	f := newFaulty(t, t.TempDir())
+	f := newFaultProject(t, t.TempDir())
 	f.Env["TQ_SANDBOX"], f.fault = "in-place", "a kill with a run waiting"
-	for range faultSize(1, 20) {
+	for range tqtest.Size(1, 20) {
 		f.Write("gen.sh", `echo > $MARKS/running; while :; do mkdir -p out/gen; : > out/gen/$((i = (i + 1) % 50)); done`)
 		first := f.Command(tqtest.Binary(f.t), "run", "gen")
 		come, stop := f.watch(faultMoment{folders: faultMoments()[1].folders, events: unix.IN_MODIFY, within: 1})
@@ -159,7 +159,7 @@ func TestFaultKillWhileAnotherRunWaits(t *testing.T) {
 		<-come
 		stop()
 		f.Write("gen.sh", faultGenerator)
-		waits := faultMoment{folders: func(f *faulty) []string { return []string{f.base} }, events: unix.IN_MODIFY, within: 1}
+		waits := faultMoment{folders: func(f *faultProject) []string { return []string{f.base} }, events: unix.IN_MODIFY, within: 1}
 		come, stop = f.watch(waits) // until the second says that it waits
 		out, _ := f.during(come, func(*os.Process) { _ = first.Process.Kill() })
 		stop()
@@ -171,9 +171,9 @@ func TestFaultKillWhileAnotherRunWaits(t *testing.T) {
 
 func TestFaultStoreDeletedDuringARun(t *testing.T) {
 	t.Parallel()
-	f, moments := newFaulty(t, t.TempDir()), faultMoments()[:4]
+	f, moments := newFaultProject(t, t.TempDir()), faultMoments()[:4]
 	f.next()
-	for round := range faultSize(1, 40) {
+	for round := range tqtest.Size(1, 40) {
 		f.Env["TQ_SANDBOX"] = []string{"", "in-place"}[f.IntN(2)]
 		f.change()
 		f.scribble()

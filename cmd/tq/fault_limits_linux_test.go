@@ -3,19 +3,19 @@ package main
 import (
 	"fmt"
 	"os"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tq/tq/cmd/tq/internal/tqtest"
 )
 
 // capped runs tq with so much memory and processor time for each process, and
 // fails the test unless it exits with code and says text.
-func (f *faulty) capped(mebibytes, seconds, code int, text string, args ...string) {
+func (f *faultProject) capped(mebibytes, seconds, code int, text string, args ...string) {
 	f.t.Helper()
 	limits := fmt.Sprintf("ulimit -d %d; ulimit -t %d", mebibytes<<10, seconds)
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if tqtest.DetectsRaces(f.t) {
 		limits = fmt.Sprint("ulimit -t ", 20*seconds) // the detector maps memory of its own
 	}
 	started := time.Now()
@@ -27,8 +27,8 @@ func (f *faulty) capped(mebibytes, seconds, code int, text string, args ...strin
 	f.wantTidy(f.store("tmp"))
 }
 
-func faultOnlyInFull(t *testing.T) {
-	if !faultsInFull() {
+func skipUnlessFull(t *testing.T) {
+	if !tqtest.Full() {
 		t.Skip("slow; set TQ_TEST_FAULTS=full")
 	}
 }
@@ -52,9 +52,9 @@ func TestFaultPastALimit(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			if c.slow {
-				faultOnlyInFull(t)
+				skipUnlessFull(t)
 			}
-			f := newFaulty(t, t.TempDir())
+			f := newFaultProject(t, t.TempDir())
 			f.Write("WORKSPACE", c.workspace+"\n")
 			if strings.HasPrefix(c.name, "depth of") {
 				f.Write(deep+"file", "")
@@ -66,10 +66,11 @@ func TestFaultPastALimit(t *testing.T) {
 
 func TestFaultTooManyFiles(t *testing.T) {
 	t.Parallel()
-	if faultOnlyInFull(t); !faultOwnMounts(t) {
+	skipUnlessFull(t)
+	if !inOwnMounts(t) {
 		return
 	}
-	f := newFaulty(t, faultDisk(t, "nr_inodes=0"))
+	f := newFaultProject(t, mountTmpfs(t, "nr_inodes=0"))
 	f.Write("WORKSPACE", `step("s", cmd = "true", inputs = ["many"])`)
 	for i := range 2_000_001 {
 		dir := fmt.Sprintf("%s/many/%d/", f.Dir, i/1000)
@@ -83,9 +84,9 @@ func TestFaultTooManyFiles(t *testing.T) {
 
 func TestFaultHugeLog(t *testing.T) {
 	t.Parallel()
-	faultOnlyInFull(t)
+	skipUnlessFull(t)
 	const size = 5 << 30
-	f := newFaulty(t, t.TempDir())
+	f := newFaultProject(t, t.TempDir())
 	f.Write("WORKSPACE", fmt.Sprintf(`step("loud", cmd = "yes a line of the log | head -c %d")`, size))
 	f.capped(256, 120, 0, "1 PASS", "run")
 	if info, err := os.Stat(f.Path(".tq/last/logs/loud.log")); err != nil || info.Size() != size {
@@ -96,11 +97,12 @@ func TestFaultHugeLog(t *testing.T) {
 
 func TestFaultManyOutputs(t *testing.T) {
 	t.Parallel()
-	if faultOnlyInFull(t); !faultOwnMounts(t) {
+	skipUnlessFull(t)
+	if !inOwnMounts(t) {
 		return
 	}
 	const count = 200_000
-	f := newFaulty(t, faultDisk(t, "nr_inodes=0"))
+	f := newFaultProject(t, mountTmpfs(t, "nr_inodes=0"))
 	f.Write("WORKSPACE", fmt.Sprintf(`step("many", outputs = ["out"],
 		cmd = "mkdir out; i=0; while [ $i -lt %d ]; do echo $((i %% 1000)) > out/$i; i=$((i+1)); done")`, count))
 	for _, status := range []string{"1 PASS", "1 CACHED"} {

@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"github.com/tq/tq/cmd/tq/internal/tqtest"
+	"github.com/tq/tq/internal/testenv"
 )
 
 // The fault tests all use one small project, and ask the same after each fault:
@@ -53,34 +54,24 @@ echo generated $v
 // faultVersions is how many states the sources have. In the last, a step fails.
 const faultVersions = 4
 
-func faultsInFull() bool { return os.Getenv("TQ_TEST_FAULTS") == "full" }
-
-// faultSize picks between the short form and the full one.
-func faultSize[T any](short, full T) T {
-	if faultsInFull() {
-		return full
-	}
-	return short
-}
-
-// faultBothWays runs copies of a test isolated, where the machine allows, and in place.
-func faultBothWays(t *testing.T, copies int, test func(*faulty)) {
+// isolatedAndInPlace runs copies of a test isolated and in place.
+func isolatedAndInPlace(t *testing.T, copies int, test func(*faultProject)) {
 	for i := range 2 * copies {
 		name, way := []string{"namespaces", "in-place"}[i%2], []string{"", "in-place"}[i%2]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := newFaulty(t, t.TempDir())
+			f := newFaultProject(t, t.TempDir())
 			f.Env["TQ_SANDBOX"] = way
 			if out := f.next(); way == "" && !strings.Contains(out.Stdout, "isolated") {
-				t.Skipf("steps are not isolated here: %s", out)
+				testenv.Skip(t, "steps are not isolated here: %s", out)
 			}
 			test(f)
 		})
 	}
 }
 
-// A faulty is a checkout of that project.
-type faulty struct {
+// A faultProject is a checkout of that project.
+type faultProject struct {
 	*tqtest.Project
 	*rand.Rand
 	t        *testing.T
@@ -90,7 +81,7 @@ type faulty struct {
 	fault    string   // the last one, in words
 }
 
-func newFaulty(t *testing.T, base string) *faulty {
+func newFaultProject(t *testing.T, base string) *faultProject {
 	t.Helper()
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("TQ_TEST_SEED"), "1"), 10, 64)
 	if err != nil {
@@ -98,7 +89,7 @@ func newFaulty(t *testing.T, base string) *faulty {
 	}
 	name := fnv.New64()
 	name.Write([]byte(t.Name()))
-	f := &faulty{t: t, Rand: rand.New(rand.NewPCG(seed, name.Sum64())), fault: "no fault"}
+	f := &faultProject{t: t, Rand: rand.New(rand.NewPCG(seed, name.Sum64())), fault: "no fault"}
 	f.base, err = filepath.EvalSymlinks(base)
 	f.must(err)
 	f.Project = &tqtest.Project{T: t, Dir: f.base + "/project", Env: tqtest.Env(f.base)}
@@ -118,27 +109,29 @@ func newFaulty(t *testing.T, base string) *faulty {
 	return f
 }
 
-func (f *faulty) must(err error) {
+func (f *faultProject) must(err error) {
 	f.t.Helper()
 	if err != nil {
 		f.t.Fatalf("after %s: %v", f.fault, err)
 	}
 }
 
-func (f *faulty) store(names ...string) string {
+func (f *faultProject) store(names ...string) string {
 	return filepath.Join(append([]string{f.Env["TQ_CACHE_DIR"]}, names...)...)
 }
 
-func (f *faulty) setVersion(version int) {
+func (f *faultProject) setVersion(version int) {
 	f.version = version
 	f.Write("src/version", fmt.Sprintln(version))
 }
 
 // change moves the sources to another state.
-func (f *faulty) change() { f.setVersion((f.version + 1 + f.IntN(faultVersions-1)) % faultVersions) }
+func (f *faultProject) change() {
+	f.setVersion((f.version + 1 + f.IntN(faultVersions-1)) % faultVersions)
+}
 
 // scribble puts work of the user's where outputs go.
-func (f *faulty) scribble() {
+func (f *faultProject) scribble() {
 	for _, path := range []string{"out/pack", "out/gen/sub/f12", "out/gen/mine", "out/gen/sub/my/own"} {
 		text := fmt.Sprintf("the user's work %x\n", f.Uint64())
 		f.precious = append(f.precious, text)
@@ -147,7 +140,7 @@ func (f *faulty) scribble() {
 }
 
 // walk visits all below a folder, if there is one.
-func (f *faulty) walk(dir string, visit func(path string, entry fs.DirEntry)) {
+func (f *faultProject) walk(dir string, visit func(path string, entry fs.DirEntry)) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && path != dir {
 			visit(path, entry)
@@ -156,7 +149,7 @@ func (f *faulty) walk(dir string, visit func(path string, entry fs.DirEntry)) {
 	})
 }
 
-func (f *faulty) openUp(dir string) {
+func (f *faultProject) openUp(dir string) {
 	f.walk(dir, func(path string, entry fs.DirEntry) {
 		if entry.IsDir() {
 			_ = os.Chmod(path, 0o755)
@@ -164,13 +157,13 @@ func (f *faulty) openUp(dir string) {
 	})
 }
 
-func (f *faulty) remove(path string) {
+func (f *faultProject) remove(path string) {
 	f.openUp(path)
 	f.must(os.RemoveAll(path))
 }
 
 // state describes the last run's verdicts and the checkout's files.
-func (f *faulty) state(out tqtest.Output) map[string]string {
+func (f *faultProject) state(out tqtest.Output) map[string]string {
 	f.t.Helper()
 	if out.Code != 0 && out.Code != 1 {
 		f.t.Fatalf("after %s: %s", f.fault, out)
@@ -205,11 +198,11 @@ var faultOracle struct {
 }
 
 // uncached returns the state that a run with no cache leaves in a new checkout.
-func (f *faulty) uncached() map[string]string {
+func (f *faultProject) uncached() map[string]string {
 	faultOracle.Lock()
 	defer faultOracle.Unlock()
 	if faultOracle.states[f.version] == nil {
-		fresh := newFaulty(f.t, f.t.TempDir())
+		fresh := newFaultProject(f.t, f.t.TempDir())
 		fresh.setVersion(f.version)
 		code := 0
 		if f.version == faultVersions-1 {
@@ -221,7 +214,7 @@ func (f *faulty) uncached() map[string]string {
 }
 
 // next makes a run, which must be right and leave nothing behind.
-func (f *faulty) next(args ...string) tqtest.Output {
+func (f *faultProject) next(args ...string) tqtest.Output {
 	f.t.Helper()
 	out := f.Try(append([]string{"run"}, args...)...)
 	f.wantRight(out)
@@ -230,14 +223,14 @@ func (f *faulty) next(args ...string) tqtest.Output {
 }
 
 // wantCached makes a run in which no step that passes may run.
-func (f *faulty) wantCached() {
+func (f *faultProject) wantCached() {
 	f.t.Helper()
 	if out := f.next(); slices.Contains(slices.Collect(maps.Values(f.Statuses())), "PASS") {
 		f.t.Fatalf("after %s, steps ran again: %s", f.fault, out)
 	}
 }
 
-func (f *faulty) wantRight(out tqtest.Output) {
+func (f *faultProject) wantRight(out tqtest.Output) {
 	f.t.Helper()
 	got, want := f.state(out), f.uncached()
 	names := maps.Clone(got)
@@ -265,7 +258,7 @@ func (f *faulty) wantRight(out tqtest.Output) {
 }
 
 // wantTidy looks for processes, mounts and temporary files, in more folders too.
-func (f *faulty) wantTidy(more ...string) {
+func (f *faultProject) wantTidy(more ...string) {
 	f.t.Helper()
 	tqtest.Eventually(f.t, "all processes had ended after "+f.fault, func() bool { return !f.hasProcesses() })
 	mounts, err := os.ReadFile("/proc/self/mountinfo")
@@ -288,7 +281,7 @@ func (f *faulty) wantTidy(more ...string) {
 }
 
 // hasProcesses finds steps by their working folder, and the sandbox's helpers by their arguments.
-func (f *faulty) hasProcesses() bool {
+func (f *faultProject) hasProcesses() bool {
 	processes, _ := filepath.Glob("/proc/[0-9]*")
 	return slices.ContainsFunc(processes, func(process string) bool {
 		dir, _ := os.Readlink(process + "/cwd")

@@ -20,7 +20,7 @@ func TestFaultCheckoutsShareAStoreThatIsCollected(t *testing.T) {
 			case <-done:
 				t.Logf("%d collections", count-1)
 				return
-			case <-time.After(faultSize(time.Second, 50*time.Millisecond)):
+			case <-time.After(tqtest.Size(time.Second, 50*time.Millisecond)):
 			}
 			size := []string{"1", "300KiB", "1MiB", "2MiB"}[count%4]
 			if out, err := collector.Command(tqtest.Binary(t), "cas", "gc", "--size", size).CombinedOutput(); err != nil {
@@ -29,13 +29,13 @@ func TestFaultCheckoutsShareAStoreThatIsCollected(t *testing.T) {
 			}
 		}
 	})
-	for i := range faultSize(2, 8) {
+	for i := range tqtest.Size(2, 8) {
 		running.Go(func() {
 			t.Run(fmt.Sprint("checkout ", i), func(t *testing.T) {
-				f := newFaulty(t, t.TempDir())
+				f := newFaultProject(t, t.TempDir())
 				f.Env["TQ_CACHE_DIR"], f.Env["TQ_CACHE_SIZE"] = collector.Env["TQ_CACHE_DIR"], "1500KiB"
 				f.Env["TQ_SANDBOX"], f.fault = []string{"", "in-place"}[i%2], "sharing the store"
-				for range faultSize(1, 20) {
+				for range tqtest.Size(1, 20) {
 					f.change()
 					f.scribble()
 					f.wantRight(f.Try("run"))

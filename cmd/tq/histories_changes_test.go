@@ -9,14 +9,16 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tq/tq/cmd/tq/internal/tqtest"
 )
 
 // room makes real folders of all that lies above a path, and returns its host path.
 func (h *history) room(name string) string {
 	if dir := path.Dir(name); dir != "." {
 		if info, err := os.Lstat(h.room(dir)); err != nil || !info.IsDir() {
-			coreOK(h.T, os.RemoveAll(h.Path(dir)))
-			coreOK(h.T, os.Mkdir(h.Path(dir), 0o777))
+			tqtest.Check(h.T, os.RemoveAll(h.Path(dir)))
+			tqtest.Check(h.T, os.Mkdir(h.Path(dir), 0o777))
 		}
 	}
 	return h.Path(name)
@@ -27,17 +29,17 @@ func (h *history) put(name, content string) {
 	h.tell("write %s %q", name, content)
 	info, err := os.Lstat(h.room(name))
 	if err == nil && !info.Mode().IsRegular() {
-		coreOK(h.T, os.RemoveAll(h.Path(name)))
+		tqtest.Check(h.T, os.RemoveAll(h.Path(name)))
 	}
-	coreOK(h.T, os.WriteFile(h.Path(name), []byte(content), 0o666))
+	tqtest.Check(h.T, os.WriteFile(h.Path(name), []byte(content), 0o666))
 	if err == nil {
-		coreOK(h.T, os.Chtimes(h.Path(name), time.Time{}, info.ModTime()))
+		tqtest.Check(h.T, os.Chtimes(h.Path(name), time.Time{}, info.ModTime()))
 	}
 }
 
 // source returns a path that exists and is no output, or else "".
 func (h *history) source(onlyFiles bool) string {
-	tree := coreTree(h.T, h.Dir)
+	tree := tqtest.Tree(h.T, h.Dir)
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(tree)), func(name string) bool {
 		return strings.ContainsAny(name, "0123456789W") || strings.HasPrefix(name, "gen") || strings.HasPrefix(name, "out") || onlyFiles && tree[name][0] != '-'
 	})
@@ -49,23 +51,23 @@ func (h *history) source(onlyFiles bool) string {
 
 func (h *history) remove(name string) {
 	h.tell("rm -r %s", name)
-	coreOK(h.T, os.RemoveAll(h.room(name)))
+	tqtest.Check(h.T, os.RemoveAll(h.room(name)))
 }
 
 func (h *history) rename(from, to string) {
 	h.tell("mv %s %s", from, to)
-	coreOK(h.T, os.Rename(h.Path(from), h.room(to)))
+	tqtest.Check(h.T, os.Rename(h.Path(from), h.room(to)))
 }
 
 func (h *history) flipMode(name string) {
 	info, err := os.Lstat(h.Path(name))
-	coreOK(h.T, err)
+	tqtest.Check(h.T, err)
 	mode := fs.FileMode(0o755)
 	if info.Mode()&0o100 != 0 {
 		mode = 0o644
 	}
 	h.tell("chmod %o %s", mode, name)
-	coreOK(h.T, os.Chmod(h.Path(name), mode))
+	tqtest.Check(h.T, os.Chmod(h.Path(name), mode))
 }
 
 func (h *history) change() {
@@ -85,7 +87,7 @@ func (h *history) change() {
 	case kind == 7:
 		h.remove(other)
 		h.tell("mkdir %s", other)
-		coreOK(h.T, os.Mkdir(h.Path(other), 0o777))
+		tqtest.Check(h.T, os.Mkdir(h.Path(other), 0o777))
 	case kind == 8 || kind == 9:
 		h.put(h.of(".gitignore", ".gitignore", "a/.gitignore"), h.of(historyRules...)+"\n"+h.of(historyRules...)+"\n")
 	case kind == 10:
@@ -93,7 +95,7 @@ func (h *history) change() {
 	case kind == 11 && h.git:
 		command := h.of("git add -A", "git add -f a b x y.log || :", "git rm -rqf --cached --ignore-unmatch a")
 		h.tell("%s", command)
-		h.sh(command)
+		h.Shell(command)
 	default:
 		h.put(other, h.of(historyContents...))
 	}
@@ -114,7 +116,7 @@ func (h *history) link(name string) {
 	}
 	h.remove(name)
 	h.tell("ln -s %s %s", target, name)
-	coreOK(h.T, os.Symlink(target, h.Path(name)))
+	tqtest.Check(h.T, os.Symlink(target, h.Path(name)))
 }
 
 func (h *history) spoilOutput() {
@@ -131,7 +133,8 @@ func (h *history) spoilOutput() {
 		h.flipMode(name)
 	default:
 		junk := fmt.Sprintf("junk %d.", len(h.told))
-		if h.put(name, junk+"\n"); !step.auto { // which may mean to replace it
+		h.put(name, junk+"\n")
+		if !step.auto { // which may mean to replace it
 			h.junk = append(h.junk, junk)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/tq/tq/cmd/tq/internal/tqtest"
 )
 
 // The names of a random project are few, so that histories come back to earlier
@@ -56,7 +58,7 @@ func (d historyDice) path() string {
 // historyWorkspace returns steps whose results depend only on what tq promises to
 // key. So a step that can see the outputs of one that it does not need, in place or
 // with automatic outputs, passes over their names; and an automatic step is idempotent.
-func historyWorkspace(d historyDice, way coreWay) (steps []*historyStep, text string) {
+func historyWorkspace(d historyDice, way tqtest.Way, gate *tqtest.Gate) (steps []*historyStep, text string) {
 	count, auto := 2+d.IntN(2), -1
 	if d.oneIn(4) {
 		auto = d.IntN(count)
@@ -77,9 +79,9 @@ func historyWorkspace(d historyDice, way coreWay) (steps []*historyStep, text st
 		for range 1 + d.IntN(4) {
 			script = append(script, d.read(s.auto))
 		}
-		script = slices.Concat([]string{corePause}, script, []string{corePause})
+		script = slices.Concat([]string{gate.Pause()}, script, []string{gate.Pause()})
 		unseen, homes := ".", []string{".", "out", "out/deep", "a", "a", "a/b"}
-		if !way.isolates() || auto >= 0 {
+		if !way.Isolated || auto >= 0 {
 			unseen, homes = "*[0-9]*|out|gen", homes[:3]
 		}
 		arguments, writing := s.write(d, d.of(homes...))
@@ -93,8 +95,8 @@ func historyWorkspace(d historyDice, way coreWay) (steps []*historyStep, text st
 		if d.oneIn(20) {
 			arguments, script = arguments+`, dir = "b"`, slices.Insert(script, 0, "cd ..")
 		}
-		text += fmt.Sprintf("step(%q, cmd = SHELL + %q, needs = %q.split(), env = {\"UNSEEN\": %q}, %s%s)\n",
-			s.name, strings.Join(append(script, writing), "; "), strings.Join(needs, " "), unseen, coreGated, arguments)
+		text += fmt.Sprintf("step(%q, cmd = SHELL + %q, needs = %q.split(), env = {\"UNSEEN\": %q}, writable = [%q]%s)\n",
+			s.name, strings.Join(append(script, writing), "; "), strings.Join(needs, " "), unseen, gate.Dir, arguments)
 		steps = append(steps, s)
 	}
 	return steps, fmt.Sprintf("SHELL = %q\n%s", historyShell, text)

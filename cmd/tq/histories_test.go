@@ -26,7 +26,7 @@ func TestHistories(t *testing.T) {
 	t.Parallel()
 	number := func(name string, usual uint64) uint64 {
 		n, err := strconv.ParseUint(cmp.Or(os.Getenv(name), fmt.Sprint(usual)), 10, 64)
-		coreOK(t, err)
+		tqtest.Check(t, err)
 		return n
 	}
 	first, count := number("TQ_TEST_SEED", 1), number("TQ_TEST_HISTORIES", 12)
@@ -39,10 +39,10 @@ func TestHistories(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			h := &history{historyDice: historyDice{rand.New(rand.NewPCG(seed, 0))}, tally: &tally}
-			h.way = []coreWay{coreIsolated, coreInPlace, coreUnobserved}[seed%3]
+			h.way = []tqtest.Way{tqtest.Isolated, tqtest.InPlace, tqtest.Unobserved}[seed%3]
 			defer func() {
 				if t.Failed() {
-					t.Logf("again: TQ_TEST_SEED=%d TQ_TEST_HISTORIES=1 go test ./cmd/tq -run TestHistories\n%s\n%s", seed, h.way, strings.Join(h.told, "\n"))
+					t.Logf("again: TQ_TEST_SEED=%d TQ_TEST_HISTORIES=1 go test ./cmd/tq -run TestHistories\n%s\n%s", seed, h.way.Name, strings.Join(h.told, "\n"))
 				}
 			}()
 			h.play(t)
@@ -55,16 +55,23 @@ type historyTally struct{ runs, cached, passed, failed, disturbed atomic.Int64 }
 // A history is one project's life.
 type history struct {
 	historyDice
-	*coreProject
-	way   coreWay
+	*tqtest.Project
+	way   tqtest.Way
+	gate  *tqtest.Gate
 	steps []*historyStep
 	tally *historyTally
 	told  []string
 	junk  []string // unique contents that were written over outputs
 	git   bool
 	flags []string
+}
 
-	sourceMoved bool // by tq itself
+// A historyRun is how one run ended.
+type historyRun struct {
+	statuses map[string]journal.Status
+	// movedSource says that tq displaced a source, which stood where an output's folder goes.
+	// For the run after this one that is a change like any other.
+	movedSource bool
 }
 
 func (h *history) tell(format string, args ...any) {
@@ -73,22 +80,23 @@ func (h *history) tell(format string, args ...any) {
 
 func (h *history) play(t *testing.T) {
 	var workspace string
-	h.steps, workspace = historyWorkspace(h.historyDice, h.way)
-	h.coreProject = h.way.project(t, workspace, "gen/.keep", "")
+	h.gate = tqtest.NewGate(t, tqtest.TempDir(t))
+	h.steps, workspace = historyWorkspace(h.historyDice, h.way, h.gate)
+	h.Project = tqtest.New(t, map[string]string{"WORKSPACE": workspace, "gen/.keep": ""}).Use(h.way)
 	if !h.oneIn(3) { // most runs are kept cheap
 		h.Env["GOMAXPROCS"], h.flags = "1", []string{"-j1"}
 	}
-	h.tell("%s", strings.ReplaceAll(workspace[strings.Index(workspace, "\n")+1:], strings.Trim(strconv.Quote(corePause), `"`), "PAUSE"))
+	h.tell("%s", strings.ReplaceAll(workspace[strings.Index(workspace, "\n")+1:], h.gate.Pause(), "PAUSE"))
 	for range 7 {
 		h.put(h.path(), h.of(historyContents...))
 	}
 	if h.git = h.oneIn(8); h.git {
-		h.sh("git init -q --template=; git add -A")
+		h.Shell("git init -q --template=; git add -A")
 		h.tell("git init; git add -A")
 	}
 	h.change()
 	h.change()
-	last := h.run(h.coreProject) // it has no cache and no state
+	last := h.run(h.Project) // it has no cache and no state
 	for range 3 {
 		settled := false
 		switch h.IntN(8) {
@@ -108,36 +116,39 @@ func (h *history) play(t *testing.T) {
 		if last = h.compare(); settled {
 			h.allCached(before, last)
 		} else if h.oneIn(3) {
-			h.allCached(last, h.run(h.coreProject))
+			before, last = last, h.run(h.Project)
+			h.allCached(before, last)
 		}
 	}
 }
 
-// run returns the statuses of a run, and none where tq refuses to start.
-func (h *history) run(p *coreProject, args ...string) map[string]journal.Status {
-	out, statuses := p.Try(slices.Concat([]string{"run", "--json"}, h.flags, args)...), map[string]journal.Status{}
+func (h *history) run(p *tqtest.Project, args ...string) historyRun {
+	out := p.Try(slices.Concat([]string{"run", "--json"}, h.flags, args)...)
 	if out.Code != 0 && out.Code != 1 {
 		h.T.Fatal(out)
 	}
 	h.tell("tq run %s", strings.Join(args, " "))
-	for _, step := range coreRecord(h.T, out).Steps {
-		statuses[step.Name] = step.Status
-		// A source that stands where an output's folder goes is displaced, which is a change.
-		h.sourceMoved = h.sourceMoved || slices.ContainsFunc(step.Displaced, func(to string) bool { return slices.Contains(historyNames, path.Base(to)) })
+	run := historyRun{statuses: map[string]journal.Status{}}
+	for _, step := range out.Record(h.T).Steps {
+		run.statuses[step.Name] = step.Status
+		if slices.ContainsFunc(step.Displaced, func(to string) bool { return slices.Contains(historyNames, path.Base(to)) }) {
+			run.movedSource = true
+		}
 		h.tell("    %s %s (%s) %s %s", step.Name, step.Status, step.Cause, step.Failure, strings.Join(step.Notes, "; "))
 	}
-	return statuses
+	return run
 }
 
 // compare runs the steps here, and from nothing in a copy.
-func (h *history) compare() map[string]journal.Status {
-	fresh := &coreProject{&tqtest.Project{T: h.T, Dir: h.Dir + "-copy", Env: maps.Clone(h.Env)}}
+func (h *history) compare() historyRun {
+	fresh := &tqtest.Project{T: h.T, Dir: h.Dir + "-copy", Env: maps.Clone(h.Env)}
 	fresh.Env["CI"], fresh.Env["TQ_CACHE_DIR"] = "true", h.Env["TQ_CACHE_DIR"]+"-copy" // such a run stores nothing either
 	fresh.Env["GOMAXPROCS"] = "1"
-	coreOK(h.T, os.RemoveAll(fresh.Dir))
+	tqtest.Check(h.T, os.RemoveAll(fresh.Dir))
 	historyCopy(h.T, h.Dir, fresh.Dir)
-	before := coreTree(h.T, h.Dir)
-	got, want := h.run(h.coreProject), h.run(fresh, "--no-cache", "-j1")
+	before := tqtest.Tree(h.T, h.Dir)
+	run := h.run(h.Project)
+	got, want := run.statuses, h.run(fresh, "--no-cache", "-j1").statuses
 	h.tally.runs.Add(1)
 	for step, status := range want {
 		switch got[step] {
@@ -152,7 +163,7 @@ func (h *history) compare() map[string]journal.Status {
 			h.T.Errorf("%s is %s, and with no cache %s", step, got[step], status)
 		}
 	}
-	tree, wantTree := coreTree(h.T, h.Dir), coreTree(h.T, fresh.Dir)
+	tree, wantTree := tqtest.Tree(h.T, h.Dir), tqtest.Tree(h.T, fresh.Dir)
 	for _, path := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(tree)), maps.Keys(wantTree))))) {
 		if tree[path] != wantTree[path] {
 			h.T.Errorf("%s is %q, and with no cache %q", path, tree[path], wantTree[path])
@@ -162,13 +173,13 @@ func (h *history) compare() map[string]journal.Status {
 	if h.T.Failed() {
 		h.T.FailNow()
 	}
-	return got
+	return run
 }
 
 func (h *history) nothingLost(before, after map[string]string) {
 	was, is := fmt.Sprint(before), fmt.Sprint(after)
 	for _, junk := range h.junk {
-		if strings.Contains(was, junk) && !strings.Contains(is, junk) && !strings.Contains(fmt.Sprint(coreTree(h.T, h.Path(".tq/displaced"))), junk) {
+		if strings.Contains(was, junk) && !strings.Contains(is, junk) && !strings.Contains(fmt.Sprint(tqtest.Tree(h.T, h.Path(".tq/displaced"))), junk) {
 			h.T.Errorf("%q is neither in the checkout nor displaced", junk)
 		}
 	}
@@ -179,16 +190,16 @@ func (h *history) hasAuto() bool {
 }
 
 // allCached checks a run for which nothing in any key has changed.
-func (h *history) allCached(before, now map[string]journal.Status) {
-	if h.hasAuto() && !h.way.observes() {
+func (h *history) allCached(before, now historyRun) {
+	if h.hasAuto() && !h.way.Observed {
 		return // a key holds the whole tree, which a step that it does not need may have changed since
 	}
-	if h.sourceMoved {
+	if before.movedSource {
 		return
 	}
-	for step, status := range before {
-		if (status == journal.Pass || status == journal.Cached) && now[step] != journal.Cached {
-			h.T.Fatalf("%s is %s, though nothing that it depends on has changed", step, now[step])
+	for step, status := range before.statuses {
+		if (status == journal.Pass || status == journal.Cached) && now.statuses[step] != journal.Cached {
+			h.T.Fatalf("%s is %s, though nothing that it depends on has changed", step, now.statuses[step])
 		}
 	}
 }
@@ -196,29 +207,35 @@ func (h *history) allCached(before, now map[string]journal.Status) {
 // disturb changes the tree while a step runs, and may undo that before the step ends.
 func (h *history) disturb() {
 	step := h.steps[h.IntN(len(h.steps))].name
-	gate, run := h.gate(step), h.start("run", "--rerun", step)
-	delete(h.Env, "PAUSE")
+	h.gate.Hold(step)
+	run := h.Start(tqtest.Binary(h.T), "run", "--rerun", step)
 	h.tell("tq run --rerun %s", step)
 	var undo func()
 	timing := h.IntN(4)
-	gate.during(run, func() {
-		if h.tally.disturbed.Add(1); timing > 0 {
+	if h.gate.Reached(run) {
+		h.tally.disturbed.Add(1)
+		if timing > 0 {
 			h.tell("  before it reads:")
 			undo = h.changeForNow()
 		}
-	})
-	gate.during(run, func() {
-		if h.tell("  after it has read:"); timing == 0 {
+		h.gate.Resume()
+	}
+	if h.gate.Reached(run) {
+		h.tell("  after it has read:")
+		if timing == 0 {
 			undo = h.changeForNow()
 		} else if timing > 1 {
 			undo()
 			undo = nil
 		}
-	})
-	if <-run.done; run.ProcessState.ExitCode() > 1 {
-		h.T.Fatal(run.printed())
+		h.gate.Resume()
 	}
-	if h.tell("  it has ended"); undo != nil && h.oneIn(2) {
+	h.gate.Release()
+	if out := run.Wait(); out.Code > 1 {
+		h.T.Fatal(out)
+	}
+	h.tell("  it has ended")
+	if undo != nil && h.oneIn(2) {
 		undo()
 	}
 }
@@ -230,22 +247,22 @@ func (h *history) detour() {
 		h.tell("tq run --dry-run")
 		h.TQ(0, "run", "--dry-run")
 	case 1:
-		h.run(h.coreProject, h.steps[h.IntN(len(h.steps))].name)
+		h.run(h.Project, h.steps[h.IntN(len(h.steps))].name)
 	default:
 		undo := h.changeForNow()
-		h.run(h.coreProject)
+		h.run(h.Project)
 		undo()
 	}
 }
 
 func historyCopy(t testing.TB, from, to string) {
 	info, err := os.Lstat(from)
-	coreOK(t, err)
+	tqtest.Check(t, err)
 	switch {
 	case info.IsDir():
-		coreOK(t, os.Mkdir(to, 0o700))
+		tqtest.Check(t, os.Mkdir(to, 0o700))
 		entries, err := os.ReadDir(from)
-		coreOK(t, err)
+		tqtest.Check(t, err)
 		for _, entry := range entries {
 			if entry.Name() != ".tq" {
 				historyCopy(t, filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name()))
@@ -253,11 +270,11 @@ func historyCopy(t testing.TB, from, to string) {
 		}
 	case info.Mode().IsRegular():
 		data, err := os.ReadFile(from)
-		coreOK(t, cmp.Or(err, os.WriteFile(to, data, 0o600)))
+		tqtest.Check(t, cmp.Or(err, os.WriteFile(to, data, 0o600)))
 	default:
 		target, err := os.Readlink(from)
-		coreOK(t, cmp.Or(err, os.Symlink(target, to)))
+		tqtest.Check(t, cmp.Or(err, os.Symlink(target, to)))
 		return
 	}
-	coreOK(t, os.Chmod(to, info.Mode().Perm()))
+	tqtest.Check(t, os.Chmod(to, info.Mode().Perm()))
 }

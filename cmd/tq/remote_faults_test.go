@@ -10,12 +10,13 @@ import (
 	"testing"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cmd/tq/internal/tqtest"
 	"github.com/tq/tq/internal/remotetest"
 )
 
-// remoteGrid returns width chains of depth steps, each with an input and an output of
+// gridOfSteps returns width chains of depth steps, each with an input and an output of
 // its own, and what Run wants if all end in a status.
-func remoteGrid(width, depth int) (files map[string]string, all func(status string) string) {
+func gridOfSteps(width, depth int) (files map[string]string, all func(status string) string) {
 	files = map[string]string{"WORKSPACE": fmt.Sprintf(`
 for w in range(%d):
     for d in range(%d):
@@ -34,19 +35,19 @@ for w in range(%d):
 func TestRemoteStallsOrIsDown(t *testing.T) {
 	t.Parallel()
 	mock := remotetest.Start(t, remotetest.Config{})
-	files, all := remoteGrid(1, 20)
+	files, all := gridOfSteps(1, 20)
 	remoteMachine(t, mock.Address, "master", files).Run(all("PASS"))
 
 	mock.SetFaults(remotetest.Faults{StallDownloads: true})
-	remoteWarnings(t, remoteMachine(t, mock.Address, "pr/1", files).Run(all("PASS")), 1)
+	wantRemoteWarnings(t, remoteMachine(t, mock.Address, "pr/1", files).Run(all("PASS")), 1)
 	if stalled := mock.Calls("Read", "BatchReadBlobs"); stalled != 1 {
 		t.Errorf("tq waited for %d downloads, want 1", stalled)
 	}
 
 	mock.Stop()
 	out := remoteMachine(t, mock.Address, "pr/1", files).Run(all("PASS"))
-	remoteWarnings(t, out, 1)
-	remoteWant(t, out.Stdout, "remote cache: remote "+mock.Address+" is unavailable")
+	wantRemoteWarnings(t, out, 1)
+	tqtest.Contains(t, out.Stdout, "remote cache: remote "+mock.Address+" is unavailable")
 }
 
 func TestRemoteLostABlob(t *testing.T) {
@@ -61,25 +62,25 @@ step("use", cmd = "cat a b > both", needs = ["make"], outputs = ["both"])
 		t.Fatal("the output was not uploaded")
 	}
 	pr := remoteMachine(t, mock.Address, "pr/1", files)
-	remoteWant(t, pr.TQ(1, "cas", "verify", "--remote").Stdout, "damaged make@trusted", "1 damaged")
-	remoteWant(t, pr.TQ(0, "cas", "show", "--remote", "make").Stdout, "missing    1 blob")
-	remoteWant(t, pr.Run("make=PASS use=CACHED").Stdout, "part of its result is gone")
-	remoteWant(t, pr.Read("b")+pr.Read("both"), "lost\nkept\nlost\n")
+	tqtest.Contains(t, pr.TQ(1, "cas", "verify", "--remote").Stdout, "damaged make@trusted", "1 damaged")
+	tqtest.Contains(t, pr.TQ(0, "cas", "show", "--remote", "make").Stdout, "missing    1 blob")
+	tqtest.Contains(t, pr.Run("make=PASS use=CACHED").Stdout, "part of its result is gone")
+	tqtest.Contains(t, pr.Read("b")+pr.Read("both"), "lost\nkept\nlost\n")
 	remoteMachine(t, mock.Address, "", files).Run("make=CACHED use=CACHED") // the upload mended it
 }
 
 func TestFaultRemoteManyFiles(t *testing.T) {
 	t.Parallel()
 	count, bytes := 300, 5_000_000
-	if os.Getenv("TQ_TEST_FAULTS") == "full" {
+	if tqtest.Full() {
 		count, bytes = 100_000, 20_000_000
 	}
 	mock := remotetest.Start(t, remotetest.Config{MaxMessageBytes: 4_000_000})
 	files := map[string]string{"WORKSPACE": fmt.Sprintf(
 		`step("many", cmd = "mkdir out; cd out; seq %d | split -l 1 -a 6; head -c %d /dev/urandom > large", outputs = ["out"])`, count, bytes)}
 	master, laptop := remoteMachine(t, mock.Address, "master", files), remoteMachine(t, mock.Address, "", files)
-	remoteWarnings(t, master.Run("many=PASS"), 0)
-	remoteWarnings(t, laptop.Run("many=CACHED"), 0)
+	wantRemoteWarnings(t, master.Run("many=PASS"), 0)
+	wantRemoteWarnings(t, laptop.Run("many=CACHED"), 0)
 	laptop.Must("diff", "-r", master.Path("out"), "out")
 	if entries, _ := os.ReadDir(laptop.Path("out")); len(entries) != count+1 {
 		t.Errorf("%d files came down, want %d", len(entries), count+1)
@@ -100,7 +101,7 @@ step("other", cmd = "true")
 	mock.SetFaults(remotetest.Faults{ReadOnly: true})
 	uploads := func() int { return mock.Calls("Write", "BatchUpdateBlobs", "UpdateActionResult") }
 	before := uploads()
-	remoteWarnings(t, remoteMachine(t, mock.Address, "", files).Run("test=CACHED other=PASS"), 0)
+	wantRemoteWarnings(t, remoteMachine(t, mock.Address, "", files).Run("test=CACHED other=PASS"), 0)
 	if tried := uploads() - before; tried != 0 {
 		t.Errorf("a laptop tried %d uploads", tried)
 	}
@@ -121,7 +122,7 @@ step("env", cmd = 'env | tee env.txt; test -z "$BREAK"', outputs = ["env.txt"], 
 	shown += p.Run("env=FAIL", "-v").String()
 	p.Env["TQ_TOKEN"] = stale // the mock's refusal quotes it
 	refused := p.Run("env=FAIL", "-v")
-	remoteWarnings(t, refused, 1)
+	wantRemoteWarnings(t, refused, 1)
 	shown += refused.String() + p.TQ(2, "cas", "show", "env", "--remote").String()
 	if !mock.Holds("TQ_STEP=env") {
 		t.Fatal("the step's environment did not reach the remote")
@@ -150,7 +151,7 @@ func TestRemoteRoundTrips(t *testing.T) {
 	const perLevel = 5
 	for _, shape := range []struct{ width, depth int }{{2, 3}, {12, 1}} {
 		mock := remotetest.Start(t, remotetest.Config{})
-		files, all := remoteGrid(shape.width, shape.depth)
+		files, all := gridOfSteps(shape.width, shape.depth)
 		remoteMachine(t, mock.Address, "master", files).Run(all("PASS"))
 		rounds := &remotetest.Rounds{Width: shape.width}
 		mock.SetFaults(remotetest.Faults{Rounds: rounds})

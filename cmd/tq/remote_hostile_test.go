@@ -91,8 +91,8 @@ func (f *remoteForger) setRemoved(step, path string) {
 	})
 }
 
-// remoteUnharmed fails unless a checkout is as master's is, and the folder beside it is untouched.
-func remoteUnharmed(t *testing.T, p, master *tqtest.Project) {
+// wantUnharmed fails unless a checkout is as master's is, and the folder beside it is untouched.
+func wantUnharmed(t *testing.T, p, master *tqtest.Project) {
 	t.Helper()
 	p.Must("diff", "-r", "--no-dereference", "-x", ".tq", master.Dir, ".")
 	if got := p.Must("sh", "-c", "cd ../beside; ls -A; cat victim; ls -A ..; ls -A ../project/.tq"); !strings.HasPrefix(got, "victim\nmine\n") ||
@@ -166,8 +166,8 @@ func TestRemoteHostileResults(t *testing.T) {
 	for _, step := range []string{"dot-dot", "link-and-folder", "large-flipped"} {
 		laptop.TQ(2, "cas", "get", "--remote", step, "copy")
 	}
-	remoteWarnings(t, laptop.Run(want), 1)
-	remoteUnharmed(t, laptop, master)
+	wantRemoteWarnings(t, laptop.Run(want), 1)
+	wantUnharmed(t, laptop, master)
 }
 
 func TestRemoteHostileAutomaticOutputs(t *testing.T) {
@@ -192,8 +192,8 @@ step("other", cmd = "echo other > other", outputs = ["other"])
 			f.SetResult(key, result)
 		}
 		forge(laptop.Path("../beside"))
-		remoteWant(t, laptop.Run("auto=PASS", "auto").Stdout, "its result was damaged")
-		remoteUnharmed(t, laptop, master)
+		tqtest.Contains(t, laptop.Run("auto=PASS", "auto").Stdout, "its result was damaged")
+		wantUnharmed(t, laptop, master)
 	}
 }
 
@@ -212,6 +212,6 @@ func TestRemoteLinkOutOfTheTree(t *testing.T) {
 			t.Fatal(err)
 		}
 		laptop.Run("a=PASS", "--rerun")
-		remoteUnharmed(t, laptop, master)
+		wantUnharmed(t, laptop, master)
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"os"
 	"os/exec"
 	"syscall"
 	"testing"
@@ -10,17 +9,18 @@ import (
 )
 
 func TestFaultRemoteHugeOutput(t *testing.T) {
-	if os.Getenv("TQ_TEST_FAULTS") != "full" {
+	if !tqtest.Full() {
 		t.Skip("it needs 6 GiB of disk; set TQ_TEST_FAULTS=full")
 	}
 	// The peak is that of the largest among a process and those that it waited for.
 	wantSmall := func(who string, cmd *exec.Cmd) {
 		mebibytes := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10
-		if t.Logf("%s: %d MiB", who, mebibytes); mebibytes >= 200 {
+		t.Logf("%s: %d MiB", who, mebibytes)
+		if mebibytes >= 200 {
 			t.Errorf("%s took %d MiB, want under 200", who, mebibytes)
 		}
 	}
-	address, server := remoteServe(t)
+	address, server := startServer(t)
 	files := map[string]string{"WORKSPACE": `step("huge", cmd = "head -c 2147483648 /dev/urandom > huge", outputs = ["huge"])`}
 	var sums []string
 	for _, run := range []struct{ who, ci, status string }{{"the upload", "master", "PASS"}, {"the download", "", "CACHED"}} {
@@ -35,7 +35,8 @@ func TestFaultRemoteHugeOutput(t *testing.T) {
 		sums = append(sums, p.Must("cksum", "huge"))
 		p.Must("rm", "-r", "huge", p.Env["TQ_CACHE_DIR"])
 	}
-	if remoteWant(t, sums[0], " 2147483648 "); sums[0] != sums[1] {
+	tqtest.Contains(t, sums[0], " 2147483648 ")
+	if sums[0] != sums[1] {
 		t.Errorf("the output changed on its way: %q", sums)
 	}
 	_ = server.Process.Signal(syscall.SIGTERM)

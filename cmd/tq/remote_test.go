@@ -15,8 +15,8 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/tqtest"
 )
 
-// remoteServe starts tq serve, which ends with the test.
-func remoteServe(t *testing.T, args ...string) (address string, server *exec.Cmd) {
+// startServer starts tq serve, which ends with the test.
+func startServer(t *testing.T, args ...string) (address string, server *exec.Cmd) {
 	t.Helper()
 	host := tqtest.New(t, nil)
 	server = host.Command(tqtest.Binary(t), append([]string{"serve", "--json", "--dir", host.Path("store"), "--listen", "127.0.0.1:0"}, args...)...)
@@ -46,16 +46,7 @@ func remoteMachine(t *testing.T, address, ci string, files map[string]string) *t
 	return p
 }
 
-func remoteWant(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in:\n%s", part, text)
-		}
-	}
-}
-
-func remoteWarnings(t *testing.T, out tqtest.Output, want int) {
+func wantRemoteWarnings(t *testing.T, out tqtest.Output, want int) {
 	t.Helper()
 	if got := strings.Count(out.String(), "warning: remote cache"); got != want {
 		t.Errorf("want %d warnings of the remote, got %d:\n%s", want, got, out)
@@ -85,7 +76,7 @@ func newRemoteTeam(t *testing.T) remoteTeam {
 		if err := os.WriteFile(file, access, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		team.address, _ = remoteServe(t, "--auth", file)
+		team.address, _ = startServer(t, "--auth", file)
 	}
 	return team
 }
@@ -106,26 +97,27 @@ step("test", cmd = 'cat out/app test.txt; test -z "$BREAK"', needs = ["app"], un
 		p.Env["TQ_TOKEN"], p.Env["TQ_REMOTE_CA"] = team.tokens[who], os.Getenv("TQ_REMOTE_CA")
 		return p
 	}
-	remoteWarnings(t, machine(t, "MASTER", "master", nil).Run("app=PASS test=PASS"), 0)
+	wantRemoteWarnings(t, machine(t, "MASTER", "master", nil).Run("app=PASS test=PASS"), 0)
 	laptop := machine(t, "LAPTOP", "", nil)
 
 	t.Run("a laptop takes master's results", func(t *testing.T) {
 		out := laptop.Run("app=CACHED test=CACHED")
-		remoteWarnings(t, out, 0)
-		remoteWant(t, out.Stdout, "2 CACHED (2 from CI")
-		remoteWant(t, laptop.Read("out/app"), "app\n")
-		remoteWant(t, laptop.TQ(0, "log", "app").Stdout, "built\n")
+		wantRemoteWarnings(t, out, 0)
+		tqtest.Contains(t, out.Stdout, "2 CACHED (2 from CI")
+		tqtest.Contains(t, laptop.Read("out/app"), "app\n")
+		tqtest.Contains(t, laptop.TQ(0, "log", "app").Stdout, "built\n")
 	})
 	t.Run("why names what differs from CI", func(t *testing.T) {
 		p := machine(t, "LAPTOP", "", map[string]string{"test.txt": "mine\n"})
 		why := p.TQ(0, "why", "test").Stdout
-		if remoteWant(t, why, "test would run", "in trusted", "edited   file test.txt"); strings.Contains(why, "out/app") {
+		tqtest.Contains(t, why, "test would run", "in trusted", "edited   file test.txt")
+		if strings.Contains(why, "out/app") {
 			t.Errorf("out/app is as CI made it:\n%s", why)
 		}
 	})
 	t.Run("a pull request takes master's and its own, and nobody else takes its", func(t *testing.T) {
 		edit := map[string]string{"test.txt": "changed\n"}
-		remoteWarnings(t, machine(t, "PR1", "pr/1", edit).Run("app=CACHED test=PASS"), 0)
+		wantRemoteWarnings(t, machine(t, "PR1", "pr/1", edit).Run("app=CACHED test=PASS"), 0)
 		machine(t, "PR1", "pr/1", edit).Run("app=CACHED test=CACHED")
 		machine(t, "PR2", "pr/2", edit).Run("app=CACHED test=PASS")
 		machine(t, "LAPTOP", "", edit).Run("app=CACHED test=PASS")
@@ -133,10 +125,10 @@ step("test", cmd = 'cat out/app test.txt; test -z "$BREAK"', needs = ["app"], un
 	})
 	t.Run("tq cas reads the server", func(t *testing.T) {
 		p := machine(t, "LAPTOP", "", nil)
-		remoteWant(t, p.TQ(0, "cas", "show", "--remote", "test").Stdout, "CI on the default branch", "test.txt")
-		remoteWant(t, p.TQ(0, "cas", "diff", "--remote", "test@trusted", "test@pr/1").Stdout, "edited  file test.txt")
-		remoteWant(t, p.TQ(0, "cas", "verify", "--remote").Stdout, "2 records: 0 damaged")
-		remoteWant(t, p.TQ(0, "cas", "cat", "--remote", casList(p, "--remote", "app")[0].Key).Stdout, "app\n")
+		tqtest.Contains(t, p.TQ(0, "cas", "show", "--remote", "test").Stdout, "CI on the default branch", "test.txt")
+		tqtest.Contains(t, p.TQ(0, "cas", "diff", "--remote", "test@trusted", "test@pr/1").Stdout, "edited  file test.txt")
+		tqtest.Contains(t, p.TQ(0, "cas", "verify", "--remote").Stdout, "2 records: 0 damaged")
+		tqtest.Contains(t, p.TQ(0, "cas", "cat", "--remote", listResults(p, "--remote", "app")[0].Key).Stdout, "app\n")
 	})
 	t.Run("a false claim to be master is refused", func(t *testing.T) {
 		if team.tokens["MASTER"] == "" {
@@ -145,20 +137,20 @@ step("test", cmd = 'cat out/app test.txt; test -z "$BREAK"', needs = ["app"], un
 		edit := map[string]string{"app.txt": "unreviewed\n"}
 		for _, who := range []string{"LAPTOP", "PR1"} {
 			out := machine(t, who, "master", edit).Run("app=PASS test=PASS")
-			remoteWarnings(t, out, 1)
-			remoteWant(t, out.String(), "PermissionDenied")
+			wantRemoteWarnings(t, out, 1)
+			tqtest.Contains(t, out.String(), "PermissionDenied")
 		}
 		machine(t, "LAPTOP", "", edit).Run("app=PASS test=PASS")
 	})
 	t.Run("an expired result misses", func(t *testing.T) {
 		p := machine(t, "LAPTOP", "", map[string]string{"WORKSPACE": strings.Replace(workspace, `needs =`, `ttl = "1ms", needs =`, 1)})
-		remoteWant(t, p.Run("app=CACHED test=PASS").Stdout, "expired")
+		tqtest.Contains(t, p.Run("app=CACHED test=PASS").Stdout, "expired")
 	})
 	t.Run("master takes nothing, and its failure withdraws the pass", func(t *testing.T) {
 		master := machine(t, "MASTER", "master", nil)
 		master.Env["BREAK"] = "1"
-		remoteWant(t, master.Run("app=PASS test=FAIL").Stdout, "withdrawn")
-		remoteWant(t, machine(t, "LAPTOP", "", nil).Run("app=CACHED test=PASS").Stdout, "withdrawn by a failure in trusted")
+		tqtest.Contains(t, master.Run("app=PASS test=FAIL").Stdout, "withdrawn")
+		tqtest.Contains(t, machine(t, "LAPTOP", "", nil).Run("app=CACHED test=PASS").Stdout, "withdrawn by a failure in trusted")
 		laptop.Run("app=CACHED test=CACHED") // it holds a copy
 		delete(master.Env, "BREAK")
 		master.Run("app=PASS test=PASS")

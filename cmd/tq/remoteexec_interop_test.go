@@ -7,13 +7,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tq/tq/cmd/tq/internal/tqtest"
 	"github.com/tq/tq/internal/remotetest"
 )
 
 func TestInteropRemoteExec(t *testing.T) {
 	t.Parallel()
 	address, _ := remotetest.StartJustbuild(t)
-	rexecSuite(t, address)
+	checkEngine(t, address)
 }
 
 // Packages in a binary tree, each hashing its files and its parent's output.
@@ -35,13 +36,13 @@ func TestInteropRemoteExecMonorepo(t *testing.T) {
 		}
 	}
 	passes := strings.Join(names, "=PASS ") + "=PASS"
-	p := rexecProject(t, address, files)
+	p := projectWithWorkers(t, address, files)
 	here := p.Clone()
-	rexecRun(p, passes, strings.Join(names, " "))
+	runOnWorkers(p, passes, strings.Join(names, " "))
 	stop()
-	report, _ := rexecRun(here, passes, "", "--no-cache")
-	rexecWant(t, report, "the steps run here")
-	if got, want := rexecListing(p, "p*/out"), rexecListing(here, "p*/out"); got != want {
+	report, _ := runOnWorkers(here, passes, "", "--no-cache")
+	tqtest.Contains(t, report, "the steps run here")
+	if got, want := describeFiles(p, "p*/out"), describeFiles(here, "p*/out"); got != want {
 		t.Errorf("workers made:\n%s\nand this machine:\n%s", got, want)
 	}
 }

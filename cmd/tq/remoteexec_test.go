@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -11,56 +10,45 @@ import (
 	"testing"
 
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cmd/tq/internal/tqtest"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/internal/remotetest"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 )
 
-func rexecProject(t *testing.T, address string, files map[string]string) *tqtest.Project {
+func projectWithWorkers(t *testing.T, address string, files map[string]string) *tqtest.Project {
 	t.Helper()
 	p := tqtest.New(t, files)
 	p.Env["TQ_REMOTE_EXEC"] = address
 	return p
 }
 
-// rexecRun is Project.Run, and demands that exactly the steps in remote ran on workers.
-func rexecRun(p *tqtest.Project, want, remote string, args ...string) (report string, steps map[string]*journal.Step) {
+// runOnWorkers is Project.Run, and demands that exactly the steps in remote ran on workers.
+func runOnWorkers(p *tqtest.Project, want, remote string, args ...string) (report string, steps map[string]*journal.Step) {
 	p.T.Helper()
 	out := p.Run(want, append(args, "--json")...)
-	var run journal.Run
-	if err := json.Unmarshal([]byte(out.Stdout), &run); err != nil {
-		p.T.Fatal(err)
-	}
 	steps = map[string]*journal.Step{}
-	for _, step := range run.Steps {
-		if steps[step.Name] = step; step.Remote != slices.Contains(strings.Fields(remote), step.Name) {
+	for _, step := range out.Record(p.T).Steps {
+		steps[step.Name] = step
+		if step.Remote != slices.Contains(strings.Fields(remote), step.Name) {
 			p.T.Fatalf("want only %q on workers, but %s has remote = %t\n%s", remote, step.Name, step.Remote, out.Stderr)
 		}
 	}
 	return out.Stderr, steps
 }
 
-func rexecWant(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("want %q in:\n%s", part, text)
-		}
-	}
-}
-
-// rexecListing gives the kind, mode, target and content of all below paths.
-func rexecListing(p *tqtest.Project, paths string) string {
+// describeFiles gives the kind, mode, target and content of all below paths.
+func describeFiles(p *tqtest.Project, paths string) string {
 	return p.Must("sh", "-ec", "find "+paths+` -printf '%p %y %m %l\n' -type f -exec cksum {} \; | sort`)
 }
 
-// rexecSuite is what must hold on any engine.
-func rexecSuite(t *testing.T, address string) {
+// checkEngine is what must hold on any engine.
+func checkEngine(t *testing.T, address string) {
 	for name, test := range map[string]func(*testing.T, string){
-		"outputs": rexecOutputs, "view": rexecView, "verdicts": rexecVerdicts, "keys": rexecKeys,
+		"outputs": checkWorkerOutputs, "view": checkWorkerView, "verdicts": checkWorkerVerdicts, "keys": checkWorkerKeys,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -71,11 +59,11 @@ func rexecSuite(t *testing.T, address string) {
 
 func TestRemoteExec(t *testing.T) {
 	t.Parallel()
-	rexecSuite(t, remotetest.StartEngine(t).Address)
+	checkEngine(t, remotetest.StartEngine(t).Address)
 }
 
-func rexecOutputs(t *testing.T, address string) {
-	p := rexecProject(t, address, map[string]string{
+func checkWorkerOutputs(t *testing.T, address string) {
+	p := projectWithWorkers(t, address, map[string]string{
 		".gitignore": "out\n*.o\ntop.txt\n", "it's a/x.c": "x", "it's a/y.c": "y",
 		"WORKSPACE": `
 step("tree", outputs = ["out/tree", "out/one", "!out/tree/skip"], cmd = """
@@ -87,22 +75,22 @@ step("top", outputs = ["top*.txt"], needs = ["tree", "glob"], cmd = "out/tree/li
 	const outputs = "out */*.o top.txt"
 	here := p.Clone()
 	here.Run("tree=PASS glob=PASS top=PASS", "--remote-exec=off")
-	want := rexecListing(here, outputs)
-	report, _ := rexecRun(p, "tree=PASS glob=PASS top=PASS", "tree glob top")
-	rexecWant(t, report, "PASS top (on a worker", "3 ran remotely")
-	if got := rexecListing(p, outputs); got != want {
+	want := describeFiles(here, outputs)
+	report, _ := runOnWorkers(p, "tree=PASS glob=PASS top=PASS", "tree glob top")
+	tqtest.Contains(t, report, "PASS top (on a worker", "3 ran remotely")
+	if got := describeFiles(p, outputs); got != want {
 		t.Errorf("a worker made:\n%s\nand this machine:\n%s", got, want)
 	}
 	clone := p.Clone()
-	rexecRun(clone, "tree=CACHED glob=CACHED top=CACHED", "")
-	if got := rexecListing(clone, outputs); got != want {
+	runOnWorkers(clone, "tree=CACHED glob=CACHED top=CACHED", "")
+	if got := describeFiles(clone, outputs); got != want {
 		t.Errorf("a hit gave:\n%s\nwant:\n%s", got, want)
 	}
 }
 
-func rexecView(t *testing.T, address string) {
+func checkWorkerView(t *testing.T, address string) {
 	const list = `cmd = "find . -type f | sort | xargs echo sees"`
-	p := rexecProject(t, address, map[string]string{
+	p := projectWithWorkers(t, address, map[string]string{
 		".gitignore": "litter\nvendored\n*.out\n", "a": "a", "b": "b", "litter": "", "vendored": "",
 		"WORKSPACE": `
 step("make", cmd = "cat a >a.out", inputs = ["a"], outputs = ["a.out"])
@@ -116,8 +104,8 @@ step("secret", cmd = "true", secrets = ["TOKEN"])`,
 	})
 	p.Commit()
 	p.Env["PASSED"], p.Env["LOOSE"], p.Env["OTHER"] = "p", "l", "o"
-	report, _ := rexecRun(p, "make=PASS whole=PASS declared=PASS env=PASS net=PASS mine=PASS secret=PASS", "make whole declared env")
-	rexecWant(t, report, "net: ran here, for its network = True", "mine: ran here, for its local = True", "secret: ran here, for its secrets")
+	report, _ := runOnWorkers(p, "make=PASS whole=PASS declared=PASS env=PASS net=PASS mine=PASS secret=PASS", "make whole declared env")
+	tqtest.Contains(t, report, "net: ran here, for its network = True", "mine: ran here, for its local = True", "secret: ran here, for its secrets")
 	for step, want := range map[string]string{
 		"whole": "sees ./.gitignore ./WORKSPACE ./a ./b\n", "declared": "sees ./a ./a.out ./vendored\n", "env": "x y,p,l,unset,env,UTC,0\nerr\nout\n",
 	} {
@@ -127,13 +115,13 @@ step("secret", cmd = "true", secrets = ["TOKEN"])`,
 	}
 	p.Write("b", "edited")
 	p.Write("litter", "edited")
-	rexecRun(p, "make=CACHED whole=PASS declared=CACHED", "whole", "whole", "declared")
+	runOnWorkers(p, "make=CACHED whole=PASS declared=CACHED", "whole", "whole", "declared")
 	p.Write("vendored", "edited")
-	rexecRun(p, "make=CACHED whole=CACHED declared=PASS", "declared", "whole", "declared")
+	runOnWorkers(p, "make=CACHED whole=CACHED declared=PASS", "declared", "whole", "declared")
 }
 
-func rexecVerdicts(t *testing.T, address string) {
-	p := rexecProject(t, address, map[string]string{
+func checkWorkerVerdicts(t *testing.T, address string) {
+	p := projectWithWorkers(t, address, map[string]string{
 		"report.xml": `<testsuite><testcase name="good"/><testcase name="bad"><failure message="2 is not 3"/></testcase></testsuite>`,
 		"WORKSPACE": `
 step("fail", cmd = "echo why; echo picture >shot.png; echo half >half; exit 124", outputs = ["half"])
@@ -144,8 +132,8 @@ step("nothing", cmd = "true", outputs = ["promised"])
 step("junit", cmd = "mkdir r; cat report.xml >r/1.xml", test_report = "junit:**/*.xml")
 step("tap", cmd = "echo 1..1; echo ok 1", test_report = "tap", min_tests = 1)`,
 	})
-	report, steps := rexecRun(p, "fail=FAIL stuck=STUCK litter=PASS absent=FAIL nothing=FAIL junit=FAIL tap=PASS", "fail stuck litter absent nothing junit tap")
-	rexecWant(t, report, "FAIL fail (exit 124, on a worker)", "  why\n", "  began\n", "exit 127", "made no output promised", "2 is not 3", "local = True keeps it here")
+	report, steps := runOnWorkers(p, "fail=FAIL stuck=STUCK litter=PASS absent=FAIL nothing=FAIL junit=FAIL tap=PASS", "fail stuck litter absent nothing junit tap")
+	tqtest.Contains(t, report, "FAIL fail (exit 124, on a worker)", "  why\n", "  began\n", "exit 127", "made no output promised", "2 is not 3", "local = True keeps it here")
 	if tests := steps["junit"].Tests; tests.Passed != 1 || tests.Failed != 1 {
 		t.Errorf("only the report that the step wrote counts, got %+v", tests)
 	}
@@ -157,25 +145,25 @@ step("tap", cmd = "echo 1..1; echo ok 1", test_report = "tap", min_tests = 1)`,
 	}
 }
 
-func rexecKeys(t *testing.T, address string) {
+func checkWorkerKeys(t *testing.T, address string) {
 	const step = `step("s", cmd = "head -c 16 /dev/urandom | od -x >out", outputs = ["out"], inputs = ["in"])`
-	p := rexecProject(t, address, map[string]string{"in": "", "WORKSPACE": `workspace(platform = {"image": "one"})` + "\n" + step})
+	p := projectWithWorkers(t, address, map[string]string{"in": "", "WORKSPACE": `workspace(platform = {"image": "one"})` + "\n" + step})
 	made := map[string]bool{}
 	reallyRuns := func(remote string, args ...string) {
 		t.Helper()
-		rexecRun(p, "s=PASS", remote, args...)
+		runOnWorkers(p, "s=PASS", remote, args...)
 		if made[p.Read("out")] {
 			t.Fatalf("tq run %q took an earlier run's output", args)
 		}
 		made[p.Read("out")] = true
 	}
 	reallyRuns("s")
-	rexecRun(p, "s=CACHED", "")
+	runOnWorkers(p, "s=CACHED", "")
 	reallyRuns("", "--remote-exec=off")
-	rexecRun(p, "s=CACHED", "")
+	runOnWorkers(p, "s=CACHED", "")
 	reallyRuns("s", "--rerun")
 	p.Write("WORKSPACE", `workspace(platform = {"image": "two"})`+"\n"+step)
-	rexecWant(t, p.TQ(0, "why", "s").Stdout, "platform image")
+	tqtest.Contains(t, p.TQ(0, "why", "s").Stdout, "platform image")
 	reallyRuns("s")
 	p.Env["TQ_CI"] = "master"
 	reallyRuns("s")
@@ -185,14 +173,14 @@ func rexecKeys(t *testing.T, address string) {
 func TestRemoteExecRequests(t *testing.T) {
 	t.Parallel()
 	engine := remotetest.StartEngine(t)
-	p := rexecProject(t, engine.Address, map[string]string{"WORKSPACE": `
+	p := projectWithWorkers(t, engine.Address, map[string]string{"WORKSPACE": `
 workspace(platform = {"os": "linux", "container-image": "docker://example"}, instance = "team")
 step("s", cmd = "true")
 step("deploy", cmd = "true", secrets = ["TOKEN"])`})
 	p.Env["TOKEN"] = "made-up-token"
-	rexecRun(p, "s=PASS deploy=PASS", "s")
+	runOnWorkers(p, "s=PASS deploy=PASS", "s")
 	p.Env["TQ_CI"] = "pr/7"
-	rexecRun(p, "s=PASS deploy=PASS", "s")
+	runOnWorkers(p, "s=PASS deploy=PASS", "s")
 	var got []string
 	for _, e := range engine.Executions() {
 		line := fmt.Sprint(e.Request.GetInstanceName(), " ", e.Request.GetSkipCacheLookup(), e.Action.GetDoNotCache())
@@ -208,24 +196,24 @@ step("deploy", cmd = "true", secrets = ["TOKEN"])`})
 	if engine.Holds("made-up-token") {
 		t.Error("the secret reached the engine")
 	}
-	rexecWant(t, p.TQ(2, "run", "--remote-exec", "nowhere").Stderr, "remote execution:")
-	rexecWant(t, p.TQ(2, "run", "--remote-jobs", "0").Stderr, "at least 1")
+	tqtest.Contains(t, p.TQ(2, "run", "--remote-exec", "nowhere").Stderr, "remote execution:")
+	tqtest.Contains(t, p.TQ(2, "run", "--remote-jobs", "0").Stderr, "at least 1")
 }
 
 func TestRemoteJobs(t *testing.T) {
 	t.Parallel()
 	meeting := t.TempDir() // this engine's commands can reach it
-	p := rexecProject(t, remotetest.StartEngine(t).Address, map[string]string{"WORKSPACE": `
+	p := projectWithWorkers(t, remotetest.StartEngine(t).Address, map[string]string{"WORKSPACE": `
 for i in range(4):
     step("s%d" % i, timeout = "2m", cmd = 'cd ` + meeting + `; touch $TQ_STEP; until [ $(ls | wc -l) -ge 3 ]; do sleep 0.01; done')`})
-	_, steps := rexecRun(p, "s0=PASS s1=PASS s2=PASS s3=PASS", "s0 s1 s2 s3", "-j1", "--remote-jobs=3")
+	_, steps := runOnWorkers(p, "s0=PASS s1=PASS s2=PASS s3=PASS", "s0 s1 s2 s3", "-j1", "--remote-jobs=3")
 	a, b, c, d := steps["s0"], steps["s1"], steps["s2"], steps["s3"]
 	if max(a.Start, b.Start, c.Start, d.Start) < min(a.End, b.End, c.End, d.End) {
 		t.Error("a fourth step started beside three")
 	}
 }
 
-const rexecChain = `
+const twoSteps = `
 step("a", cmd = "cat in >a.out", inputs = ["in"], outputs = ["a.out"])
 step("b", cmd = "cat a.out in >b.out", inputs = ["in"], outputs = ["b.out"], needs = ["a"])`
 
@@ -275,8 +263,8 @@ func TestRemoteExecFaults(t *testing.T) {
 			t.Parallel()
 			engine := remotetest.StartEngine(t)
 			test.arrange(engine)
-			p := rexecProject(t, engine.Address, map[string]string{"WORKSPACE": rexecChain, "in": "text"})
-			report, _ := rexecRun(p, "a=PASS b=PASS", test.remote)
+			p := projectWithWorkers(t, engine.Address, map[string]string{"WORKSPACE": twoSteps, "in": "text"})
+			report, _ := runOnWorkers(p, "a=PASS b=PASS", test.remote)
 			if test.says != "" && strings.Count(report, test.says) == 0 || strings.Count(report, "warning") > 1 {
 				t.Errorf("want %q, and one warning at most, in:\n%s", test.says, report)
 			}
@@ -289,18 +277,18 @@ func TestRemoteExecFaults(t *testing.T) {
 
 func TestRemoteExecOnACacheAlone(t *testing.T) {
 	t.Parallel()
-	p := rexecProject(t, remotetest.Start(t, remotetest.Config{}).Address, map[string]string{"WORKSPACE": rexecChain, "in": "text"})
-	report, _ := rexecRun(p, "a=PASS b=PASS", "")
-	rexecWant(t, report, "executes no actions")
-	rexecRun(p, "a=CACHED b=CACHED", "")
-	rexecRun(p, "a=CACHED b=PASS", "", "--rerun", "b")
+	p := projectWithWorkers(t, remotetest.Start(t, remotetest.Config{}).Address, map[string]string{"WORKSPACE": twoSteps, "in": "text"})
+	report, _ := runOnWorkers(p, "a=PASS b=PASS", "")
+	tqtest.Contains(t, report, "executes no actions")
+	runOnWorkers(p, "a=CACHED b=CACHED", "")
+	runOnWorkers(p, "a=CACHED b=PASS", "", "--rerun", "b")
 }
 
 func TestRemoteExecFailureSurvivesTheEngine(t *testing.T) {
 	t.Parallel()
 	engine := remotetest.StartEngine(t)
-	p := rexecProject(t, engine.Address, map[string]string{"WORKSPACE": `step("s", cmd = "true", retries = 1)`})
+	p := projectWithWorkers(t, engine.Address, map[string]string{"WORKSPACE": `step("s", cmd = "true", retries = 1)`})
 	p.Run("s=PASS", "--remote-exec=off")
 	engine.Tamper(func(r *repb.ExecuteResponse) { r.Result.ExitCode, r.CachedResult = 1, len(engine.Executions()) > 1 })
-	rexecRun(p, "s=FLAKY", "")
+	runOnWorkers(p, "s=FLAKY", "")
 }

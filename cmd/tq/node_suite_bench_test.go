@@ -17,7 +17,7 @@ func BenchmarkSuite(b *testing.B) {
 	if err != nil {
 		n = 300
 	}
-	p := suiteNodeProject(b, n, fmt.Sprintf(`chunk = %d, shared = "shared.txt"`, max(n/30, 1)))
+	p := nodeSuite(b, n, fmt.Sprintf(`chunk = %d, shared = "shared.txt"`, max(n/30, 1)))
 	var names []string
 	for i := range n {
 		// As in real suites, a few files hold most of the work, and they are neighbours.
@@ -25,11 +25,10 @@ func BenchmarkSuite(b *testing.B) {
 		if i*20/n%7 == 0 {
 			rounds = 1e8
 		}
-		names = append(names, suiteNodeFile(p, i, fmt.Sprintf("let x = 1; for (let i = 0; i < %g; i++) x = (x * 31 + i) | 0; globalThis.x = x;", rounds)))
+		names = append(names, writeNodeTest(p, i, fmt.Sprintf("let x = 1; for (let i = 0; i < %g; i++) x = (x * 31 + i) | 0; globalThis.x = x;", rounds)))
 	}
 	wall := func(args ...string) time.Duration {
-		run, _ := suiteRun(p, 0, append(args, "--rerun", "-j1")...)
-		return run.Wall
+		return p.TQ(0, append([]string{"run", "--json", "--rerun", "-j1"}, args...)...).Record(b).Wall
 	}
 	sums := map[string]float64{}
 	for b.Loop() {
