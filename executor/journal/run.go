@@ -81,6 +81,7 @@ type Tests struct {
 	Passed   int      `json:"passed"`
 	Failed   int      `json:"failed"`
 	Skipped  int      `json:"skipped"`
+	Flaky    int      `json:"flaky,omitempty"`    // of those that passed, how many the runner had to retry
 	Cases    []Test   `json:"cases,omitempty"`    // for a hit, may hold only the skipped ones
 	Problems []string `json:"problems,omitempty"` // reports that are missing, cut off or malformed
 }
@@ -105,8 +106,9 @@ type Test struct {
 	File     string        `json:"file,omitempty"`
 	Line     int           `json:"line,omitempty"`
 	Outcome  Outcome       `json:"outcome"`
+	Flaky    bool          `json:"flaky,omitempty"`       // it failed, and passed when the runner retried it
 	Duration time.Duration `json:"duration_ns,omitempty"` // 0 where the report gives none
-	Message  string        `json:"message,omitempty"`     // why it failed or was skipped
+	Message  string        `json:"message,omitempty"`     // why it failed, at first or for good, or was skipped
 }
 
 // A Process is one process of a profiled step. Its times count from the run's start.

@@ -22,6 +22,8 @@ type ctrfTest struct {
 	Trace    string
 	FilePath string
 	Line     float64
+	Flaky    bool
+	Retries  float64
 }
 
 type ctrfReader struct {
@@ -115,7 +117,7 @@ func (c *ctrfReader) add(t ctrfTest) {
 	test := Case{Test: journal.Test{Name: t.Name, File: t.FilePath, Line: int(t.Line), Message: t.Message}}
 	switch t.Status {
 	case "passed":
-		test.Outcome = journal.TestPassed
+		test.Outcome, test.Flaky = journal.TestPassed, t.Flaky || t.Retries > 0
 	case "failed":
 		test.Outcome, test.Message = journal.TestFailed, joinDetails(cleanMessage(t.Message), cleanMessage(t.Trace))
 		c.failed++

@@ -42,7 +42,7 @@ func TestSamples(t *testing.T) {
 		}},
 		"junit": {1200500 * time.Millisecond, map[string]string{
 			"shop.CartTest|café": "passed", "shop.CartTest|total": "failed: want 3\nat CartTest.total",
-			"shop.CartTest|wobbly": "passed", "shop.CartTest|later": "skipped: no database",
+			"shop.CartTest|wobbly": "passed: once", "shop.CartTest|later": "skipped: no database",
 		}},
 		"trx": {25*time.Hour + 123500*time.Millisecond, map[string]string{
 			"Shop.Cart|Café": "passed", "Shop.Sums|Total (1)": "passed", "Shop.Sums|Total (2)": "failed: want 3\nat Total()",
@@ -228,6 +228,7 @@ func FuzzRead(f *testing.F) {
 	for _, format := range formats {
 		f.Add(sample(f, format))
 	}
+	f.Add(sample(f, "vitest.tap"))
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, format := range formats {
 			tests := read(format, text)

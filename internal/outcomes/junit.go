@@ -13,20 +13,27 @@ import (
 // pytest ends a traceback with the place that raised.
 var pytestLocation = lazyRegexp(`\n(\S+\.py):(\d+): \w+\s*$`)
 
+// A junitSuite is a testsuite or testsuites element.
 type junitSuite struct {
 	path     string
 	file     string
-	declared int // failures and errors, by its attributes
-	before   int // junitReader.failures at its start
+	declared int         // failures and errors, by its attributes
+	before   junitCounts // at its start
+}
+
+type junitCounts struct {
+	failures int // failure and error elements
+	retried  int // failed attempts of tests that passed in the end
 }
 
 type junitReader struct {
-	rep      *report
-	suites   []junitSuite
-	failures int // failure and error elements so far
+	rep    *report
+	suites []junitSuite
+	seen   junitCounts
 
 	test      *Case // the testcase element being read
 	testDepth int
+	status    string // its status attribute, if that has no known meaning
 	todo      bool
 	pending   *Case // a failed test, held back because the next testcase may add to it
 
@@ -52,24 +59,68 @@ func (j *junitReader) start(path []string, attrs attributes) {
 	element := path[len(path)-1]
 	failure := element == "failure" || element == "error"
 	switch {
-	case j.test == nil && element == "testsuite":
-		j.suites = append(j.suites, junitSuite{
-			path:     joinSuites(j.suite().path, attrs.get("name")),
-			file:     cmp.Or(attrs.get("file"), j.suite().file),
-			declared: attrs.number("failures") + attrs.number("errors"),
-			before:   j.failures,
-		})
+	case j.test == nil && isJUnitSuite(element):
+		j.startSuite(element, attrs)
 	case j.test == nil && element == "testcase":
 		j.startTest(attrs, len(path))
-	case j.test == nil && failure && path[len(path)-2] == "testsuite":
+	case j.test == nil && failure && isJUnitSuite(path[len(path)-2]):
 		j.startTest(nil, len(path))
 		j.test.Name = suiteCase
 		j.startOutcome(journal.TestFailed, attrs)
-	case j.test == nil || len(path) != j.testDepth+1:
-	case failure: // Surefire's flakyFailure and rerunFailure are other attempts, not the verdict
+	case j.test == nil || path[len(path)-2] != "testcase":
+	case failure:
 		j.startOutcome(journal.TestFailed, attrs)
-	case element == "skipped":
+	case element == "flakyFailure" || element == "flakyError": // Surefire and nextest
+		j.seen.retried++
+		j.test.Flaky, j.test.Message = true, cmp.Or(j.test.Message, attrs.get("message"), attrs.get("type"))
+	case element == "skipped" && len(path) == j.testDepth+1:
 		j.startOutcome(journal.TestSkipped, attrs)
+	}
+}
+
+func isJUnitSuite(element string) bool { return element == "testsuite" || element == "testsuites" }
+
+// junitStatus reads a status attribute, which no schema restricts. It returns "" for an unknown word.
+func junitStatus(status string) journal.Outcome {
+	switch strings.ToLower(strings.NewReplacer(" ", "", "_", "", "-", "").Replace(status)) {
+	case "", "run", "pass", "passed", "ok", "success", "successful", "succeeded", "completed", "done", "0":
+		return journal.TestPassed
+	case "notrun", "disabled", "skip", "skipped", "pending", "ignored", "untested":
+		return journal.TestSkipped
+	case "fail", "failed", "failure", "error", "errored", "broken", "panicked", "aborted", "interrupted", "timeout", "timedout":
+		return journal.TestFailed
+	}
+	return ""
+}
+
+func (j *junitReader) startSuite(element string, attrs attributes) {
+	s := junitSuite{
+		path:     j.suite().path,
+		file:     cmp.Or(attrs.get("file"), j.suite().file),
+		declared: attrs.number("failures") + attrs.number("errors"),
+		before:   j.seen,
+	}
+	if element == "testsuite" { // the name of testsuites is that of the runner
+		s.path = joinSuites(s.path, attrs.get("name"))
+	}
+	if junitStatus(attrs.get("status")) == journal.TestFailed {
+		s.declared = max(s.declared, 1)
+	}
+	j.suites = append(j.suites, s)
+}
+
+func (j *junitReader) endSuite() {
+	s := j.suite()
+	j.suites = j.suites[:len(j.suites)-1]
+	// Up to 3.5.4, Surefire counts the failed attempts of a flaky test as failures.
+	if j.seen.failures > s.before.failures || s.declared <= j.seen.retried-s.before.retried {
+		return
+	}
+	j.seen.failures++ // the suites around it need not say so again
+	if s.path == "" {
+		j.rep.problem("counts %d failures and lists none", s.declared)
+	} else {
+		j.rep.problem("suite %q counts %d failures and lists none", s.path, s.declared)
 	}
 }
 
@@ -85,12 +136,15 @@ func (j *junitReader) startTest(attrs attributes, depth int) {
 	if c.Suite == "" || c.Suite == "test" || c.Suite == c.Name {
 		c.Suite = j.suite().path
 	}
-	switch attrs.get("status") { // GoogleTest, CTest and Ginkgo
-	case "notrun", "disabled", "skipped", "pending":
+	j.status = ""
+	switch status := attrs.get("status"); junitStatus(status) {
+	case journal.TestSkipped:
 		c.Outcome = journal.TestSkipped
-	case "fail", "failed":
+	case journal.TestFailed:
 		c.Outcome = journal.TestFailed
-		j.failures++
+		j.seen.failures++
+	case "":
+		j.status = status
 	}
 	// Surefire separates thousands with a comma, while some locales use it as the decimal point.
 	seconds, comma := attrs.get("time"), "."
@@ -103,7 +157,7 @@ func (j *junitReader) startTest(attrs attributes, depth int) {
 
 func (j *junitReader) startOutcome(outcome journal.Outcome, attrs attributes) {
 	if outcome == journal.TestFailed {
-		j.failures++
+		j.seen.failures++
 	}
 	summary := attrs.get("message")
 	switch {
@@ -139,11 +193,8 @@ func (j *junitReader) end(path []string) {
 		if len(path) == j.testDepth {
 			j.endTest()
 		}
-	} else if path[len(path)-1] == "testsuite" {
-		if s := j.suite(); s.declared > 0 && j.failures == s.before {
-			j.rep.problem("suite %q counts %d failures and lists none", s.path, s.declared)
-		}
-		j.suites = j.suites[:len(j.suites)-1]
+	} else if isJUnitSuite(path[len(path)-1]) {
+		j.endSuite()
 	}
 }
 
@@ -172,6 +223,10 @@ func withoutGoFraming(text string) string {
 func (j *junitReader) endTest() {
 	c := j.test
 	j.test = nil
+	if j.status != "" && c.Outcome == journal.TestPassed {
+		j.rep.problem("test %q has the unknown status %q", c.Name, j.status)
+		return
+	}
 	// pytest repeats a failed testcase to add the error of its teardown.
 	if h := j.pending; h != nil && h.Suite == c.Suite && h.Name == c.Name && strings.HasPrefix(c.Message, "failed on teardown") {
 		h.Message = cleanMessage(h.Message + "\n\n" + c.Message)

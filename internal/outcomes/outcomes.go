@@ -52,6 +52,9 @@ func (c Case) AddTo(into *journal.Tests) {
 	case journal.TestSkipped:
 		into.Skipped++
 	}
+	if c.Flaky {
+		into.Flaky++
+	}
 	into.Cases = append(into.Cases, c.Test)
 }
 
@@ -96,7 +99,8 @@ func (rep *report) read(format string, r io.Reader) error {
 
 func (rep *report) add(c Case) {
 	c.Suite, c.Name, c.File = shortLine(c.Suite), shortLine(c.Name), shortLine(c.File)
-	if c.Outcome == journal.TestPassed {
+	c.Flaky = c.Flaky && c.Outcome == journal.TestPassed
+	if c.Outcome == journal.TestPassed && !c.Flaky {
 		c.Message = ""
 	}
 	c.Message = cleanMessage(c.Message)

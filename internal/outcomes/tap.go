@@ -19,25 +19,34 @@ const (
 
 var (
 	tapPoint     = lazyRegexp(`^(not )?ok(?: +\d+)?(?: +-)?(?: +(.*))?$`)
-	tapDirective = lazyRegexp(`(?i)(?:^|\s)#\s*(?:(skip|todo)\S*\s*(.*)|time=([\d.]+)ms\s*)$`)
-	tapPlan      = lazyRegexp(`^1\.\.(\d+)\s*(?:#\s*(?i:skip\S*)?\s*(.*))?$`)
-	tapLocation  = lazyRegexp(`^(?:file://)?(.+):(\d+):\d+$`)
+	tapTime      = lazyRegexp(`(?:^|\s)#\s*time=([\d.]+)ms$`)
+	tapSkip      = lazyRegexp(`(?i)(?:^|\s)#(?:\s+skip\S*|skip)(?:\s+(.*))?$`)
+	tapDirective = lazyRegexp(`(?:^|\s)#\s+(.*)$`)
+	// A todo excuses a failure, so only its exact form counts: many producers do not escape a # in a name.
+	tapTodo     = lazyRegexp(`(?i)^todo:?(?:\s+(.*))?$`)
+	tapPlan     = lazyRegexp(`^1\.\.(\d+)\s*(?:#\s*(?i:skip\S*)?\s*(.*))?$`)
+	tapLocation = lazyRegexp(`^(?:file://)?(.+):(\d+):\d+$`)
 )
 
-// A tapLevel is the test points at one indentation. In TAP, subtests come before their parent's point.
+// A tapLevel is the test points at one indentation. Subtests come before their parent's point, or after
+// it in braces, as Vitest writes them.
 type tapLevel struct {
 	cases     []Case // held until their parent's point gives its name
 	points    int
 	plan      int
 	planned   bool
 	planLast  bool
-	announced string // the name from a "# Subtest:" line whose point has not come yet
+	announced string   // the name from a "# Subtest:" line whose point has not come yet
+	open      *tapTest // the point whose closing brace has not come yet
 }
 
 // A tapTest is a test point whose diagnostics may still follow.
 type tapTest struct {
 	Case
 	depth    int
+	text     string // all that follows its number
+	ok, todo bool
+	braces   bool // its subtests follow it
 	children []Case
 	yaml     tapYAML
 	before   string  // the comments that led up to it
@@ -84,8 +93,10 @@ func (t *tapReader) line(line string) {
 		t.endStream()
 		t.seen = true
 	case t.bailed:
+	case text == "}":
+		t.closeBrace(depth)
 	case strings.HasPrefix(text, "# Subtest:"):
-		t.endTest()
+		t.advance(depth)
 		t.level(depth).announced = unescapeTAP(strings.TrimPrefix(text, "# Subtest:"))
 	case text[0] == '#':
 		comment := strings.TrimPrefix(text[1:], " ") + "\n"
@@ -115,7 +126,7 @@ func (t *tapReader) level(depth int) *tapLevel {
 }
 
 func (t *tapReader) plan(depth int, count, reason string) {
-	t.endTest()
+	t.advance(depth)
 	if depth == 0 && t.levels[0].planned { // a log may hold several runs
 		t.endStream()
 	}
@@ -128,33 +139,80 @@ func (t *tapReader) plan(depth int, count, reason string) {
 }
 
 func (t *tapReader) point(depth int, ok bool, description string) {
-	t.endTest()
+	t.advance(depth)
+	if t.level(depth).open != nil {
+		t.emit(depth, t.unfinished(depth))
+	}
 	if top := t.levels[0]; depth == 0 && top.planLast {
 		t.checkPlan(top, "")
 		*top = tapLevel{}
 	}
 	l := t.level(depth)
 	l.points++
-	l.announced, t.seen = "", true
+	l.announced, l.open, t.seen = "", nil, true
 
-	test := &tapTest{depth: depth, before: t.comments.String()}
+	test := &tapTest{depth: depth, text: description, ok: ok, before: t.comments.String()}
 	t.comments = excerpt{}
-	test.Outcome = journal.TestFailed
-	if ok {
-		test.Outcome = journal.TestPassed
-	}
-	if m := tapDirective().FindStringSubmatch(description); m != nil {
-		description = strings.TrimSuffix(description, m[0])
-		test.setDuration(m[3], time.Millisecond)
-		if strings.EqualFold(m[1], "todo") {
-			test.Outcome, test.Message = journal.TestSkipped, strings.TrimSuffix("todo: "+unescapeTAP(m[2]), ": ")
-		} else if m[1] != "" && ok { // node fails a skipped test whose hook failed
-			test.Outcome, test.Message = journal.TestSkipped, unescapeTAP(m[2])
-		}
-	}
-	test.Name = cmp.Or(unescapeTAP(description), "test "+strconv.Itoa(l.points))
+	test.describe(description, l.points)
 	test.children = t.closeBelow(depth, test.Name)
 	t.last = test
+	if text, found := strings.CutSuffix(description, " {"); found && tapTime().MatchString(text) {
+		t.openBrace()
+	}
+}
+
+// describe sets the name and the outcome from what follows the point's number.
+func (test *tapTest) describe(text string, number int) {
+	test.Case = Case{Test: journal.Test{Outcome: journal.TestFailed}}
+	if test.ok {
+		test.Outcome = journal.TestPassed
+	}
+	if m := tapTime().FindStringSubmatch(text); m != nil {
+		text = strings.TrimSuffix(text, m[0])
+		test.setDuration(m[1], time.Millisecond)
+	}
+	var todo []string
+	directive := tapDirective().FindStringSubmatch(text)
+	if directive != nil {
+		todo = tapTodo().FindStringSubmatch(directive[1])
+	}
+	test.todo = todo != nil
+	if test.todo {
+		text = strings.TrimSuffix(text, directive[0])
+		test.Outcome, test.Message = journal.TestSkipped, strings.TrimSuffix("todo: "+unescapeTAP(todo[1]), ": ")
+	} else if m := tapSkip().FindStringSubmatch(text); m != nil {
+		text = strings.TrimSuffix(text, m[0])
+		if test.ok { // node fails a skipped test whose hook failed
+			test.Outcome, test.Message = journal.TestSkipped, unescapeTAP(m[1])
+		}
+	}
+	test.Name = cmp.Or(unescapeTAP(text), "test "+strconv.Itoa(number))
+}
+
+// advance ends the last test point, as a line at depth has come. A name may end in a brace too, so the
+// brace opens subtests only if that line is one.
+func (t *tapReader) advance(depth int) {
+	if t.last != nil && depth > t.last.depth && strings.HasSuffix(" "+t.last.text, " {") {
+		t.openBrace()
+	}
+	t.endTest()
+}
+
+func (t *tapReader) openBrace() {
+	test, l := t.last, t.levels[t.last.depth]
+	test.describe(strings.TrimSpace(strings.TrimSuffix(test.text, "{")), l.points)
+	test.braces, l.open, t.last = true, test, nil
+}
+
+func (t *tapReader) closeBrace(depth int) {
+	if depth >= len(t.levels) || t.levels[depth].open == nil {
+		return
+	}
+	t.endTest()
+	l := t.levels[depth]
+	t.last, l.open = l.open, nil
+	t.last.children = append(t.last.children, t.closeBelow(depth, t.last.Name)...)
+	t.endTest()
 }
 
 // closeBelow ends the levels deeper than depth, and returns their cases under the parent's name.
@@ -178,12 +236,17 @@ func (t *tapReader) closeBelow(depth int, parent string) []Case {
 	return cases
 }
 
-// unfinished returns what began at depth and has no test point.
+// unfinished returns what began at depth and has no test point, or no closing brace.
 func (t *tapReader) unfinished(depth int) []Case {
-	name := t.levels[depth].announced
-	cases := t.closeBelow(depth, name)
+	l := t.levels[depth]
+	name := l.announced
+	var cases []Case
+	if l.open != nil {
+		name, cases = l.open.Name, l.open.children
+	}
+	cases = append(cases, t.closeBelow(depth, name)...)
 	// Some producers indent the announcement with the subtests that it heads.
-	if l := t.levels[depth]; name != "" && (!l.planned || l.points < l.plan) {
+	if l.open != nil || name != "" && (!l.planned || l.points < l.plan) {
 		cases = append(cases, Case{Test: journal.Test{Name: name, Outcome: journal.TestFailed, Message: neverEnded}})
 	}
 	return cases
@@ -205,17 +268,17 @@ func (t *tapReader) endTest() {
 	t.last = nil
 	y := &test.yaml
 	test.setDuration(y.get("duration_ms"), time.Millisecond)
-	test.setLocation(tapLocation(), y.get("location"))
+	test.setLocation(tapLocation(), cmp.Or(y.get("location"), y.get("at")))
 	childFailed := false
 	for i := range test.children {
 		if child := &test.children[i]; child.Outcome == journal.TestFailed {
 			childFailed = true
-			if test.Outcome == journal.TestSkipped { // a todo covers its subtests
+			if test.todo { // a todo covers its subtests
 				child.Outcome, child.Message = journal.TestSkipped, test.Message
 			}
 		}
 	}
-	onlyChildren := childFailed && y.get("failureType") == "subtestsFailed"
+	onlyChildren := childFailed && (test.braces || y.get("failureType") == "subtestsFailed")
 	if test.Outcome == journal.TestFailed {
 		switch {
 		case onlyChildren:
@@ -228,12 +291,18 @@ func (t *tapReader) endTest() {
 	}
 	cases := test.children
 	// A suite is not listed as a test, unless it failed by itself or was skipped as a whole.
-	if y.get("type") != "suite" || test.Outcome == journal.TestFailed && !onlyChildren ||
+	suite := test.braces || y.get("type") == "suite"
+	if !suite || test.Outcome == journal.TestFailed && !onlyChildren ||
 		test.Outcome == journal.TestSkipped && len(cases) == 0 {
 		cases = append(cases, test.Case)
 	}
-	if test.depth > 0 {
-		t.levels[test.depth].cases = append(t.levels[test.depth].cases, cases...)
+	t.emit(test.depth, cases)
+}
+
+// emit reports cases, or holds them for their parent.
+func (t *tapReader) emit(depth int, cases []Case) {
+	if depth > 0 {
+		t.levels[depth].cases = append(t.levels[depth].cases, cases...)
 		return
 	}
 	for _, c := range cases {
@@ -246,9 +315,7 @@ func (t *tapReader) endStream() {
 		return
 	}
 	t.endTest()
-	for _, c := range t.unfinished(0) {
-		t.rep.add(c)
-	}
+	t.emit(0, t.unfinished(0))
 	t.checkPlan(t.levels[0], "")
 	t.levels, t.bailed = []*tapLevel{{}}, false
 }

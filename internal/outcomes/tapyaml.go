@@ -6,10 +6,13 @@ import (
 )
 
 // tapYAML holds the top-level fields of a test point's diagnostics. A YAML
-// parser would not do: node quotes its values as JavaScript does.
+// parser would not do: node quotes its values as JavaScript does, and Vitest does not
+// indent the later lines of a string.
 type tapYAML struct {
 	open   bool
 	ended  bool
+	quoted bool // in a string that goes on over several lines
+	nested bool // in the fields of Vitest's error
 	indent int
 	fields map[string]*excerpt
 	field  *excerpt // the one being read; nil if it is of no use
@@ -24,30 +27,49 @@ func (y *tapYAML) consume(indent int, text string, pointIndent int) bool {
 			return false
 		}
 		y.open, y.indent, y.fields = true, indent, map[string]*excerpt{}
-	case text == "" || indent > y.indent:
+	case y.quoted && (indent != y.indent || text != "..."):
+		y.quoted = !endsQuote(text)
+		if y.field != nil {
+			y.field.add("\n" + strings.Repeat(" ", indent) + text)
+		}
+	case text == "" || indent > y.indent && !y.nested:
 		if y.field != nil && indent+len(text) > 0 {
 			y.field.add("\n" + strings.Repeat(" ", max(0, indent-y.indent-2)) + text)
 		}
 	case indent < y.indent || text == "...":
-		y.open, y.ended = false, true
+		y.open, y.ended, y.quoted = false, true, false
 		return indent == y.indent
 	default:
 		key, value, _ := strings.Cut(text, ":")
-		y.field = nil
-		switch key {
-		case "duration_ms", "location", "type", "failureType", "exitCode", "error", "message", "expected", "actual", "stack":
-			y.field = new(excerpt)
-			y.field.add(yamlScalar(strings.TrimSpace(value)))
-			y.fields[key] = y.field
-		}
+		y.startField(indent, key, strings.TrimSpace(value))
 	}
 	return true
 }
 
+func (y *tapYAML) startField(indent int, key, value string) {
+	y.field = nil
+	y.quoted = strings.HasPrefix(value, `"`) && !endsQuote(value[1:])
+	if indent == y.indent {
+		y.nested = key == "error" && value == ""
+	} else if key != "message" {
+		return
+	}
+	switch key {
+	case "duration_ms", "location", "at", "type", "failureType", "exitCode", "error", "message", "expected", "actual", "stack":
+		if y.fields[key] == nil { // of several errors, the first is kept
+			y.field = new(excerpt)
+			y.field.add(value)
+			y.fields[key] = y.field
+		}
+	}
+}
+
+func endsQuote(s string) bool { return strings.HasSuffix(s, `"`) && !strings.HasSuffix(s, `\"`) }
+
 func yamlScalar(s string) string {
-	switch {
-	case s == "|" || s == "|-" || s == ">" || s == ">-":
-		return ""
+	switch first, rest, _ := strings.Cut(s, "\n"); {
+	case first == "|" || first == "|-" || first == ">" || first == ">-":
+		return rest
 	case len(s) >= 2 && s[0] == s[len(s)-1] && strings.ContainsAny(s[:1], "'\"`"):
 		quote, s := s[:1], s[1:len(s)-1]
 		if strings.Contains(s, `\`) {
@@ -60,7 +82,7 @@ func yamlScalar(s string) string {
 
 func (y *tapYAML) get(key string) string {
 	if f := y.fields[key]; f != nil {
-		return strings.TrimSpace(f.String())
+		return strings.TrimSpace(yamlScalar(f.String()))
 	}
 	return ""
 }
