@@ -57,7 +57,7 @@ func Decide(request Request) (Policy, error) {
 	at := job.place(policy.DefaultBranch)
 	if stated := request.Getenv("TQ_CI"); stated != "" {
 		var err error
-		if at, err = statedPlace(stated); err != nil {
+		if at, err = job.statedPlace(stated, policy.DefaultBranch); err != nil {
 			return Policy{}, err
 		}
 	}
@@ -100,7 +100,9 @@ func takes(own Scope, from []string) ([]Scope, error) {
 	return append(take, Trusted), nil
 }
 
-func statedPlace(stated string) (place, error) {
+// statedPlace reads TQ_CI. It is often filled from a provider's variable, so it cannot make a merge queue
+// or the default branch take results.
+func (j job) statedPlace(stated, defaultBranch string) (place, error) {
 	switch stated {
 	case "off":
 		return onOwnMachine(), nil
@@ -111,21 +113,41 @@ func statedPlace(stated string) (place, error) {
 	if err != nil || s == Trusted || s == Local {
 		return place{}, fmt.Errorf("TQ_CI is %q: set it to master, pr/NUMBER, branch/NAME or off", stated)
 	}
+	if j.inMergeQueue() {
+		return j.place(defaultBranch), nil
+	}
+	if branch, ok := strings.CutPrefix(stated, "branch/"); ok && isDefault(branch, defaultBranch) {
+		return unplaced("TQ_CI gives the default branch as " + stated), nil
+	}
 	return place{who: "CI on " + stated + ", by TQ_CI", write: s}, nil
 }
 
 func onOwnMachine() place { return place{who: "your machine", write: Local} }
 
+func isDefault(branch, defaultBranch string) bool {
+	if defaultBranch == "" {
+		return branch == "master" || branch == "main"
+	}
+	return branch == defaultBranch
+}
+
+func (j job) inMergeQueue() bool {
+	return j.mergeQueue || strings.HasPrefix(j.branch, "gh-readonly-queue/")
+}
+
 // place tests for a merge queue, a pull request and a tag first, as each can
 // show the default branch's name.
 func (j job) place(defaultBranch string) place {
-	isDefault := j.branch == defaultBranch || defaultBranch == "" && (j.branch == "master" || j.branch == "main")
+	onDefault := isDefault(j.branch, defaultBranch)
+	if onDefault && j.ownBranch {
+		j.pullRequest, j.pullNumber = false, ""
+	}
 	switch {
 	case j.provider == "":
 		return onOwnMachine()
-	case j.provider == otherProvider:
-		return unplaced("its provider is unknown")
-	case j.mergeQueue || strings.HasPrefix(j.branch, "gh-readonly-queue/"):
+	case j.unread:
+		return unplaced("it does not read the variables of " + j.provider)
+	case j.inMergeQueue():
 		return place{who: j.provider + " on a merge queue"}
 	case isNumber(j.pullNumber):
 		return place{who: j.provider + " on pull request " + j.pullNumber, write: Scope("pr/" + j.pullNumber)}
@@ -135,7 +157,7 @@ func (j job) place(defaultBranch string) place {
 		return place{who: j.provider + " on a tag"}
 	case !isBranchName(j.branch):
 		return unplaced(j.provider + " names no branch")
-	case !isDefault:
+	case !onDefault:
 		return place{who: j.provider + " on branch " + j.branch, write: Scope("branch/" + j.branch)}
 	case !j.pushOrSchedule:
 		return unplaced(fmt.Sprintf("the %s event %q may run code that is not on %s", j.provider, j.event, j.branch))

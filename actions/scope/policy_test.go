@@ -33,6 +33,7 @@ const (
 	github     = "CI=true GITHUB_ACTIONS=true GITHUB_REF=refs/heads/master GITHUB_REF_NAME=master GITHUB_EVENT_NAME=push "
 	gitlab     = "CI=true GITLAB_CI=true CI_DEFAULT_BRANCH=master CI_COMMIT_REF_NAME=master CI_COMMIT_REF_SLUG=master CI_PIPELINE_SOURCE=push "
 	kite       = "CI=true BUILDKITE=true BUILDKITE_PIPELINE_DEFAULT_BRANCH=master BUILDKITE_BRANCH=master BUILDKITE_PULL_REQUEST=false BUILDKITE_SOURCE=webhook "
+	kitePull   = kite + "BUILDKITE_PULL_REQUEST=7 BUILDKITE_REPO=git@example.com:Acme/app.git BUILDKITE_PULL_REQUEST_REPO=https://example.com/acme/app "
 	circle     = "CI=true CIRCLECI=true "
 	jenkinsEnv = "JENKINS_URL=https://ci.example.com GIT_BRANCH=origin/master "
 	azure      = "TF_BUILD=True BUILD_SOURCEBRANCH=refs/heads/master BUILD_SOURCEBRANCHNAME=master BUILD_REASON=IndividualCI "
@@ -71,6 +72,16 @@ func TestPlaces(t *testing.T) {
 		{"laptop", "", ownLaptop},
 		{"laptop with CI=false", "CI=false", ownLaptop},
 		{"unknown provider", "CI=1 BRANCH_NAME=master", noPlace},
+		{"teamcity", "TEAMCITY_VERSION=2025.1", noPlace},
+		{"codebuild", "CODEBUILD_BUILD_ARN=arn", noPlace},
+		{"bamboo", "bamboo_planKey=A-B", noPlace},
+		{"gocd", "GO_PIPELINE_LABEL=7", noPlace},
+		{"a provider with CI turned off", "TRAVIS=true CI=false", noPlace},
+		{"teamcity, stated", "TEAMCITY_VERSION=2025.1 TQ_CI=master", master},
+		{"the default branch stated as another", "TQ_CI=branch/main", noPlace},
+		{"stated master that is not the default", gitlab + "CI_DEFAULT_BRANCH=trunk TQ_CI=branch/master", onBranch("master")},
+		{"stated branch in a merge train", gitlab + "CI_MERGE_REQUEST_IID=7 CI_MERGE_REQUEST_EVENT_TYPE=merge_train TQ_CI=branch/fix", nothing},
+		{"stated pull request in a merge queue", github + "GITHUB_EVENT_NAME=merge_group TQ_CI=pr/7", nothing},
 		{"stated master", "TQ_CI=master", master},
 		{"stated pull request beats the provider", github + "TQ_CI=pr/7", pull7},
 		{"stated branch", "CI=true TQ_CI=branch/a/b", onBranch("a/b")},
@@ -113,7 +124,16 @@ func TestPlaces(t *testing.T) {
 		{"buildkite push", kite, master},
 		{"buildkite schedule", kite + "BUILDKITE_SOURCE=schedule", master},
 		{"buildkite branch", kite + "BUILDKITE_BRANCH=fix", onBranch("fix")},
-		{"buildkite fork's master", kite + "BUILDKITE_PULL_REQUEST=7", pull7},
+		{"buildkite pull request", kitePull + "BUILDKITE_BRANCH=fix", pull7},
+		{"buildkite fork's master", kitePull + "BUILDKITE_PULL_REQUEST_REPO=git://example.com/other/app.git", pull7},
+		{"buildkite push with a pull request open from master", kitePull, master},
+		{"buildkite the same, by ssh with a port", kitePull + "BUILDKITE_REPO=ssh://git@example.com:22/acme/app.git/", master},
+		{"buildkite opening of that pull request", kitePull + "BUILDKITE_GITHUB_EVENT=pull_request", noPlace},
+		{"buildkite merge of that pull request", kitePull + "BUILDKITE_PULL_REQUEST_USING_MERGE_REFSPEC=true", noPlace},
+		{"buildkite master of an unnamed repository", kite + "BUILDKITE_PULL_REQUEST=7", noPlace},
+		{"buildkite GitHub push", kite + "BUILDKITE_GITHUB_EVENT=push", master},
+		{"buildkite release", kite + "BUILDKITE_GITHUB_EVENT=release", noPlace},
+		{"buildkite check run", kite + "BUILDKITE_GITHUB_EVENT=check_run", noPlace},
 		{"buildkite tag named master", kite + "BUILDKITE_TAG=master", nothing},
 		{"buildkite merge queue", kite + "BUILDKITE_MERGE_QUEUE_BASE_BRANCH=master", nothing},
 		{"buildkite by hand", kite + "BUILDKITE_SOURCE=ui", noPlace},
@@ -122,8 +142,9 @@ func TestPlaces(t *testing.T) {
 
 		{"circle push", circle + "CIRCLE_BRANCH=master", master},
 		{"circle push before its pull request", circle + "CIRCLE_BRANCH=fix", onBranch("fix")},
-		{"circle pull request", circle + "CIRCLE_BRANCH=master CIRCLE_PULL_REQUEST=https://example.com/a/b/pull/7", pull7},
-		{"circle link without a number", circle + "CIRCLE_BRANCH=master CIRCLE_PULL_REQUEST=https://example.com/", noPlace},
+		{"circle pull request", circle + "CIRCLE_BRANCH=fix CIRCLE_PULL_REQUEST=https://example.com/a/b/pull/7", pull7},
+		{"circle push with a pull request open from master", circle + "CIRCLE_BRANCH=master CIRCLE_PULL_REQUEST=https://example.com/a/b/pull/7", master},
+		{"circle link without a number", circle + "CIRCLE_BRANCH=fix CIRCLE_PULL_REQUEST=https://example.com/", noPlace},
 		{"circle fork", circle + "CIRCLE_BRANCH=master CIRCLE_PR_NUMBER=7", pull7},
 		{"circle fork by branch", circle + "CIRCLE_BRANCH=pull/7", pull7},
 		{"circle tag", circle + "CIRCLE_TAG=master", nothing},
@@ -132,6 +153,7 @@ func TestPlaces(t *testing.T) {
 
 		{"jenkins push", jenkinsEnv + "BRANCH_NAME=master", master},
 		{"jenkins primary branch", jenkinsEnv + "BRANCH_NAME=trunk BRANCH_IS_PRIMARY=true", master},
+		{"jenkins with no address", "BUILD_TAG=jenkins-app-7 BRANCH_NAME=master", master},
 		{"jenkins branch", jenkinsEnv + "BRANCH_NAME=fix", onBranch("fix")},
 		{"jenkins fork's master", jenkinsEnv + "BRANCH_NAME=PR-7 CHANGE_ID=7 CHANGE_BRANCH=master CHANGE_TARGET=master", pull7},
 		{"jenkins change without a number", jenkinsEnv + "BRANCH_NAME=master CHANGE_ID=I8473b", noPlace},
@@ -220,9 +242,10 @@ func TestShard(t *testing.T) {
 		circle + "CIRCLE_NODE_INDEX=2 CIRCLE_NODE_TOTAL=3":              "3/3",
 		circle + "CIRCLE_NODE_INDEX=3 CIRCLE_NODE_TOTAL=3":              refused,
 		azure + "SYSTEM_JOBPOSITIONINPHASE=3 SYSTEM_TOTALJOBSINPHASE=3": "3/3",
-		github:     refused,
-		jenkinsEnv: refused,
-		"":         refused,
+		github:                    refused,
+		jenkinsEnv:                refused,
+		"TEAMCITY_VERSION=2025.1": refused,
+		"":                        refused,
 	} {
 		index, total, err := Shard(environment(env))
 		if got := fmt.Sprint(index, "/", total); got != want || (err != nil) != (want == refused) {

@@ -18,14 +18,46 @@ const (
 	otherProvider  = "this CI"
 )
 
+// unreadProviders are those whose variables tq does not read. Their jobs may lack CI, or turn it off to
+// quiet a tool, and must not pass for a person's machine.
+var unreadProviders = [][2]string{
+	{"TEAMCITY_VERSION", "TeamCity"},
+	{"CODEBUILD_BUILD_ARN", "CodeBuild"},
+	{"CODEBUILD_BUILD_ID", "CodeBuild"},
+	{"bamboo_planKey", "Bamboo"},
+	{"bamboo_buildKey", "Bamboo"},
+	{"GO_PIPELINE_LABEL", "GoCD"},
+	{"GO_PIPELINE_NAME", "GoCD"},
+	{"BUILDER_OUTPUT", "Cloud Build"},
+	{"HUDSON_URL", "Hudson"},
+	{"PROW_JOB_ID", "Prow"},
+	{"HARNESS_BUILD_ID", "Harness"},
+	{"AGOLA_GIT_REF", "Agola"},
+	{"APPCENTER_BUILD_ID", "App Center"},
+	{"BITBUCKET_COMMIT", "Bitbucket Pipelines"},
+	{"BITRISE_IO", "Bitrise"},
+	{"CIRRUS_CI", "Cirrus CI"},
+	{"APPVEYOR", "AppVeyor"},
+	{"DRONE", "Drone"},
+	{"NETLIFY", "Netlify"},
+	{"SEMAPHORE", "Semaphore"},
+	{"TRAVIS", "Travis CI"},
+	{"CONTINUOUS_INTEGRATION", otherProvider},
+	{"CI", otherProvider},
+}
+
 // A job is what a provider says of a run, in common terms.
 type job struct {
 	provider       string
+	unread         bool // nothing else is known of it
 	event          string
 	pushOrSchedule bool
 	mergeQueue     bool
 	pullRequest    bool
 	pullNumber     string
+	// ownBranch is set where the job builds a branch of the repository itself, as it stands, and the
+	// provider only attached a pull request that is open from that branch.
+	ownBranch      bool
 	tag            bool
 	branch         string
 	defaultBranch  string
@@ -45,10 +77,14 @@ func findProvider(getenv func(string) string) string {
 		return circleCI
 	case strings.EqualFold(getenv("TF_BUILD"), "true"):
 		return azurePipelines
-	case getenv("JENKINS_URL") != "": // Last: jobs elsewhere set it to call a Jenkins.
+	// Jobs elsewhere set JENKINS_URL to call a Jenkins, and a Jenkins that was given no address sets none.
+	case getenv("JENKINS_URL") != "" || strings.HasPrefix(getenv("BUILD_TAG"), "jenkins-"):
 		return jenkins
-	case !slices.Contains([]string{"", "0", "false"}, strings.ToLower(getenv("CI"))):
-		return otherProvider
+	}
+	for _, p := range unreadProviders {
+		if !slices.Contains([]string{"", "0", "false"}, strings.ToLower(getenv(p[0]))) {
+			return p[1]
+		}
 	}
 	return ""
 }
@@ -69,6 +105,8 @@ func findJob(request Request) job {
 		j = azureJob(request.Getenv)
 	case jenkins:
 		j = jenkinsJob(request.Getenv)
+	default:
+		j.unread = true
 	}
 	j.provider = provider
 	return j
@@ -144,23 +182,42 @@ func gitLabJob(getenv func(string) string) job {
 }
 
 func buildkiteJob(getenv func(string) string) job {
-	source := getenv("BUILDKITE_SOURCE")
+	event := getenv("BUILDKITE_SOURCE")
+	if event == "webhook" { // With GitHub, that may be a release, a check run or a comment.
+		event = cmp.Or(getenv("BUILDKITE_GITHUB_EVENT"), "push")
+	}
 	j := job{
-		event:          source,
-		pushOrSchedule: source == "webhook" || source == "schedule",
+		event:          event,
+		pushOrSchedule: event == "push" || event == "schedule",
 		mergeQueue:     getenv("BUILDKITE_MERGE_QUEUE_BASE_BRANCH") != "",
 		tag:            getenv("BUILDKITE_TAG") != "",
 		branch:         getenv("BUILDKITE_BRANCH"),
 		defaultBranch:  getenv("BUILDKITE_PIPELINE_DEFAULT_BRANCH"),
 		runURL:         getenv("BUILDKITE_BUILD_URL"),
 	}
-	if number := getenv("BUILDKITE_PULL_REQUEST"); number != "false" {
+	if number := getenv("BUILDKITE_PULL_REQUEST"); number != "false" && number != "" {
+		from, own := repositoryPath(getenv("BUILDKITE_PULL_REQUEST_REPO")), repositoryPath(getenv("BUILDKITE_REPO"))
 		j.pullNumber = number
+		j.ownBranch = from == own || from == "" || own == ""
+		// It may be the default branch, so it takes nothing; but only proof lets it write there.
+		if from == "" || own == "" || getenv("BUILDKITE_PULL_REQUEST_USING_MERGE_REFSPEC") == "true" {
+			j.event, j.pushOrSchedule = "pull request", false
+		}
 	}
 	if commit := getenv("BUILDKITE_COMMIT"); commit != "HEAD" {
 		j.commit = commit
 	}
 	return j
+}
+
+// repositoryPath returns the OWNER/NAME of a git address, which one job may get in several forms.
+func repositoryPath(address string) string {
+	separator := ":"
+	if _, rest, ok := strings.Cut(address, "://"); ok {
+		address, separator = rest, "/"
+	}
+	_, path, _ := strings.Cut(strings.ToLower(address), separator)
+	return strings.TrimSuffix(strings.Trim(path, "/"), ".git")
 }
 
 func circleJob(getenv func(string) string) job {
@@ -169,6 +226,7 @@ func circleJob(getenv func(string) string) job {
 		pushOrSchedule: true, // CircleCI names no event.
 		pullRequest:    link != "",
 		pullNumber:     cmp.Or(getenv("CIRCLE_PR_NUMBER"), link[strings.LastIndexByte(link, '/')+1:]),
+		ownBranch:      getenv("CIRCLE_PR_NUMBER") == "", // Only forks get it.
 		tag:            getenv("CIRCLE_TAG") != "",
 		branch:         getenv("CIRCLE_BRANCH"),
 		commit:         getenv("CIRCLE_SHA1"),

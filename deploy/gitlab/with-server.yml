@@ -2,6 +2,8 @@
 tq:
   image: golang:1.26 # must hold every tool that the steps run
   rules:
+    # A merge train is the last check before the default branch, so it takes no result.
+    - if: $CI_MERGE_REQUEST_EVENT_TYPE == "merge_train"
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
       variables:
         # GitLab's token names a merge request's branch and not its number,
