@@ -13,16 +13,19 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
-	"github.com/tq/tq/cas"
-	"github.com/tq/tq/cas/remote"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/remote"
 )
 
 // An Engine is one service. It is safe for concurrent use.
@@ -30,9 +33,9 @@ type Engine struct {
 	Client   *remote.Client
 	Instance string
 	Platform map[string]string // what a worker must have
-	Root     string            // where the files of commands lie here
+	Root     string            // the local folder that holds the commands' files
 
-	sent sync.Map // cas.Digest to *sending
+	sent sync.Map // cas.Digest to *upload
 }
 
 // A Command is one run on a worker.
@@ -54,15 +57,15 @@ type Command struct {
 type Result struct {
 	ExitCode int
 	TimedOut bool
-	Wall     time.Duration // with the wait for a worker, unless the service tells them apart
+	Wall     time.Duration // includes the wait for a worker, unless the service reports that separately
 	Changes  []string      // the paths in Writes, parents first
 }
 
-// Run runs a command. An error is the service's, and says nothing of the command.
+// Run runs a command. An error means that the service failed, not the command.
 func (e *Engine) Run(ctx context.Context, command *Command) (*Result, error) {
 	key, blobs, err := e.pack(command)
 	if err == nil {
-		err = e.sendOnce(ctx, blobs)
+		err = sendOnce(ctx, e.Client, &e.sent, blobs)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("its inputs could not be sent: %w", err)
@@ -71,14 +74,14 @@ func (e *Engine) Run(ctx context.Context, command *Command) (*Result, error) {
 	execute := func() (*repb.ExecuteResponse, error) {
 		began = time.Now()
 		return e.Client.Execute(ctx, e.Instance, key, true, func(ctx context.Context, _ []cas.Digest) error {
-			_, err := e.send(ctx, blobs) // an engine may name only some of what it lacks
+			_, err := send(ctx, e.Client, blobs) // an engine may name only some of what it lacks
 			return err
 		})
 	}
 	response, err := execute()
 	if err != nil {
 		// Justbuild does not say that an input is missing, so ask.
-		if count, sendErr := e.send(ctx, blobs); sendErr == nil && count > 0 {
+		if count, sendErr := send(ctx, e.Client, blobs); sendErr == nil && count > 0 {
 			response, err = execute()
 		}
 	}
@@ -94,13 +97,29 @@ func (e *Engine) Run(ctx context.Context, command *Command) (*Result, error) {
 	if start, end := times.GetExecutionStartTimestamp(), times.GetExecutionCompletedTimestamp(); start.IsValid() && end.IsValid() {
 		result.Wall = min(max(end.AsTime().Sub(start.AsTime()), 0), result.Wall)
 	}
-	if err := e.receive(ctx, command, made, result); err != nil {
+	if result.Changes, result.TimedOut, err = e.receive(ctx, command, made, result.TimedOut); err != nil {
 		return nil, fmt.Errorf("what it made could not be fetched: %w", err)
 	}
 	return result, nil
 }
 
-// Lost reports whether an error of Run would meet every other command too.
+// receive fetches a command's files, and then its log. Either the service or the script can report a timeout.
+func (e *Engine) receive(ctx context.Context, c *Command, made *repb.ActionResult, expired bool) (changes []string, timedOut bool, err error) {
+	back, err := returned(ctx, e.Client, made)
+	if err != nil {
+		return nil, false, err
+	}
+	if _, done := back.Find(doneFile); !done && !expired {
+		return nil, false, scriptFailure(ctx, e.Client, made)
+	}
+	if changes, err = download(ctx, e.Client, back, c.Files, c.Writes); err != nil {
+		return nil, false, err
+	}
+	_, timedOut = back.Find(timedOutFile)
+	return changes, timedOut || expired, stream(ctx, e.Client, c.Log, made.GetStdoutRaw(), made.GetStdoutDigest())
+}
+
+// Lost reports whether an error of Run would also happen to every other command.
 func Lost(err error) bool {
 	return errors.Is(err, remote.ErrUnavailable) || errors.Is(err, remote.ErrDenied) || errors.Is(err, errors.ErrUnsupported)
 }
@@ -114,7 +133,7 @@ func (e *Engine) pack(c *Command) (cas.Key, map[cas.Digest]cas.Source, error) {
 		return digest
 	}
 	root := cas.NewFolder([]cas.Entry{
-		{Name: scriptFile, Mode: cas.PlainMode, Digest: add([]byte(script(c)))},
+		{Name: scriptFile, Mode: cas.PlainMode, Digest: add([]byte(script(c.Dir, c.Timeout, c.Wanted)))},
 		c.Files.Named(workFolder),
 	}, cas.FolderMode)
 	for digest, directory := range root.Directories() {
@@ -122,7 +141,7 @@ func (e *Engine) pack(c *Command) (cas.Key, map[cas.Digest]cas.Source, error) {
 	}
 	for path, entry := range c.Files.All() {
 		if entry.Mode.IsRegular() {
-			blobs[entry.Digest] = e.file(path)
+			blobs[entry.Digest] = func() (io.ReadCloser, error) { return os.Open(filepath.Join(e.Root, path)) }
 		}
 	}
 	var platform *repb.Platform
@@ -147,7 +166,7 @@ func (e *Engine) pack(c *Command) (cas.Key, map[cas.Digest]cas.Source, error) {
 	}
 	encoded, err = proto.Marshal(&repb.Action{
 		CommandDigest: add(encoded).Proto(), InputRootDigest: root.Digest().Proto(), Platform: platform,
-		Timeout: durationpb.New(c.Timeout + windUp),
+		Timeout: durationpb.New(c.Timeout + cleanupTime),
 		// The salt is for engines that ignore a request to skip their cache.
 		DoNotCache: true, Salt: []byte(rand.Text()),
 	})

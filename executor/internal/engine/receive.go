@@ -12,40 +12,28 @@ import (
 	"strings"
 
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
-	"github.com/tq/tq/cas"
-	"github.com/tq/tq/executor/internal/outputs"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/remote"
+	"github.com/tq/tq/executor/internal/outputs"
 )
 
 // maxTreeBytes bounds the list of returned files, which is read into memory.
 const maxTreeBytes = 512 << 20
 
-// receive fetches a command's files, and then its log.
-func (e *Engine) receive(ctx context.Context, c *Command, made *repb.ActionResult, result *Result) error {
-	back, err := e.returned(ctx, made)
-	if err != nil {
-		return err
-	}
-	if _, done := back.Find(doneFile); !done && !result.TimedOut {
-		return e.scriptFailure(ctx, made)
-	}
-	if _, late := back.Find(timedOutFile); late {
-		result.TimedOut = true
-	}
+// download writes into a folder the returned files that differ from those sent, and returns their paths.
+func download(ctx context.Context, client *remote.Client, back, sent *cas.Folder, into string) ([]string, error) {
 	work, _ := back.Find(workFolder)
-	group, groupCtx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(blobsAtOnce)
-	u := &unpacking{Engine: e, ctx: groupCtx, group: group, into: c.Writes}
-	err = u.folder(".", work.Folder, c.Files)
-	if err := cmp.Or(group.Wait(), err); err != nil {
-		return err
-	}
-	result.Changes = u.paths
-	return e.stream(ctx, c.Log, made.GetStdoutRaw(), made.GetStdoutDigest())
+	u := &unpacker{client: client, group: group, into: into}
+	err := u.folder(ctx, ".", work.Folder, sent)
+	return u.paths, cmp.Or(group.Wait(), err)
 }
 
-// returned gives the return folder, or nil. All other outputs that a result names are ignored.
-func (e *Engine) returned(ctx context.Context, made *repb.ActionResult) (*cas.Folder, error) {
+// returned fetches the listing of the return folder, or nil. All other outputs that a result names are ignored.
+func returned(ctx context.Context, client *remote.Client, made *repb.ActionResult) (*cas.Folder, error) {
 	for _, folder := range made.GetOutputDirectories() {
 		if folder.GetPath() != returnFolder {
 			continue
@@ -57,7 +45,7 @@ func (e *Engine) returned(ctx context.Context, made *repb.ActionResult) (*cas.Fo
 		if digest.Size > maxTreeBytes {
 			return nil, fmt.Errorf("the list of its files is over the limit of %d MiB", maxTreeBytes>>20)
 		}
-		tree, err := cas.ReadAll(ctx, e.Client, digest)
+		tree, err := cas.ReadAll(ctx, client, digest)
 		if err != nil {
 			return nil, err
 		}
@@ -66,11 +54,11 @@ func (e *Engine) returned(ctx context.Context, made *repb.ActionResult) (*cas.Fo
 	return nil, nil
 }
 
-// scriptFailure quotes the standard error, which the command does not write to.
-func (e *Engine) scriptFailure(ctx context.Context, made *repb.ActionResult) error {
+// scriptFailure explains why the script ended early. Its standard error is its own, as the command's goes to the log.
+func scriptFailure(ctx context.Context, client *remote.Client, made *repb.ActionResult) error {
 	var said strings.Builder
 	if made.GetStderrDigest().GetSizeBytes() < 1<<16 {
-		_ = e.stream(ctx, &said, made.GetStderrRaw(), made.GetStderrDigest()) // the exit code alone must do
+		_ = stream(ctx, client, &said, made.GetStderrRaw(), made.GetStderrDigest()) // without it, the exit code is still reported
 	}
 	text := fmt.Sprintf("the worker's shell ended early, with exit %d", made.GetExitCode())
 	if said.Len() > 0 {
@@ -79,8 +67,8 @@ func (e *Engine) scriptFailure(ctx context.Context, made *repb.ActionResult) err
 	return errors.New(text)
 }
 
-// stream copies bytes that are inlined or named, if either.
-func (e *Engine) stream(ctx context.Context, to io.Writer, inlined []byte, named *repb.Digest) error {
+// stream copies an output stream, which a result may hold inline, name by digest or leave out.
+func stream(ctx context.Context, client *remote.Client, to io.Writer, inlined []byte, named *repb.Digest) error {
 	if len(inlined) > 0 || named == nil {
 		_, err := to.Write(inlined)
 		return err
@@ -89,11 +77,11 @@ func (e *Engine) stream(ctx context.Context, to io.Writer, inlined []byte, named
 	if err != nil {
 		return err
 	}
-	return e.copyBlob(ctx, to, digest)
+	return copyBlob(ctx, client, to, digest)
 }
 
-func (e *Engine) copyBlob(ctx context.Context, to io.Writer, digest cas.Digest) error {
-	blob, err := e.Client.Get(ctx, digest)
+func copyBlob(ctx context.Context, client *remote.Client, to io.Writer, digest cas.Digest) error {
+	blob, err := client.Get(ctx, digest)
 	if err != nil {
 		return err
 	}
@@ -102,17 +90,15 @@ func (e *Engine) copyBlob(ctx context.Context, to io.Writer, digest cas.Digest) 
 	return err
 }
 
-// An unpacking writes what came back other than as it was sent. Every path is
-// made anew, so none is written through a link.
-type unpacking struct {
-	*Engine
-	ctx   context.Context
-	group *errgroup.Group
-	into  string
-	paths []string
+// An unpacker creates every path anew, so that nothing is written through a link.
+type unpacker struct {
+	client *remote.Client
+	group  *errgroup.Group
+	into   string
+	paths  []string
 }
 
-func (u *unpacking) folder(dir string, back, sent *cas.Folder) error {
+func (u *unpacker) folder(ctx context.Context, dir string, back, sent *cas.Folder) error {
 	for _, entry := range back.Entries() {
 		old, wasSent := sent.Find(entry.Name)
 		if wasSent && sameContent(old, entry) {
@@ -120,17 +106,17 @@ func (u *unpacking) folder(dir string, back, sent *cas.Folder) error {
 		}
 		name := path.Join(dir, entry.Name)
 		u.paths = append(u.paths, name)
-		to, err := filepath.Join(u.into, name), u.ctx.Err()
+		to, err := filepath.Join(u.into, name), ctx.Err()
 		switch {
 		case err != nil:
 		case entry.Mode.IsDir():
 			if err = os.Mkdir(to, 0o700); err == nil {
-				err = cmp.Or(os.Chmod(to, entry.Mode.Perm()|0o700), u.folder(name, entry.Folder, old.Folder))
+				err = cmp.Or(os.Chmod(to, entry.Mode.Perm()|0o700), u.folder(ctx, name, entry.Folder, old.Folder))
 			}
 		case entry.Mode.IsRegular():
 			u.group.Go(func() error {
 				return outputs.Create(to, func(file *os.File) error {
-					return cmp.Or(u.copyBlob(u.ctx, file, entry.Digest), file.Chmod(entry.Mode.Perm()|0o400))
+					return cmp.Or(copyBlob(ctx, u.client, file, entry.Digest), file.Chmod(entry.Mode.Perm()|0o400))
 				})
 			})
 		default:

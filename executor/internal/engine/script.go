@@ -9,22 +9,22 @@ import (
 	"al.essio.dev/pkg/shellescape"
 )
 
-// The input root holds the script and the workspace. The only output is the return
-// folder: the protocol knows no globs, and some engines must be told whether an
-// output is a file or a folder.
+// The input root holds the script and the workspace. The script moves the outputs into the
+// return folder, and only that is declared, because the protocol has no globs and some
+// engines must be told whether an output is a file or a folder.
 const (
 	scriptFile   = "run"
 	workFolder   = "work" // in the return folder too
 	returnFolder = "back"
 	timedOutFile = "timed-out" // in the return folder
-	doneFile     = "done"      // likewise: the script got to its end
+	doneFile     = "done"      // in the return folder, if the script ran to its end
 )
 
-// windUp is how long the script has, after the command's limit, to stop it and hand back its files.
-const windUp = 10 * time.Second
+// cleanupTime is how long the script has, after the command's limit, to stop it and hand back its files.
+const cleanupTime = 10 * time.Second
 
-// The script enforces the limit itself where the worker has timeout(1), as not all
-// engines do. That program leads a process group, which is ended in any case. The
+// Not all engines enforce the time limit, so the script does where the worker has timeout(1).
+// That program starts a process group, which the script always kills at the end. The
 // file "ended" tells a timeout from a command that exits with 124 by itself.
 const scriptStart = `tq_top=$PWD
 command -p mkdir -p back home tmp || exit
@@ -59,10 +59,10 @@ exit $tq_code
 `
 
 // script returns the POSIX shell script that runs its arguments as a step would run here.
-func script(c *Command) string {
+func script(dir string, timeout time.Duration, outputs []string) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, scriptStart, shellescape.Quote(path.Join(workFolder, c.Dir)), max(c.Timeout, time.Millisecond).Seconds())
-	for _, wanted := range c.Wanted {
+	fmt.Fprintf(&text, scriptStart, shellescape.Quote(path.Join(workFolder, dir)), max(timeout, time.Millisecond).Seconds())
+	for _, wanted := range outputs {
 		wanted = path.Join(workFolder, wanted)
 		fmt.Fprintf(&text, "\ttq_return %s\n", shellescape.QuoteCommand([]string{path.Dir(wanted), wanted}))
 	}

@@ -2,41 +2,38 @@ package engine
 
 import (
 	"context"
-	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tq/tq/cas"
-	"golang.org/x/sync/errgroup"
+	"github.com/tq/tq/cas/remote"
 )
 
-// blobsAtOnce is many, since calls that meet share a batch.
+// blobsAtOnce is high, because the client puts concurrent calls into one batch.
 const blobsAtOnce = 256
 
-// A sending is one command's upload of blobs, which others may need too.
-type sending struct {
+// An upload is one command's sending of blobs, which other commands may wait for.
+type upload struct {
 	done chan struct{}
 	err  error
 }
 
-func (e *Engine) file(path string) cas.Source {
-	return func() (io.ReadCloser, error) { return os.Open(filepath.Join(e.Root, path)) }
-}
-
-// sendOnce is send for the blobs that no other command has seen to, as most share most of their files.
-func (e *Engine) sendOnce(ctx context.Context, blobs map[cas.Digest]cas.Source) error {
-	own, mine := &sending{done: make(chan struct{})}, map[cas.Digest]cas.Source{}
-	others := map[*sending]bool{}
+// sendOnce is send, but leaves out the blobs that another command has sent or is sending, as
+// most commands share most of their files. sent maps each such blob's digest to its *upload.
+func sendOnce(ctx context.Context, client *remote.Client, sent *sync.Map, blobs map[cas.Digest]cas.Source) error {
+	own, mine := &upload{done: make(chan struct{})}, map[cas.Digest]cas.Source{}
+	others := map[*upload]bool{}
 	for digest, source := range blobs {
-		if other, taken := e.sent.LoadOrStore(digest, own); taken {
-			others[other.(*sending)] = true
+		if other, taken := sent.LoadOrStore(digest, own); taken {
+			others[other.(*upload)] = true
 		} else {
 			mine[digest] = source
 		}
 	}
-	_, own.err = e.send(ctx, mine)
+	_, own.err = send(ctx, client, mine)
 	close(own.done)
 	if own.err != nil {
 		return own.err
@@ -48,7 +45,7 @@ func (e *Engine) sendOnce(ctx context.Context, blobs map[cas.Digest]cas.Source) 
 			return ctx.Err()
 		}
 		if other.err != nil {
-			_, err := e.send(ctx, blobs)
+			_, err := send(ctx, client, blobs)
 			return err
 		}
 	}
@@ -56,15 +53,15 @@ func (e *Engine) sendOnce(ctx context.Context, blobs map[cas.Digest]cas.Source) 
 }
 
 // send uploads the blobs that the service lacks, and counts them.
-func (e *Engine) send(ctx context.Context, blobs map[cas.Digest]cas.Source) (int, error) {
-	missing, err := e.Client.Missing(ctx, slices.Collect(maps.Keys(blobs)))
+func send(ctx context.Context, client *remote.Client, blobs map[cas.Digest]cas.Source) (int, error) {
+	missing, err := client.Missing(ctx, slices.Collect(maps.Keys(blobs)))
 	if err != nil {
 		return 0, err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(blobsAtOnce)
 	for _, digest := range missing {
-		group.Go(func() error { return e.Client.Put(ctx, digest, blobs[digest]) })
+		group.Go(func() error { return client.Put(ctx, digest, blobs[digest]) })
 	}
 	return len(missing), group.Wait()
 }

@@ -111,7 +111,7 @@ func TestKilledRunFreesItsSlots(t *testing.T) {
 	resize(t, p, 8, 8)
 }
 
-func TestSlotsSettle(t *testing.T) {
+func TestSlotsConverge(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		size := rapid.IntRange(1, 16).Draw(rt, "size")
 		wants := rapid.SliceOfN(rapid.IntRange(1, 20), 2, 5).Draw(rt, "wants")

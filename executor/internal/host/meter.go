@@ -12,7 +12,7 @@ import (
 
 const (
 	ticksPerSecond = 100 // USER_HZ, the unit of /proc on every architecture that Go runs on
-	// Over less than this, whole ticks say too little.
+	// A sample shorter than this has too few ticks to be accurate.
 	shortestSample = 100 * time.Millisecond
 )
 
@@ -20,7 +20,7 @@ const (
 // its descendants, and by the rest of the machine.
 type Meter struct {
 	stop  func()
-	done  chan struct{}
+	done  sync.WaitGroup
 	loads []journal.Load
 }
 
@@ -34,20 +34,16 @@ type usage struct {
 // StartMeter starts to measure.
 func StartMeter() *Meter {
 	stopped := make(chan struct{})
-	m := &Meter{stop: sync.OnceFunc(func() { close(stopped) }), done: make(chan struct{})}
+	m := &Meter{stop: sync.OnceFunc(func() { close(stopped) })}
 	last, err := readUsage(nil)
 	if err != nil {
-		close(m.done)
 		return m
 	}
-	go func() {
-		defer close(m.done)
-		ticker := time.NewTicker(time.Second)
-		defer ticker.Stop()
-		start := last.at
+	m.done.Go(func() {
+		start, ticks := last.at, time.Tick(time.Second)
 		for final := false; !final; {
 			select {
-			case <-ticker.C:
+			case <-ticks:
 			case <-stopped:
 				final = true
 			}
@@ -56,7 +52,7 @@ func StartMeter() *Meter {
 				m.loads = nil
 				return
 			}
-			// A late sample stands for each second that it covers.
+			// A sample that comes late is repeated for each second that it covers.
 			seconds := int((now.at.Sub(start) + time.Second/2) / time.Second)
 			if final {
 				seconds = int((now.at.Sub(start) + time.Second - shortestSample) / time.Second)
@@ -66,7 +62,7 @@ func StartMeter() *Meter {
 			}
 			last = now
 		}
-	}()
+	})
 	return m
 }
 
@@ -77,13 +73,13 @@ func (m *Meter) Stop() []journal.Load {
 		return nil
 	}
 	m.stop()
-	<-m.done
+	m.done.Wait()
 	return m.loads
 }
 
 func loadBetween(from, to usage) journal.Load {
 	seconds := to.at.Sub(from.at).Seconds()
-	// An orphan takes its time out of the tree.
+	// The tree's total can fall, because an orphaned process leaves the tree with its time.
 	run := max(0, to.tree-from.tree) / seconds
 	return journal.Load{Run: run, Other: max(0, (to.machine-from.machine)/seconds-run)}
 }
@@ -127,8 +123,8 @@ func readUsage(members map[int]bool) (usage, error) {
 	return u, nil
 }
 
-// readProcesses starts over when a member is reaped meanwhile: its time may have
-// moved to a parent that was read already.
+// readProcesses reads every process's stat. It starts over if a member is reaped
+// meanwhile, because that member's time may have moved to a parent that was already read.
 func readProcesses(fs procfs.FS, members map[int]bool) ([]procfs.ProcStat, error) {
 	for attempt := 1; ; attempt++ {
 		all, err := fs.AllProcs()

@@ -8,11 +8,10 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
-	"syscall"
 )
 
 const (
-	portsPerBlock = 16 // one lock covers so many
+	portsPerBlock = 16 // the ports that one lock file reserves
 	maxPorts      = 1000
 )
 
@@ -28,14 +27,14 @@ func Ports(getenv func(string) string, n int) (base int, release func(), err err
 	if n < 1 || n > maxPorts {
 		return 0, nil, fmt.Errorf("cannot reserve %d ports; ask for 1 to %d", n, maxPorts)
 	}
-	dir, _ := prepareDir(getenv) // without it, only the random start keeps runs apart
+	dir, _ := prepareDir(getenv) // without the folder, only the random start keeps runs apart
 	return reservePorts(dir, usablePorts(ephemeralPorts()), n)
 }
 
-func reservePorts(dir string, within portRange, n int) (base int, release func(), err error) {
-	first := (within.first + portsPerBlock - 1) / portsPerBlock
+func reservePorts(dir string, usable portRange, n int) (base int, release func(), err error) {
+	first := (usable.first + portsPerBlock - 1) / portsPerBlock
 	blocks := (n + portsPerBlock - 1) / portsPerBlock
-	choices := (within.last+1)/portsPerBlock - blocks - first + 1
+	choices := (usable.last+1)/portsPerBlock - blocks - first + 1
 	// A random start also keeps a step off the ports that the last one just closed.
 	start := rand.IntN(max(choices, 1))
 	for i := range choices {
@@ -46,19 +45,19 @@ func reservePorts(dir string, within portRange, n int) (base int, release func()
 		}
 		release()
 	}
-	return 0, nil, fmt.Errorf("no %d consecutive ports are free from %d to %d; ask for fewer, or run fewer steps at once", n, within.first, within.last)
+	return 0, nil, fmt.Errorf("no %d consecutive ports are free from %d to %d; ask for fewer, or run fewer steps at once", n, usable.first, usable.last)
 }
 
 func lockBlocks(dir string, first, count int) (release func(), ok bool) {
 	var locks []*os.File
 	release = sync.OnceFunc(func() {
 		for _, f := range locks {
-			unclaim(f)
+			unlock(f)
 		}
 	})
 	for block := first; block < first+count && dir != ""; block++ {
-		f, err := claim(filepath.Join(dir, "ports."+strconv.Itoa(block*portsPerBlock)))
-		if errors.Is(err, syscall.EWOULDBLOCK) {
+		f, err := tryLock(filepath.Join(dir, "ports."+strconv.Itoa(block*portsPerBlock)))
+		if errors.Is(err, errLocked) {
 			return release, false
 		}
 		if err == nil {
@@ -90,29 +89,4 @@ func usablePorts(ephemeral portRange) portRange {
 		}
 	}
 	return preferred
-}
-
-// portsFree binds each port without listening, so nothing can connect meanwhile.
-func portsFree(base, n int) bool {
-	// A child forked now would hold the socket, and so the port.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	for port := base; port < base+n; port++ {
-		for _, kind := range []int{syscall.SOCK_STREAM, syscall.SOCK_DGRAM} {
-			if inUse(syscall.AF_INET, kind, &syscall.SockaddrInet4{Port: port}) ||
-				inUse(syscall.AF_INET6, kind, &syscall.SockaddrInet6{Port: port}) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-func inUse(family, kind int, address syscall.Sockaddr) bool {
-	fd, err := syscall.Socket(family, kind, 0)
-	if err != nil {
-		return false // as where there is no IPv6
-	}
-	defer syscall.Close(fd)
-	return errors.Is(syscall.Bind(fd, address), syscall.EADDRINUSE)
 }

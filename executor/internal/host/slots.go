@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,29 +12,28 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"syscall"
 )
 
-const maxSeats = 1024
+const maxRuns = 1024
 
-// A Pool is one run's part in the machine's job slots. It is safe for concurrent use.
+// A Pool is one run's share of the machine's job slots. It is safe for concurrent use.
 //
-// Each run locks a seat, a file in which it writes how many slots it wants and
-// holds. A seat that nobody has locked counts for nothing.
+// Each run locks one of a series of numbered files, and writes in it how many slots it
+// wants and holds. A file that nobody has locked is left from an old run, and is ignored.
 type Pool struct {
 	getenv func(string) string
 	size   int
 
 	mu    sync.Mutex
-	alone bool // sharing is off, impossible or over
+	alone bool // sharing is off or impossible, or the pool is closed
 	dir   string
-	seats []*os.File // in order, this run's too
-	own   int
+	files []*os.File // by number, including this run's
+	own   int        // the number of this run's file
 	held  int
 }
 
-// A demand is what a seat says.
-type demand struct{ seat, want, held int }
+// A demand is the content of a run's file.
+type demand struct{ number, want, held int }
 
 // Slots returns the pool that TQ_HOST_SLOTS sets: a number, or off. By default
 // it has a slot for each processor. No file is touched before Resize asks for a slot.
@@ -61,15 +61,15 @@ func (p *Pool) Resize(want int) int {
 	want = min(max(want, 0), math.MaxInt32)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.alone && p.seats == nil && want > 0 {
+	if !p.alone && p.files == nil && want > 0 {
 		p.alone = p.join() != nil
 	}
-	if p.alone || p.seats == nil {
+	if p.alone || p.files == nil {
 		return want
 	}
 	grant := p.grant(want)
 	p.publish(want, grant)
-	// Two runs may reach for the same slots at once. Each looks again after it
+	// Two runs may take the same slots at once. Each reads again after it
 	// has written, so at least one sees the other.
 	if grant > max(p.held, 1) {
 		if again := p.grant(want); again < grant {
@@ -85,60 +85,56 @@ func (p *Pool) Resize(want int) int {
 func (p *Pool) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, f := range p.seats {
-		unclaim(f)
+	for _, f := range p.files {
+		unlock(f)
 	}
-	p.seats, p.alone = nil, true
+	p.files, p.alone = nil, true
 }
 
-func (p *Pool) seatPath(i int) string { return filepath.Join(p.dir, "seat."+strconv.Itoa(i)) }
+func (p *Pool) path(i int) string { return filepath.Join(p.dir, "seat."+strconv.Itoa(i)) }
 
-// join takes the first free seat.
+// join locks the first file that is free.
 func (p *Pool) join() (err error) {
 	if p.dir, err = prepareDir(p.getenv); err != nil {
 		return err
 	}
-	for p.own = 0; p.own < maxSeats; p.own++ {
-		f, err := claim(p.seatPath(p.own))
+	for p.own = 0; p.own < maxRuns; p.own++ {
+		f, err := tryLock(p.path(p.own))
 		if err == nil {
-			p.seats = append(p.seats, f)
+			p.files = append(p.files, f)
 			p.publish(0, 0)
 			return nil
 		}
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			f, err = os.Open(p.seatPath(p.own))
+		if errors.Is(err, errLocked) {
+			f, err = os.Open(p.path(p.own))
 		}
 		if err != nil {
 			return err
 		}
-		p.seats = append(p.seats, f)
+		p.files = append(p.files, f)
 	}
-	return errors.New("every seat is taken")
+	return errors.New("too many runs")
 }
 
 func (p *Pool) publish(want, held int) {
 	var record [8]byte
 	binary.LittleEndian.PutUint32(record[:], uint32(want))
 	binary.LittleEndian.PutUint32(record[4:], uint32(held))
-	_, _ = p.seats[p.own].WriteAt(record[:], 0) // on a full disk others do not see this run
+	_, _ = p.files[p.own].WriteAt(record[:], 0) // on a full disk others do not see this run
 }
 
 // others returns the demands of the other live runs that want slots.
 func (p *Pool) others() []demand {
-	for len(p.seats) < maxSeats {
-		f, err := os.Open(p.seatPath(len(p.seats)))
+	for len(p.files) < maxRuns {
+		f, err := os.Open(p.path(len(p.files)))
 		if err != nil {
 			break
 		}
-		p.seats = append(p.seats, f)
+		p.files = append(p.files, f)
 	}
 	var demands []demand
-	for i, f := range p.seats {
-		if i == p.own {
-			continue
-		}
-		if syscall.Flock(int(f.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil {
-			_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN)
+	for i, f := range p.files {
+		if i == p.own || !isLocked(f) {
 			continue
 		}
 		var record [8]byte
@@ -146,7 +142,7 @@ func (p *Pool) others() []demand {
 			continue
 		}
 		if want := int(binary.LittleEndian.Uint32(record[:])); want > 0 {
-			demands = append(demands, demand{seat: i, want: want, held: int(binary.LittleEndian.Uint32(record[4:]))})
+			demands = append(demands, demand{number: i, want: want, held: int(binary.LittleEndian.Uint32(record[4:]))})
 		}
 	}
 	return demands
@@ -164,22 +160,17 @@ func (p *Pool) grant(want int) int {
 	for _, d := range others {
 		free -= d.held
 	}
-	return max(1, min(free, fairShare(p.size, demand{seat: p.own, want: want}, others)))
+	return max(1, min(free, fairShare(p.size, demand{number: p.own, want: want}, others)))
 }
 
-// fairShare splits size evenly, and passes on what the modest runs leave. Every
-// run works out the same split.
+// fairShare splits size evenly. What a run does not want of its share goes to the
+// others. Every run works out the same split.
 func fairShare(size int, own demand, others []demand) int {
 	all := append(others, own)
-	slices.SortFunc(all, func(a, b demand) int {
-		if a.want != b.want {
-			return a.want - b.want
-		}
-		return b.seat - a.seat
-	})
+	slices.SortFunc(all, func(a, b demand) int { return cmp.Or(a.want-b.want, b.number-a.number) })
 	for i := 0; ; i++ {
 		share := max(1, min(all[i].want, size/(len(all)-i)))
-		if all[i].seat == own.seat {
+		if all[i].number == own.number {
 			return share
 		}
 		size -= share

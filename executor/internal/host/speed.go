@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	speedFile     = "speed.1" // the number changes with the work
+	speedFile     = "speed.1" // change the number whenever timeWork changes
 	speedLifetime = 24 * time.Hour
 	workPieces    = 20
 	pieceRounds   = 500_000 // about a millisecond
@@ -39,19 +39,19 @@ func Calibrate(getenv func(string) string) {
 	if err != nil {
 		return
 	}
-	// The lock keeps other runs off the draft, and spares them the work.
-	draft, err := claim(filepath.Join(dir, speedFile+".new"))
+	// The lock keeps other runs from writing the same file, and from measuring too.
+	temp, err := tryLock(filepath.Join(dir, speedFile+".new"))
 	if err != nil {
 		return
 	}
-	defer unclaim(draft)
+	defer unlock(temp)
 	_, quickest := timeWork()
-	if os.WriteFile(draft.Name(), []byte(strconv.FormatInt(int64(quickest*workPieces), 10)+"\n"), 0o666) == nil {
-		_ = os.Rename(draft.Name(), filepath.Join(dir, speedFile))
+	if os.WriteFile(temp.Name(), []byte(strconv.FormatInt(int64(quickest*workPieces), 10)+"\n"), 0o666) == nil {
+		_ = os.Rename(temp.Name(), filepath.Join(dir, speedFile))
 	}
 }
 
-// timeWork stays in registers, so that every build of tq does the same work.
+// timeWork uses no memory, so that it takes as long in every build of tq, even with the race detector.
 func timeWork() (total, quickest time.Duration) {
 	x := uint64(1)
 	start := time.Now()

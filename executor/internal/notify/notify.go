@@ -15,7 +15,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
-// fallbackInterval is the time between signals once the system has refused.
+// fallbackInterval is the time between signals when the system cannot watch the folders.
 const fallbackInterval = time.Second
 
 // A Notifier serves one goroutine, and must be closed.
@@ -29,7 +29,7 @@ type Notifier struct {
 	closed  chan struct{}
 }
 
-// New starts a notifier. With an interval it asks nothing of the system.
+// New starts a notifier. With an interval above 0, it signals at that interval and watches nothing.
 func New(interval time.Duration, warn func(string)) *Notifier {
 	n := &Notifier{Signals: make(chan struct{}, 1), warn: warn, watched: map[string]fs.FileInfo{}, closed: make(chan struct{})}
 	var err error
@@ -43,10 +43,10 @@ func New(interval time.Duration, warn func(string)) *Notifier {
 	return n
 }
 
-// Polls reports whether signals come by the clock, and so say nothing of when changes end.
+// Polls reports whether signals come from a timer. A pause in them then does not mean that changes have ended.
 func (n *Notifier) Polls() bool { return n.system == nil }
 
-// Signal gives a signal.
+// Signal sends a signal, unless one is already waiting.
 func (n *Notifier) Signal() {
 	select {
 	case n.Signals <- struct{}{}:
@@ -58,7 +58,7 @@ func (n *Notifier) relay(system *fsnotify.Watcher) {
 	for open := true; open; n.Signal() {
 		select {
 		case _, open = <-system.Events:
-		case _, open = <-system.Errors: // events were lost, which a signal makes good
+		case _, open = <-system.Errors: // events were lost, so something may have changed
 		}
 	}
 }
@@ -73,7 +73,7 @@ func (n *Notifier) poll(interval time.Duration) {
 	}
 }
 
-// fallBack gives up all watches, as other programs, and the steps, share the limits.
+// fallBack switches to polling. It drops all watches, since the steps and other programs need the same limited supply.
 func (n *Notifier) fallBack(err error) {
 	if n.system != nil {
 		_ = n.system.Close()
@@ -89,7 +89,7 @@ func (n *Notifier) fallBack(err error) {
 	go n.poll(fallbackInterval)
 }
 
-// Add watches more folders, and signals if any is new: it may have changed already.
+// Add watches more folders, and signals if any is new, as that may have changed before it was watched.
 func (n *Notifier) Add(folders []string) {
 	for _, folder := range folders {
 		if n.system == nil || n.watched[folder] != nil {
@@ -109,8 +109,8 @@ func (n *Notifier) Add(folders []string) {
 	}
 }
 
-// Prune forgets the folders that were removed, moved or replaced, so that Add takes
-// them anew. A watch follows its folder, and not the path.
+// Prune forgets the folders that were removed, moved or replaced, so that Add watches
+// them again. A watch stays with its folder, and not with the path.
 func (n *Notifier) Prune() {
 	if n.system == nil {
 		return

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/paths"
 )
 
 // findAll prints what a command sees as listTree does.
@@ -80,26 +80,25 @@ func TestHidingFollowsAnyHistory(t *testing.T) {
 	path := rapid.Custom(func(t *rapid.T) string {
 		return filepath.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "a-"}), 1, 3).Draw(t, "names")...)
 	})
-	paths := rapid.SliceOfN(path, 0, 4)
-	hides := func(set []string, path string) bool {
-		return slices.ContainsFunc(set, func(dir string) bool { return within(path, dir) })
-	}
+	pathList := rapid.SliceOfN(path, 0, 4)
 	for seed := range 60 {
 		if seed%6 == 0 {
 			for _, name := range []string{"a", "b", "a-"} {
 				check(os.RemoveAll(filepath.Join(b.root, name)))
 			}
-			b.mask = &Mask{Paths: slices.Collect(maps.Keys(outermost(append(paths.Example(seed+1000), ".tq"))))}
+			drawn := slices.Compact(slices.Sorted(slices.Values(append(pathList.Example(seed+1000), ".tq"))))
+			nested := func(path string) bool { return paths.WithinAny(paths.Dir(path), drawn) }
+			b.mask = &Mask{Paths: slices.DeleteFunc(slices.Clone(drawn), nested)}
 		}
-		for _, dir := range paths.Example(seed + 2000) {
+		for _, dir := range pathList.Example(seed + 2000) {
 			b.write(dir + "/")
 		}
 		spec := b.shell(findAll)
-		spec.Unhide, spec.Hide = paths.Example(seed+3000), paths.Example(seed+4000)
+		spec.Unhide, spec.Hide = pathList.Example(seed+3000), pathList.Example(seed+4000)
 		all := strings.Fields(listTree(b.root))
 		want := slices.DeleteFunc(slices.Clone(all), func(path string) bool {
-			leadsOn := slices.ContainsFunc(spec.Unhide, func(shown string) bool { return within(shown, path) && slices.Contains(all, shown) })
-			return hides(spec.Hide, path) || hides(b.mask.Paths, path) && !hides(spec.Unhide, path) && !leadsOn
+			leadsOn := slices.ContainsFunc(spec.Unhide, func(shown string) bool { return paths.Within(shown, path) && slices.Contains(all, shown) })
+			return paths.WithinAny(path, spec.Hide) || paths.WithinAny(path, b.mask.Paths) && !paths.WithinAny(path, spec.Unhide) && !leadsOn
 		})
 		b.equal(fmt.Sprint(all, b.mask, spec.Unhide, spec.Hide), strings.Fields(b.pass(spec).log), want)
 	}
@@ -112,8 +111,8 @@ func TestBinds(t *testing.T) {
 	b.mask = &Mask{Paths: []string{".tq", "target", "modules"}}
 	spec := b.shell(`touch target/new modules/.cache/new target/in/new .tq/store/new; test -L link; ` + findAll)
 	spec.Binds = []Bind{
-		{b.root + "/.tq/three", "target/in"}, {b.root + "/.tq/one", "target"},
-		{b.root + "/.tq/two", "modules/.cache"}, {b.root + "/.tq/two", "link/cache"},
+		{Source: b.root + "/.tq/three", Target: "target/in"}, {Source: b.root + "/.tq/one", Target: "target"},
+		{Source: b.root + "/.tq/two", Target: "modules/.cache"}, {Source: b.root + "/.tq/two", Target: "link/cache"},
 	}
 	spec.Writable = []string{b.root + "/.tq/store"}
 	o := b.pass(spec)
@@ -134,10 +133,11 @@ func TestTemporaryFoldersArePrivate(t *testing.T) {
 		spec.Expose = []string{b.outside + "/link", "/tmp", b.outside + "/missing"}
 		b.equal("log", b.pass(spec).log, "tool\nrefused\n")
 	}
-	if within(b.outside, "/tmp") {
+	if paths.Within(b.outside, "/tmp") {
 		b.pass(b.shell(`test ! -e "$OUTSIDE"`))
 	}
-	b.equal("litter", exists("/tmp/tq-test-litter"), false)
+	_, err := os.Lstat("/tmp/tq-test-litter")
+	b.equal("litter", err == nil, false)
 }
 
 func TestHostIsReadOnly(t *testing.T) {
@@ -171,7 +171,7 @@ func TestWritableFolderAroundTheWorkspace(t *testing.T) {
 	t.Parallel()
 	b := isolated(t)
 	for i, around := range []string{filepath.Dir(b.root), "/tmp"} {
-		if within(b.root, around) {
+		if paths.Within(b.root, around) {
 			spec := b.shell(fmt.Sprintf(`touch inside "$OUTSIDE/%d" "$HOME/x"`, i))
 			spec.Writable = []string{around}
 			b.equal("changes", b.pass(spec).changes(), "inside")

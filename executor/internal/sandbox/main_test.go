@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bufio"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -15,10 +16,14 @@ import (
 
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/testenv"
 )
 
 // roleVariable has the test binary play one of roles and not run the tests.
 const roleVariable = "SANDBOX_TEST_ROLE"
+
+// A role that starts a pool of its own takes one of these as an argument.
+const wayIsolated, wayInPlace = "isolated", "in-place"
 
 var roles = map[string]func(args []string) error{}
 
@@ -31,6 +36,9 @@ func TestMain(m *testing.M) {
 		}
 		syscall.Exit(0) // os.Exit takes a second under the race detector
 	}
+	// These tests mostly wait, some for the whole grace of a stop, so run more of them than
+	// there are processors. A value on the command line still wins, as flags are parsed later.
+	check(flag.Set("test.parallel", "8"))
 	os.Exit(m.Run())
 }
 
@@ -47,11 +55,12 @@ func TestAsPlainUser(t *testing.T) {
 	// Were it written here, a child forked meanwhile could keep it busy.
 	check(exec.Command("install", "-m", "755", self(), binary).Run())
 	cmd := exec.Command(binary, "-test.v", "-test.short", "-test.timeout=5m")
-	cmd.Dir, cmd.Env = dir, []string{"PATH=" + systemPath, "TMPDIR=" + dir}
+	cmd.Dir, cmd.Env = dir, []string{"PATH=" + systemPath, "TMPDIR=" + dir, "TQ_TEST_NO_SKIP=" + os.Getenv("TQ_TEST_NO_SKIP")}
+	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 54321, Gid: 54321}}
 	out, err := cmd.CombinedOutput()
 	if cmd.Process == nil {
-		t.Skipf("cannot become another user: %v", err)
+		testenv.Skip(t, "cannot become another user: %v", err)
 	}
 	if err != nil {
 		t.Errorf("%v\n%s", err, out)
@@ -106,7 +115,7 @@ func newBench(t *testing.T, inPlace bool) *bench {
 func (b *bench) need(what string, ability Ability) {
 	b.Helper()
 	if !ability.OK {
-		b.Skipf("no %s: %s", what, ability.Cause)
+		testenv.Skip(b, "no %s: %s", what, ability.Cause)
 	}
 }
 
@@ -119,8 +128,14 @@ func isolated(t *testing.T) *bench {
 
 func bothWays(t *testing.T, test func(b *bench)) {
 	t.Parallel()
-	t.Run("isolated", func(t *testing.T) { test(isolated(t)) })
-	t.Run("in place", func(t *testing.T) { test(newBench(t, true)) })
+	t.Run("isolated", func(t *testing.T) {
+		t.Parallel()
+		test(isolated(t))
+	})
+	t.Run("in place", func(t *testing.T) {
+		t.Parallel()
+		test(newBench(t, true))
+	})
 }
 
 func observedBothWays(t *testing.T, test func(b *bench)) {

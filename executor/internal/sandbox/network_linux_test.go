@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/testenv"
 )
 
 // ownAddress exists only in a network namespace that the test makes.
@@ -61,7 +63,7 @@ func TestNetworkGuard(t *testing.T) {
 	b := isolated(t)
 	b.need("observer", b.Abilities().Observe)
 	if _, err := exec.Command("/bin/sh", "-c", "PATH="+systemPath+" command -v ip").Output(); err != nil {
-		t.Skip("ip is not installed")
+		testenv.Skip(t, "ip is not installed")
 	}
 	for _, way := range []string{wayIsolated, wayInPlace} {
 		b.write(way + "/.tq/tmp/")
@@ -95,11 +97,11 @@ func TestLoopbackIsAsNewEachTime(t *testing.T) {
 
 func TestUnixSockets(t *testing.T) {
 	observedBothWays(t, func(b *bench) {
-		own := fmt.Sprint("@tq-test-own-", os.Getpid())
+		own := fmt.Sprint("@tq-test-own-", os.Getpid(), b.isolated)
 		for _, name := range []string{"$TMPDIR/s", "s", own} {
 			b.pass(b.role("talk to itself", "unix", name))
 		}
-		for _, name := range []string{b.outside + "/s", fmt.Sprint("@tq-test-", os.Getpid())} {
+		for _, name := range []string{b.outside + "/s", fmt.Sprint("@tq-test-", os.Getpid(), b.isolated)} {
 			listener := must(net.Listen("unix", name))
 			listener.(*net.UnixListener).SetUnlinkOnClose(false)
 			spec := b.role("dial", "unix", name)
@@ -112,16 +114,6 @@ func TestUnixSockets(t *testing.T) {
 			for o = b.run(spec); o.ExitCode == 0; o = b.run(spec) { // a child forked just then still held it
 			}
 			b.equal("after a failed connect", o.Incomplete, "")
-		}
-	})
-}
-
-func FuzzParseAddress(f *testing.F) {
-	f.Add([]byte("\x02\x00\x00\x50\x7f\x00\x00\x01"))
-	f.Add([]byte("\x01\x00/run/x\x00junk"))
-	f.Fuzz(func(t *testing.T, raw []byte) {
-		if a := parseAddress(raw); a.ip.IsValid() && a.path+a.abstract != "" || len(a.path+a.abstract) > len(raw) {
-			t.Errorf("%+v", a)
 		}
 	})
 }

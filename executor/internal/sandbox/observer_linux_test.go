@@ -18,6 +18,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/paths"
+	"github.com/tq/tq/internal/testenv"
 )
 
 // uses spells the uses of workspace paths, sorted, as path:letters. A ? marks what
@@ -29,7 +31,7 @@ func (o outcome) uses() string {
 		if path == "." {
 			a.Ops &= access.List
 		}
-		if !within(a.Path, o.b.root) || a.Ops == 0 {
+		if !paths.Within(a.Path, o.b.root) || a.Ops == 0 {
 			continue
 		}
 		path += ":"
@@ -59,7 +61,7 @@ func stat(path string) { _ = unix.Stat(path, new(unix.Stat_t)) }
 func read(path string) { open(path, unix.O_RDONLY) }
 
 // Each case works in a folder of its own that holds these.
-var scene = []string{"f=old", "g=other", "d/in=x", "d/sub/deep=x", "empty/", "l -> f", "dl -> d/sub", "dangling -> nowhere", "loop -> loop"}
+var caseFiles = []string{"f=old", "g=other", "d/in=x", "d/sub/deep=x", "empty/", "l -> f", "dl -> d/sub", "dangling -> nowhere", "loop -> loop"}
 
 // Each case makes exactly the calls that it shows, which no utility promises.
 var callCases = map[string]struct {
@@ -143,12 +145,13 @@ func init() {
 }
 
 func TestCalls(t *testing.T) {
+	t.Parallel()
 	for _, traceAll := range []bool{false, true} {
 		t.Run(fmt.Sprint("traceAll=", traceAll), func(t *testing.T) {
 			observedBothWays(t, func(b *bench) {
 				b.traceAll = traceAll
 				for name := range callCases {
-					for _, entry := range scene {
+					for _, entry := range caseFiles {
 						b.write(name + "/" + entry)
 					}
 				}
@@ -189,19 +192,9 @@ func TestProgramsAndTheirInterpreters(t *testing.T) {
 			b.equal("the loader", o.access(must(filepath.EvalSymlinks(loader))).Ops&access.Exec, access.Exec)
 		}
 		for _, a := range o.Accesses {
-			if slices.ContainsFunc([]string{"/proc", "/dev", "/sys"}, func(dir string) bool { return within(a.Path, dir) }) {
+			if paths.WithinAny(a.Path, []string{"/proc", "/dev", "/sys"}) {
 				b.Errorf("%s is recorded", a.Path)
 			}
-		}
-	})
-}
-
-func FuzzInterpreterOf(f *testing.F) {
-	f.Add("#! /bin/sh -e\n")
-	f.Add(elf.ELFMAG + "\x02" + strings.Repeat("\x01\x00", 100))
-	f.Fuzz(func(t *testing.T, content string) {
-		if name := interpreterOf(strings.NewReader(content)); !strings.Contains(content, name) || strings.Contains(name, "\x00") {
-			t.Errorf("found %q", name)
 		}
 	})
 }
@@ -212,7 +205,7 @@ func (b *bench) compile(name, source string, flags ...string) {
 	cc := exec.Command("cc", append([]string{"-x", "c", "-o", filepath.Join(b.root, name), "-"}, flags...)...)
 	cc.Stdin = strings.NewReader(source)
 	if out, err := cc.CombinedOutput(); err != nil {
-		b.Skipf("cannot compile C with %v: %v\n%s", flags, err, out)
+		testenv.Skip(b, "cannot compile C with %v: %v\n%s", flags, err, out)
 	}
 }
 

@@ -4,35 +4,51 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
-	"sync/atomic"
+	"syscall"
+	"time"
 
+	"github.com/tq/tq/executor/internal/sandbox/helper"
+	"github.com/tq/tq/executor/internal/sandbox/isolate"
+	"github.com/tq/tq/executor/internal/sandbox/observe"
+	"github.com/tq/tq/executor/internal/sandbox/process"
 	"github.com/tq/tq/internal/fsutil"
 )
+
+// Init must be the first call in main, and in TestMain. If a pool started this
+// process as a helper, Init serves the pool and never returns.
+func Init() { helper.Main() }
 
 // A Pool runs commands in one workspace, each in a helper process that it keeps
 // for the next. Its methods may be called concurrently.
 type Pool struct {
 	options   Options
 	abilities func() Abilities
-	traceAll  bool
-	serial    atomic.Int64
-	chores    sync.WaitGroup
+	traceAll  bool           // lets tests on amd64 observe as arm64 must
+	busy      sync.WaitGroup // counts the helpers in use
+	removals  sync.WaitGroup
 
-	mu       sync.Mutex
-	returned sync.Cond // a helper is no longer busy
-	idle     []*client
-	busy     int
-	closed   bool
+	mu      sync.Mutex
+	idle    []*worker
+	started int // numbers the helpers' folders
+	closed  bool
+}
+
+// A worker is a helper, with what the pool knows of it.
+type worker struct {
+	client   *helper.Client
+	isolated bool
+	mask     *Mask // the last that it was sent
 }
 
 // New returns a pool that has started nothing yet.
 func New(options Options) *Pool {
 	p := &Pool{options: options}
-	p.returned.L = &p.mu
-	p.abilities = sync.OnceValue(p.probe)
+	p.abilities = sync.OnceValue(func() Abilities { return probe(options, p.runOnHelper) })
 	return p
 }
 
@@ -47,137 +63,131 @@ func (p *Pool) Run(ctx context.Context, spec *Spec) (*Result, error) {
 		return nil, err
 	}
 	can := p.Abilities()
-	c, err := p.acquire(can.Isolate.OK && !spec.Unconfined, spec.Mask)
-	if err != nil {
-		return nil, fmt.Errorf("sandbox: %w", err)
+	isolated, network := can.Isolate.OK && !spec.Unconfined, spec.Network || spec.Unconfined
+	cmd := helper.Command{
+		Process: process.Command{Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Timeout: spec.Timeout},
+		View: isolate.Request{
+			Unhide: spec.Unhide, Hide: spec.Hide, Binds: spec.Binds, Expose: spec.Expose,
+			Writable: spec.Writable, Network: network, Unconfined: spec.Unconfined,
+		},
+		Observe:  spec.Observe && can.Observe.OK,
+		Observer: observe.Options{Network: network, Profile: spec.Profile, TraceAll: p.traceAll},
 	}
-	cmd := &command{
-		Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Timeout: spec.Timeout,
-		Unhide: spec.Unhide, Hide: spec.Hide, Expose: spec.Expose, Writable: spec.Writable, Binds: spec.Binds,
-		Network: spec.Network, Unconfined: spec.Unconfined,
-		Observe: spec.Observe && can.Observe.OK, Profile: spec.Profile, TraceAll: p.traceAll,
-	}
-	answer, err := c.run(ctx, cmd, spec.Mask, spec.Stdout, spec.Stderr)
-	if err == nil && answer.Blind != "" {
+	out, err := p.runOnHelper(ctx, cmd, isolated, spec.Mask, spec.Stdout, spec.Stderr)
+	if err == nil && out.Report.SetupError != "" { // the command has not run
 		cmd.Observe = false
-		answer, err = c.run(ctx, cmd, spec.Mask, spec.Stdout, spec.Stderr)
+		out, err = p.runOnHelper(ctx, cmd, isolated, spec.Mask, spec.Stdout, spec.Stderr)
 	}
-	p.giveBack(c, err == nil)
 	if err != nil {
 		return nil, fmt.Errorf("sandbox: %w", err)
 	}
-	result := &answer.Result
-	if result.Isolated {
-		writes := result.Writes
-		result.release = sync.OnceFunc(func() { p.discard(writes) })
+	exit, report := out.Exit, out.Report
+	result := &Result{
+		ExitCode: exit.Code, Signal: exit.Signal, TimedOut: exit.TimedOut, Cancelled: exit.Cancelled,
+		Started: out.Started, Wall: exit.Wall, CPU: exit.CPU,
+		Processes: report.Processes, Profile: report.Profile, Trace: report.Trace, Conflict: report.Conflict,
+	}
+	if writes := result.Writes; result.Isolated {
+		result.release = sync.OnceFunc(func() { p.removeLater(writes) })
 	}
 	return result, nil
 }
 
-func (s *Spec) check() error {
-	if len(s.Args) == 0 {
-		return errors.New("sandbox: the command is empty")
+func (p *Pool) runOnHelper(ctx context.Context, cmd helper.Command, isolated bool, mask *Mask, stdout, stderr *os.File) (out *helper.Outcome, err error) {
+	w, err := p.acquire(isolated, mask)
+	if err != nil {
+		return nil, err
 	}
-	if s.Stdout == nil || s.Stderr == nil {
-		return errors.New("sandbox: the command has no file for its output")
+	defer func() { p.release(w, err == nil) }()
+	if ctx.Err() != nil {
+		return &helper.Outcome{Started: time.Now(), Exit: process.Exit{Code: -1, Signal: int(syscall.SIGTERM), Cancelled: true}}, nil
 	}
-	inside := slices.Concat(s.Unhide, s.Hide)
-	for _, bind := range s.Binds {
-		inside = append(inside, bind.Target)
-	}
-	return checkInside(inside)
-}
-
-func checkInside(paths []string) error {
-	for _, path := range paths {
-		if path == "." || !filepath.IsLocal(path) || filepath.Clean(path) != path {
-			return fmt.Errorf("%q is not a clean path below the workspace's root", path)
+	if isolated && mask != w.mask { // a mask is large, so a helper keeps the last one
+		w.mask, cmd.View.NewMask = mask, true
+		if mask != nil {
+			cmd.View.Mask = mask.Paths
+		}
+		if err := checkInside(cmd.View.Mask); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	return w.client.Run(ctx, &cmd, stdout, stderr)
 }
 
-// discard removes a folder off the caller's path. Close removes what this misses.
-func (p *Pool) discard(dir string) {
+// acquire takes an idle helper, or starts one. It prefers one that has the mask, and
+// then the one that has been idle longest, as that is most likely to be prepared.
+func (p *Pool) acquire(isolated bool, mask *Mask) (*worker, error) {
+	p.mu.Lock()
+	if p.closed {
+		p.mu.Unlock()
+		return nil, errors.New("the pool is closed")
+	}
+	p.busy.Add(1)
+	i := slices.IndexFunc(p.idle, func(w *worker) bool { return w.isolated == isolated && w.mask == mask })
+	if i < 0 {
+		i = slices.IndexFunc(p.idle, func(w *worker) bool { return w.isolated == isolated })
+	}
+	if i >= 0 {
+		defer p.mu.Unlock()
+		w := p.idle[i]
+		p.idle = slices.Delete(p.idle, i, i+1)
+		return w, nil
+	}
+	p.started++
+	dir := p.helperDir(p.started)
+	p.mu.Unlock()
+	client, err := helper.Start(p.options.Root, dir, isolated)
+	if err != nil {
+		p.busy.Done()
+		return nil, err
+	}
+	return &worker{client: client, isolated: isolated}, nil
+}
+
+func (p *Pool) release(w *worker, reusable bool) {
+	defer p.busy.Done()
+	if !reusable {
+		w.client.Close()
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = append(p.idle, w)
+}
+
+func (p *Pool) helperDir(number int) string {
+	return filepath.Join(p.options.Scratch, "h"+strconv.Itoa(number))
+}
+
+// removeLater removes a folder in the background. Close removes whatever this misses.
+func (p *Pool) removeLater(dir string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.closed {
-		p.chores.Go(func() { _ = fsutil.RemoveAll(dir) })
+		p.removals.Go(func() { _ = fsutil.RemoveAll(dir) })
 	}
-}
-
-func (p *Pool) acquire(isolate bool, mask *Mask) (*client, error) {
-	p.mu.Lock()
-	c := p.takeIdle(isolate, mask)
-	if c != nil {
-		p.busy++
-		p.mu.Unlock()
-		return c, nil
-	}
-	p.mu.Unlock()
-	return p.acquireNew(isolate)
-}
-
-func (p *Pool) acquireNew(isolate bool) (*client, error) {
-	p.mu.Lock()
-	p.busy++
-	p.mu.Unlock()
-	c, err := p.start(isolate)
-	if err != nil {
-		p.giveBack(nil, false)
-	}
-	return c, err
-}
-
-// takeIdle prefers a helper that has the mask, and then the one that has had the
-// most time to get ready.
-func (p *Pool) takeIdle(isolate bool, mask *Mask) *client {
-	i := slices.IndexFunc(p.idle, func(c *client) bool { return c.isolated == isolate && c.mask == mask })
-	if i < 0 {
-		i = slices.IndexFunc(p.idle, func(c *client) bool { return c.isolated == isolate })
-	}
-	if i < 0 {
-		return nil
-	}
-	c := p.idle[i]
-	p.idle = slices.Delete(p.idle, i, i+1)
-	return c
-}
-
-func (p *Pool) giveBack(c *client, healthy bool) {
-	if c != nil && !healthy {
-		c.close()
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if healthy {
-		p.idle = append(p.idle, c)
-	}
-	p.busy--
-	p.returned.Broadcast()
 }
 
 // Close waits for the commands that run, ends the helpers, and removes all that
-// the pool made in Scratch, the Writes of every Result too.
-func (p *Pool) Close() error {
+// the pool made in Scratch, including the Writes of every Result.
+func (p *Pool) Close() (err error) {
 	p.mu.Lock()
 	p.closed = true
-	for p.busy > 0 {
-		p.returned.Wait()
-	}
+	p.mu.Unlock()
+	p.busy.Wait()
+	p.mu.Lock()
 	idle := p.idle
 	p.idle = nil
 	p.mu.Unlock()
 
 	var closing sync.WaitGroup
-	for _, c := range idle {
-		closing.Go(c.close)
+	for _, w := range idle {
+		closing.Go(w.client.Close)
 	}
 	closing.Wait()
-	p.chores.Wait()
-	var err error
-	for serial := p.serial.Load(); serial > 0; serial-- {
-		err = errors.Join(err, fsutil.RemoveAll(p.helperDir(serial)))
+	p.removals.Wait()
+	for number := p.started; number > 0; number-- {
+		err = errors.Join(err, fsutil.RemoveAll(p.helperDir(number)))
 	}
 	return err
 }

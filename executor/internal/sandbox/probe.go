@@ -1,65 +1,63 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/tq/tq/executor/internal/sandbox/helper"
+	"github.com/tq/tq/executor/internal/sandbox/process"
 	"github.com/tq/tq/internal/access"
 )
 
-// probe finds out what works by doing it, and keeps the helper that it used.
-func (p *Pool) probe() Abilities {
-	can := p.expect()
-	if p.options.InPlace {
+// A runFunc runs a command on one of a pool's helpers.
+type runFunc func(ctx context.Context, cmd helper.Command, isolated bool, mask *Mask, stdout, stderr *os.File) (*helper.Outcome, error)
+
+// probe finds out what works by trying it. The helper that it used then serves the first real command.
+func probe(options Options, run runFunc) Abilities {
+	can := precheck(options.Root)
+	if options.InPlace {
 		can.Isolate = Ability{Cause: "running in place was asked for", Remedy: "unset TQ_SANDBOX"}
 	}
-	if p.options.NoObserve {
+	if options.NoObserve {
 		can.Observe = Ability{Cause: "observation is turned off", Remedy: "unset TQ_OBSERVE"}
 	}
+	var problem string
+	var err error
 	if can.Isolate.OK {
-		err := p.canary(true, &can.Observe)
-		if err == nil {
-			return can
+		if problem, err = trialRun(run, options.Root, true, can.Observe.OK); err != nil {
+			can.Isolate = cannotIsolate(err)
 		}
-		can.Isolate = cannotIsolate(err)
 	}
-	if can.Observe.OK {
-		if err := p.canary(false, &can.Observe); err != nil {
-			can.Observe = cannotObserve(err.Error())
+	if !can.Isolate.OK && can.Observe.OK {
+		if problem, err = trialRun(run, options.Root, false, true); err != nil {
+			problem = err.Error()
 		}
+	}
+	if problem != "" {
+		can.Observe = cannotObserve(problem)
 	}
 	return can
 }
 
-// canary tries to execute a missing file of the workspace. That takes every step
-// of a real command but the cost of a program, and the observer must see it.
-func (p *Pool) canary(isolate bool, observe *Ability) error {
+// trialRun tries to execute a missing file of the workspace. That goes through every stage of a real
+// command without the cost of running a program. problem says why the observer did not see the attempt.
+func trialRun(run runFunc, root string, isolated, observe bool) (problem string, err error) {
 	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer null.Close()
-	c, err := p.acquireNew(isolate)
-	if err != nil {
-		return err
+	missing := filepath.Join(root, ".tq-probe")
+	cmd := helper.Command{Process: process.Command{Args: []string{missing}, NoSearch: true}, Observe: observe}
+	out, err := run(context.Background(), cmd, isolated, nil, null, null)
+	if err != nil || !observe {
+		return "", err
 	}
-	missing := filepath.Join(p.options.Root, ".tq-canary")
-	cmd := &command{Args: []string{missing}, Canary: true, Observe: observe.OK, TraceAll: p.traceAll}
-	answer, err := c.run(context.Background(), cmd, nil, null, null)
-	p.giveBack(c, err == nil)
-	if err != nil || !observe.OK {
-		return err
+	if !slices.ContainsFunc(out.Report.Trace.Accesses, func(a access.Access) bool { return a.Path == missing }) {
+		problem = "a trial read went unseen"
 	}
-	seen := slices.ContainsFunc(answer.Result.Accesses, func(a access.Access) bool { return a.Path == missing })
-	switch {
-	case answer.Blind != "":
-		*observe = cannotObserve(answer.Blind)
-	case answer.Result.Incomplete != "":
-		*observe = cannotObserve(answer.Result.Incomplete)
-	case !seen:
-		*observe = cannotObserve("a trial read went unseen")
-	}
-	return nil
+	return cmp.Or(out.Report.SetupError, out.Report.Trace.Incomplete, problem), nil
 }

@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/tq/tq/internal/access"
-	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/testenv"
 )
 
-// watchedOrNot runs a test in each of the four ways.
-func watchedOrNot(t *testing.T, test func(b *bench, observe bool)) {
+// observedOrNot runs a test in each of the four ways.
+func observedOrNot(t *testing.T, test func(b *bench, observe bool)) {
 	t.Parallel()
 	for _, observe := range []bool{true, false} {
 		t.Run(fmt.Sprint("observe=", observe), func(t *testing.T) {
@@ -29,7 +29,7 @@ func watchedOrNot(t *testing.T, test func(b *bench, observe bool)) {
 }
 
 func TestVerdicts(t *testing.T) {
-	watchedOrNot(t, func(b *bench, observe bool) {
+	observedOrNot(t, func(b *bench, observe bool) {
 		b.write("data=x", "sub/bin/tool=#!/bin/sh\necho tool $1", "orphan=#!/no/such/interpreter\n")
 		for _, c := range []struct {
 			args         []string
@@ -76,7 +76,7 @@ func TestBadSpecs(t *testing.T) {
 func TestRealToolchain(t *testing.T) {
 	goTool, err := exec.LookPath("go")
 	if err != nil {
-		t.Skip("go is not on PATH")
+		testenv.Skip(t, "go is not on PATH")
 	}
 	goRoot := strings.TrimSpace(string(must(exec.Command(goTool, "env", "GOROOT").Output())))
 	observedBothWays(t, func(b *bench) {
@@ -117,7 +117,7 @@ func TestConcurrentCommandsReuseHelpers(t *testing.T) {
 			})
 		}
 		workers.Wait()
-		if started := b.serial.Load(); started > 3 {
+		if started := b.started; started > 3 {
 			b.Errorf("%d helpers for 3 commands at a time", started)
 		}
 	})
@@ -127,7 +127,7 @@ func TestConcurrentCommandsReuseHelpers(t *testing.T) {
 const stubborn = `sh -c 'trap "" TERM INT HUP QUIT; echo ready; exec sleep 1000' & `
 
 func TestNothingOutlivesTheCommand(t *testing.T) {
-	watchedOrNot(t, func(b *bench, observe bool) {
+	observedOrNot(t, func(b *bench, observe bool) {
 		spec := b.shell(stubborn + `read _ < "$OUTSIDE/go"`)
 		spec.Observe = observe
 		b.equal("exit", b.start(b.runner, spec).proceed().ExitCode, 0)
@@ -234,16 +234,4 @@ func TestCommandStartsWithOrdinarySettings(t *testing.T) {
 		out := string(must(cmd.Output()))
 		b.contains(out, "500\n0022\nexit 0, isolated "+strconv.FormatBool(b.isolated))
 	})
-}
-
-func TestRemoveAll(t *testing.T) {
-	dir := t.TempDir()
-	check(os.MkdirAll(dir+"/tree/shut/fixed/deep", 0o755))
-	check(os.Mkdir(dir+"/kept", 0o500))
-	check(os.Symlink(dir+"/kept", dir+"/tree/shut/link"))
-	check(errors.Join(os.Chmod(dir+"/tree/shut/fixed", 0o500), os.Chmod(dir+"/tree/shut", 0), os.Chmod(dir+"/tree", 0)))
-	check(fsutil.RemoveAll(dir + "/tree"))
-	if left, mode := listTree(dir), must(os.Stat(dir+"/kept")).Mode().Perm(); left != "kept" || mode != 0o500 {
-		t.Errorf("left %q, with mode %v", left, mode)
-	}
 }

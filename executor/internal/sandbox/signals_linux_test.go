@@ -21,10 +21,10 @@ func interruptible(tick time.Duration) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGURG), 0, uintptr(unsafe.Pointer(&action)), 8, 0, 0)
 	action.flags &^= restart
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGURG), uintptr(unsafe.Pointer(&action)), 0, 8, 0, 0)
-	pester(unix.SIGURG, tick)
+	signalRepeatedly(unix.SIGURG, tick)
 }
 
-func pester(signal unix.Signal, tick time.Duration) {
+func signalRepeatedly(signal unix.Signal, tick time.Duration) {
 	runtime.LockOSThread()
 	pid, tid := os.Getpid(), unix.Gettid()
 	go func() {
@@ -59,7 +59,8 @@ func init() {
 		child.Stdout = os.Stdout
 		check(child.Start())
 		var status unix.WaitStatus
-		if must(unix.Wait4(child.Process.Pid, &status, unix.WUNTRACED, nil)); status.Stopped() {
+		must(unix.Wait4(child.Process.Pid, &status, unix.WUNTRACED, nil))
+		if status.Stopped() {
 			fmt.Println("stopped")
 		}
 		check(child.Process.Signal(unix.SIGCONT))
@@ -68,7 +69,7 @@ func init() {
 	roles["ignore a signal"] = func([]string) error {
 		ignore := struct{ handler, flags, restorer, mask uint64 }{handler: 1}
 		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGWINCH), uintptr(unsafe.Pointer(&ignore)), 0, 8, 0, 0)
-		pester(unix.SIGWINCH, time.Millisecond)
+		signalRepeatedly(unix.SIGWINCH, time.Millisecond)
 		timer, poller := must(unix.TimerfdCreate(unix.CLOCK_MONOTONIC, 0)), must(unix.EpollCreate1(0))
 		check(unix.EpollCtl(poller, unix.EPOLL_CTL_ADD, timer, &unix.EpollEvent{Events: unix.EPOLLIN}))
 		check(unix.TimerfdSettime(timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(100e6)}, nil))
@@ -81,7 +82,8 @@ func TestSignalsChangeNoResult(t *testing.T) {
 	observedBothWays(t, func(b *bench) {
 		b.write("f", "d/")
 		calls := "100000"
-		if b.traceAll = !b.isolated; b.traceAll || testing.Short() {
+		b.traceAll = !b.isolated
+		if b.traceAll || testing.Short() {
 			calls = "4000"
 		}
 		spec := b.role("storm", calls)
@@ -94,7 +96,7 @@ func TestSignalsChangeNoResult(t *testing.T) {
 func TestSignalsInterruptOnlyWhatTheyWould(t *testing.T) {
 	observedBothWays(t, func(b *bench) {
 		b.equal("open", b.pass(b.role("wait for a pipe")).log, unix.EINTR)
-		if canRestart {
+		if runtime.GOARCH == "amd64" { // only there can the tracer restart a call
 			spec := b.role("ignore a signal")
 			spec.Env = append(spec.Env, "GODEBUG=asyncpreemptoff=1")
 			b.pass(spec)

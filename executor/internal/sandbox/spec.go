@@ -1,5 +1,6 @@
 // Package sandbox runs a command apart from the machine, and reports what it
-// touched. It knows nothing of steps or keys.
+// touched. It knows nothing of steps or keys. This package has the API and the pool
+// of helper processes; package helper joins the other parts.
 //
 // No process of a command outlives Run, or the program that called it. Observing
 // never changes what a command does: where it would, Run says so and the caller
@@ -7,9 +8,15 @@
 package sandbox
 
 import (
+	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/tq/tq/executor/internal/sandbox/isolate"
+	"github.com/tq/tq/executor/internal/sandbox/observe"
 	"github.com/tq/tq/internal/access"
 )
 
@@ -36,27 +43,27 @@ type Ability struct {
 }
 
 // A Mask is the paths, relative to the root, that most commands do not see. None
-// lies within another, and they need not exist. It is never changed, so a pool
-// knows it by its address and prepares it once. After removing a folder that holds
-// masked paths, or changing its mode, use a new Mask.
+// lies within another, and they need not exist. A pool recognizes a Mask by its
+// address and prepares it only once, so never change one. After removing a folder
+// that holds masked paths, or changing its mode, use a new Mask.
 //
 // Each command pays one lstat for each missing folder on the way to a masked path.
 type Mask struct{ Paths []string }
 
 // A Bind shows the host folder Source, writable, at the workspace path Target.
-type Bind struct{ Source, Target string }
+type Bind = isolate.Bind
 
 // A Spec is one command.
 type Spec struct {
-	Args           []string // Args[0] is sought in Env's PATH, as the command sees it, and that search is observed
+	Args           []string // Args[0] is searched for in Env's PATH, as the command sees it, and that search is observed
 	Dir            string   // relative to the root
 	Env            []string // the sandbox adds an empty HOME and TMPDIR unless they are set here
 	Stdout, Stderr *os.File // may be the same; standard input is empty
 	Timeout        time.Duration
 
-	// These apply in namespaces only. The command does not see Mask less Unhide,
-	// nor Hide, which may lie within paths of Unhide. A path of Unhide may also hold
-	// masked paths, or lie within one.
+	// These apply in namespaces only. Mask hides paths, Unhide shows some of them
+	// again, and then Hide hides more. A path of Unhide may be a masked path, hold
+	// some or lie within one.
 	Mask   *Mask
 	Unhide []string
 	Hide   []string
@@ -68,6 +75,29 @@ type Spec struct {
 	Unconfined bool // in place, with no limit on writes or on the network
 	Observe    bool
 	Profile    bool // fill Result.Profile, if the command is observed
+}
+
+func (s *Spec) check() error {
+	if len(s.Args) == 0 {
+		return errors.New("sandbox: the command is empty")
+	}
+	if s.Stdout == nil || s.Stderr == nil {
+		return errors.New("sandbox: the command has no file for its output")
+	}
+	inside := slices.Concat(s.Unhide, s.Hide)
+	for _, bind := range s.Binds {
+		inside = append(inside, bind.Target)
+	}
+	return checkInside(inside)
+}
+
+func checkInside(paths []string) error {
+	for _, path := range paths {
+		if path == "." || !filepath.IsLocal(path) || filepath.Clean(path) != path {
+			return fmt.Errorf("%q is not a clean path below the workspace's root", path)
+		}
+	}
+	return nil
 }
 
 // A Result is what a command did. Call Release when done with it.
@@ -82,8 +112,8 @@ type Result struct {
 	Profile   []Process
 
 	access.Trace
-	// Conflict says why the command cannot live with the observer. It was
-	// stopped, and has no verdict.
+	// Conflict says why the command cannot run under the observer. It was
+	// killed, so its exit code means nothing.
 	Conflict string
 
 	release func()
@@ -97,11 +127,4 @@ func (r *Result) Release() {
 }
 
 // A Process is one process of a command, under the last program that it ran.
-type Process struct {
-	PID, Parent int
-	Program     string
-	Args        []string
-	Start, End  time.Time
-	CPU         time.Duration // its own, without its children's
-	Peak        int64         // bytes; 0 where it could not be read
-}
+type Process = observe.Process

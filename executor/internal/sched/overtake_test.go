@@ -11,10 +11,12 @@ func TestOvertakes(t *testing.T) {
 		for _, task := range p.Unblocked() {
 			p.Awaits(task)
 		}
-		if p.Want(c.missed); p.Overtakes(c.jobs) != c.want {
+		p.Want(c.missed)
+		if p.Overtakes(c.jobs) != c.want {
 			t.Errorf("%+v: got the opposite", c)
 		}
-		if p.Finish(1-c.missed, true); p.Overtakes(c.jobs) {
+		p.Finish(1-c.missed, true)
+		if p.Overtakes(c.jobs) {
 			t.Errorf("%+v: a hit still holds the other back", c)
 		}
 	}

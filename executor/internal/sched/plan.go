@@ -4,6 +4,7 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -16,69 +17,37 @@ type Task struct {
 	Cost   time.Duration
 	Light  bool   // counts against LightJobs, and takes no job slot
 	Remote bool   // counts against RemoteJobs alone, and takes no job slot
-	Pool   string // a name that Limits does not have limits nothing
-}
-
-// Limits says how many tasks may run at once. Each limit is at least 1.
-type Limits struct {
-	Jobs, LightJobs, RemoteJobs int
-	Pools                       map[string]int
+	Pool   string // a name that is not in Limits.Pools sets no limit
 }
 
 // DefaultJobs gives three job slots for every four processors, from 2 to 12.
 func DefaultJobs(processors int) int { return min(max(processors*3/4, 2), 12) }
 
-type state uint8
-
-const (
-	blocked   state = iota
-	unblocked       // not yet returned by Unblocked
-	lookup          // with the caller, and holding no slot
-	queued
-	running
-	done
-)
-
-type node struct {
-	state      state
-	lane       lane
-	ownLane    lane // where it goes if it is taken back
-	awaited    bool // its lookup is under way
-	pool       *pool
-	unmet      int // needs that have not passed yet
-	slot       int
-	path       time.Duration // cost of the longest chain that starts here
-	dependents []int
-}
-
 // A Plan is the state of one run. It is not for concurrent use.
 type Plan struct {
 	nodes     []node
 	unblocked []int
-	left      int
+	left      int // the tasks that have not ended
 	queue     *queue
-	freeSlots *heap // slots that were used before
-	lookups   heap  // longest path first; those that have ended leave when they reach the top
+	freeSlots heap // slots that were in use, and are free again
+	lookups   heap // the awaited tasks, longest path first; one that has ended is dropped when it reaches the top
 	awaited   int
 }
 
 // New plans the tasks.
 func New(tasks []Task, limits Limits) *Plan {
-	p := &Plan{
-		nodes:     make([]node, len(tasks)),
-		left:      len(tasks),
-		freeSlots: &heap{before: func(a, b int) bool { return a < b }},
-	}
-	p.queue = newQueue(p.nodes, limits, func(a, b int) bool { return p.compare(a, b) < 0 })
+	p := &Plan{nodes: make([]node, len(tasks)), left: len(tasks), freeSlots: heap{before: cmp.Less[int]}}
 	p.lookups.before = func(a, b int) bool { return p.compare(a, b) < 0 }
+	p.queue = newQueue(p.nodes, limits, p.lookups.before)
 	for i, task := range tasks {
 		n := &p.nodes[i]
 		n.pool, n.unmet = p.queue.pool(task.Pool), len(task.Needs)
 		if task.Light {
-			n.lane = light
+			n.class = light
 		}
-		if n.ownLane = n.lane; task.Remote {
-			n.lane = remote
+		n.localClass = n.class
+		if task.Remote {
+			n.class = remote
 		}
 		for _, need := range task.Needs {
 			p.nodes[need].dependents = append(p.nodes[need].dependents, i)
@@ -92,22 +61,24 @@ func New(tasks []Task, limits Limits) *Plan {
 	return p
 }
 
-// measurePaths visits each task after all that need it.
+// measurePaths finds the longest chain from each task. It visits a task after all those that need it.
 func (p *Plan) measurePaths(tasks []Task) {
 	unvisited := make([]int, len(tasks))
 	order := make([]int, 0, len(tasks))
 	for i := range tasks {
-		if unvisited[i] = len(p.nodes[i].dependents); unvisited[i] == 0 {
+		unvisited[i] = len(p.nodes[i].dependents)
+		if unvisited[i] == 0 {
 			order = append(order, i)
 		}
 	}
 	for next := 0; next < len(order); next++ {
 		task, n := tasks[order[next]], &p.nodes[order[next]]
-		// Where costs are unknown, the longer chain still goes first.
+		// Every task costs at least 1, so that the longer chain goes first even where costs are unknown.
 		n.path += min(max(task.Cost, 1), math.MaxInt64-n.path)
 		for _, need := range task.Needs {
 			p.nodes[need].path = max(p.nodes[need].path, n.path)
-			if unvisited[need]--; unvisited[need] == 0 {
+			unvisited[need]--
+			if unvisited[need] == 0 {
 				order = append(order, need)
 			}
 		}
@@ -116,13 +87,7 @@ func (p *Plan) measurePaths(tasks []Task) {
 
 // compare orders tasks by longest path, then as they were given.
 func (p *Plan) compare(a, b int) int {
-	switch pathA, pathB := p.nodes[a].path, p.nodes[b].path; {
-	case pathA > pathB:
-		return -1
-	case pathA < pathB:
-		return 1
-	}
-	return a - b
+	return cmp.Or(cmp.Compare(p.nodes[b].path, p.nodes[a].path), a-b)
 }
 
 // Unblocked returns, once each and longest path first, the tasks whose needs have
@@ -156,27 +121,27 @@ func (p *Plan) Start() (task, slot int, ok bool) {
 	n := &p.nodes[task]
 	n.state = running
 	switch {
-	case n.lane != heavy:
+	case n.class != regular:
 	case len(p.freeSlots.items) > 0:
 		n.slot = p.freeSlots.pop()
 	default:
-		n.slot = p.queue.running[heavy]
+		n.slot = p.queue.running[regular]
 	}
 	return task, n.slot, true
 }
 
-// TakeBack makes a remote task that was running one of this machine's, and being looked up.
+// TakeBack turns a running remote task into a local one. The caller then answers with Want or Finish.
 func (p *Plan) TakeBack(task int) {
 	n := &p.nodes[task]
-	if n.state != running || n.lane != remote {
+	if n.state != running || n.class != remote {
 		panic(fmt.Sprintf("sched: TakeBack of task %d, which is not running remotely", task))
 	}
 	p.queue.release(task)
-	n.state, n.lane = lookup, n.ownLane
+	n.state, n.class = lookup, n.localClass
 }
 
 // Finish ends a task that was being looked up or was running. After a failure it
-// also ends, and returns in order, all that now can never run.
+// also ends the tasks that now can never run, and returns them in order.
 func (p *Plan) Finish(task int, passed bool) (skipped []int) {
 	n := &p.nodes[task]
 	switch n.state {
@@ -184,7 +149,7 @@ func (p *Plan) Finish(task int, passed bool) (skipped []int) {
 		p.lookedUp(task)
 	case running:
 		p.queue.release(task)
-		if n.lane == heavy {
+		if n.class == regular {
 			p.freeSlots.push(n.slot)
 		}
 	default:
@@ -196,7 +161,8 @@ func (p *Plan) Finish(task int, passed bool) (skipped []int) {
 	}
 	for _, dependent := range n.dependents {
 		d := &p.nodes[dependent]
-		if d.unmet--; d.unmet == 0 && d.state == blocked {
+		d.unmet--
+		if d.unmet == 0 && d.state == blocked {
 			d.state = unblocked
 			p.unblocked = append(p.unblocked, dependent)
 		}
@@ -223,14 +189,14 @@ func (p *Plan) end(task int) {
 	p.left--
 }
 
-// SetJobs changes the number of job slots. Tasks that run beyond it go on.
-func (p *Plan) SetJobs(n int) { p.queue.limit[heavy] = max(n, 1) }
+// SetJobs changes the number of job slots. Tasks that already run are not affected.
+func (p *Plan) SetJobs(n int) { p.queue.limit[regular] = max(n, 1) }
 
 // Queued counts the tasks that more job slots would let start: neither light
-// ones, nor those for which their pool has no room.
+// ones, nor those whose pool is full.
 func (p *Plan) Queued() int { return p.queue.demand }
 
-// Abandon ends, and returns in order, every task that is not with the caller.
+// Abandon ends every task that is waiting, and returns them in order.
 // Those being looked up or running still need their Finish.
 func (p *Plan) Abandon() []int {
 	var ended []int
@@ -247,3 +213,29 @@ func (p *Plan) Abandon() []int {
 
 // Done reports whether every task has ended.
 func (p *Plan) Done() bool { return p.left == 0 }
+
+// Awaits says that a task is being looked up in the background, so Overtakes must consider it.
+func (p *Plan) Awaits(task int) {
+	p.lookups.push(task)
+	p.nodes[task].awaited = true
+	p.awaited++
+}
+
+func (p *Plan) lookedUp(task int) {
+	if n := &p.nodes[task]; n.awaited {
+		n.awaited = false
+		p.awaited--
+	}
+}
+
+// Overtakes reports whether, with this many job slots, Start would now take a slot that a task
+// with a longer path may need once its lookup ends. The caller should then wait for that lookup.
+func (p *Plan) Overtakes(jobs int) bool {
+	for len(p.lookups.items) > 0 && !p.nodes[p.lookups.items[0]].awaited {
+		p.lookups.pop()
+	}
+	looking, waiting := p.lookups.items, p.queue.waiting[regular].items
+	free := jobs - p.queue.running[regular]
+	return len(looking) > 0 && len(waiting) > 0 && free > 0 && len(waiting)+p.awaited > free &&
+		p.nodes[looking[0]].path > p.nodes[waiting[0]].path
+}

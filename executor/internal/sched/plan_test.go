@@ -198,9 +198,9 @@ func TestFullPoolIsNotScanned(t *testing.T) {
 		tasks[i] = Task{Pool: "one", Cost: time.Duration(i + 1)}
 	}
 	p := New(tasks, Limits{Jobs: 8, Pools: map[string]int{"one": 1}})
-	comparisons, before := 0, p.queue.waiting[heavy].before
+	comparisons, before := 0, p.queue.waiting[regular].before
 	counted := func(a, b int) bool { comparisons++; return before(a, b) }
-	p.queue.waiting[heavy].before, p.queue.pools["one"].parked[heavy].before = counted, counted
+	p.queue.waiting[regular].before, p.queue.pools["one"].parked[regular].before = counted, counted
 	for _, task := range p.Unblocked() {
 		p.Want(task)
 	}

@@ -3,50 +3,81 @@ package sched
 import (
 	stdheap "container/heap"
 	"math"
+	"time"
 )
 
-// A lane is a kind of task with a limit of its own.
-type lane uint8
+// Limits says how many tasks may run at once. Each limit is at least 1.
+type Limits struct {
+	Jobs, LightJobs, RemoteJobs int
+	Pools                       map[string]int
+}
+
+type state uint8
 
 const (
-	heavy lane = iota
+	blocked   state = iota
+	unblocked       // not yet returned by Unblocked
+	lookup          // the caller is looking it up; it holds no slot
+	queued
+	running
+	done
+)
+
+type node struct {
+	state      state
+	class      class
+	localClass class // its class if it is taken back from a remote
+	awaited    bool  // its lookup is under way
+	pool       *pool
+	unmet      int // needs that have not passed yet
+	slot       int
+	path       time.Duration // cost of the longest chain that starts here
+	dependents []int
+}
+
+// A class is a kind of task with a limit of its own.
+type class uint8
+
+const (
+	regular class = iota
 	light
 	remote
-	lanes
+	classes
 )
 
 type pool struct {
-	room   int
-	heavy  int         // queued tasks that need a job slot, parked or not
-	parked [lanes]heap // tasks that came first in their lane while the pool was full
+	free    int
+	regular int           // queued tasks that need a job slot, parked or not
+	parked  [classes]heap // tasks that came first in their class while the pool was full
 }
 
-func (p *pool) demand() int { return min(p.heavy, p.room) }
+// demand counts the pool's tasks that could start if there were enough job slots.
+func (p *pool) demand() int { return min(p.regular, p.free) }
 
-// A queue holds the tasks that wait to run, and counts those that do. A task whose
-// pool is full is parked there, and each place that comes free sends the best of
-// each lane back. So a full pool is neither scanned nor in the way.
+// A queue holds the tasks that wait to run, and counts those that run. A task whose pool is
+// full moves to that pool's parked heap, so that it neither blocks others nor is scanned
+// again. Whenever a task of the pool ends, the best parked task of each class moves back.
 type queue struct {
 	nodes   []node
 	pools   map[string]*pool
 	noPool  *pool
-	waiting [lanes]heap
-	running [lanes]int
-	limit   [lanes]int
-	demand  int // the sum of the pools'
+	waiting [classes]heap
+	running [classes]int
+	limit   [classes]int
+	demand  int // the sum of the pools' demands
 }
 
 func newQueue(nodes []node, limits Limits, before func(a, b int) bool) *queue {
-	empty := [lanes]heap{{before: before}, {before: before}, {before: before}}
+	empty := [classes]heap{{before: before}, {before: before}, {before: before}}
 	q := &queue{
 		nodes:   nodes,
 		pools:   make(map[string]*pool, len(limits.Pools)),
-		noPool:  &pool{room: math.MaxInt},
+		noPool:  &pool{free: math.MaxInt},
 		waiting: empty,
-		limit:   [lanes]int{heavy: max(limits.Jobs, 1), light: max(limits.LightJobs, 1), remote: max(limits.RemoteJobs, 1)},
+		limit:   [classes]int{regular: max(limits.Jobs, 1), light: max(limits.LightJobs, 1), remote: max(limits.RemoteJobs, 1)},
 	}
 	for name, size := range limits.Pools {
-		q.pools[name] = &pool{room: max(size, 1), parked: empty}
+		q.pools[name] = &pool{free: max(size, 1), parked: empty}
 	}
 	return q
 }
@@ -61,44 +92,44 @@ func (q *queue) pool(name string) *pool {
 // count records a change in the numbers of tasks like n that wait and that run.
 func (q *queue) count(n *node, waiting, running int) {
 	q.demand -= n.pool.demand()
-	if n.lane == heavy {
-		n.pool.heavy += waiting
+	if n.class == regular {
+		n.pool.regular += waiting
 	}
-	n.pool.room -= running
-	q.running[n.lane] += running
+	n.pool.free -= running
+	q.running[n.class] += running
 	q.demand += n.pool.demand()
 }
 
 func (q *queue) add(task int) {
 	n := &q.nodes[task]
 	q.count(n, +1, 0)
-	q.waiting[n.lane].push(task)
+	q.waiting[n.class].push(task)
 }
 
 // take removes the best task that may start, and counts it as running.
 func (q *queue) take() (task int, ok bool) {
-	for l := range lanes {
-		if first, found := q.first(l); found && (!ok || q.waiting[l].before(first, task)) {
+	for c := range classes {
+		if first, found := q.first(c); found && (!ok || q.waiting[c].before(first, task)) {
 			task, ok = first, true
 		}
 	}
 	if ok {
 		n := &q.nodes[task]
-		q.waiting[n.lane].pop()
+		q.waiting[n.class].pop()
 		q.count(n, -1, +1)
 	}
 	return task, ok
 }
 
-// first leaves at the head of a lane the best task that may start, if there is one.
-func (q *queue) first(l lane) (task int, ok bool) {
-	waiting := &q.waiting[l]
-	for q.running[l] < q.limit[l] && len(waiting.items) > 0 {
+// first returns the best task of a class that may start, and leaves it at the top of the heap.
+func (q *queue) first(c class) (task int, ok bool) {
+	waiting := &q.waiting[c]
+	for q.running[c] < q.limit[c] && len(waiting.items) > 0 {
 		p := q.nodes[waiting.items[0]].pool
-		if p.room > 0 {
+		if p.free > 0 {
 			return waiting.items[0], true
 		}
-		p.parked[l].push(waiting.pop())
+		p.parked[c].push(waiting.pop())
 	}
 	return 0, false
 }
@@ -106,20 +137,20 @@ func (q *queue) first(l lane) (task int, ok bool) {
 func (q *queue) release(task int) {
 	n := &q.nodes[task]
 	q.count(n, 0, -1)
-	for l := range lanes {
-		if parked := &n.pool.parked[l]; len(parked.items) > 0 {
-			q.waiting[l].push(parked.pop())
+	for c := range classes {
+		if parked := &n.pool.parked[c]; len(parked.items) > 0 {
+			q.waiting[c].push(parked.pop())
 		}
 	}
 }
 
-// clear drops all that wait.
+// clear drops all the waiting tasks.
 func (q *queue) clear() {
-	q.demand, q.noPool.heavy = 0, 0
-	for l := range lanes {
-		q.waiting[l].items = nil
+	q.demand, q.noPool.regular = 0, 0
+	for c := range classes {
+		q.waiting[c].items = nil
 		for _, p := range q.pools {
-			p.heavy, p.parked[l].items = 0, nil
+			p.regular, p.parked[c].items = 0, nil
 		}
 	}
 }

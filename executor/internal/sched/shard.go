@@ -24,16 +24,14 @@ func Shard(names []string, index, total int, times map[string]time.Duration) []s
 	}
 
 	loads := make([]time.Duration, min(total, len(timed)))
-	lightest := &heap{before: func(a, b int) bool {
-		return cmp.Or(cmp.Compare(loads[a], loads[b]), a-b) < 0
-	}}
+	lightest := &heap{before: func(a, b int) bool { return cmp.Or(cmp.Compare(loads[a], loads[b]), a-b) < 0 }}
 	for shard := range loads {
 		lightest.push(shard)
 	}
 	slices.SortStableFunc(timed, func(a, b string) int { return cmp.Compare(times[b], times[a]) })
 	for _, name := range timed {
 		shard := lightest.pop()
-		loads[shard] += max(times[name], time.Millisecond) // steps timed at 0 spread too
+		loads[shard] += max(times[name], time.Millisecond) // or else all steps timed at 0 would go to one shard
 		lightest.push(shard)
 		if shard == index-1 {
 			mine = append(mine, name)

@@ -1,0 +1,15 @@
+//go:build !linux
+
+package sandbox
+
+import "runtime"
+
+func precheck(string) Abilities {
+	missing := func(what string) Ability {
+		return Ability{Cause: runtime.GOOS + " has no " + what, Remedy: "run tq in a Linux virtual machine"}
+	}
+	return Abilities{Isolate: missing("namespaces"), Observe: missing("seccomp"), Landlock: missing("Landlock")}
+}
+
+func cannotIsolate(err error) Ability    { return Ability{Cause: err.Error()} }
+func cannotObserve(cause string) Ability { return Ability{Cause: cause} }

@@ -1,0 +1,100 @@
+package helper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/tq/tq/executor/internal/sandbox/process"
+)
+
+// stopTimeout bounds the wait for a helper that was told to stop. It can be held up
+// by a process that SIGKILL does not end.
+const stopTimeout = process.StopGrace + 20*time.Second
+
+// A Client controls one helper. One goroutine uses it at a time.
+type Client struct {
+	process *exec.Cmd
+	conn    *conn
+}
+
+// Start starts a helper for the workspace root. It may create dir for its files.
+func Start(root, dir string, isolated bool) (*Client, error) {
+	// The helper inherits this lock and holds it for all its life. Whoever cleans up
+	// after tq was killed can then wait until no helper writes there any more.
+	lock, err := openShared(filepath.Dir(dir))
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	conn, err := newConn(ours)
+	if err != nil {
+		return nil, err
+	}
+	mode := modeInPlace
+	if isolated {
+		mode = modeIsolated
+	}
+	cmd := &exec.Cmd{
+		Args: []string{helperName, mode, root, dir},
+		// A thread that forks keeps its Go processor until the child has executed its
+		// program. The tracer and the listener must run meanwhile, so they need others.
+		Env:        []string{"TMPDIR=" + os.TempDir(), "GOMAXPROCS=4"},
+		Stderr:     os.Stderr,
+		ExtraFiles: []*os.File{theirs, lock},
+	}
+	if err := startSelf(cmd, isolated); err != nil {
+		conn.socket.Close()
+		return nil, fmt.Errorf("starting a helper: %w", err)
+	}
+	return &Client{process: cmd, conn: conn}, nil
+}
+
+// Run runs a command to its end, and cancels it when ctx ends. After an error, close the client.
+func (c *Client) Run(ctx context.Context, cmd *Command, stdout, stderr *os.File) (*Outcome, error) {
+	if err := c.conn.send(request{Command: cmd}, int(stdout.Fd()), int(stderr.Fd())); err != nil {
+		return nil, fmt.Errorf("reaching the helper: %w", err)
+	}
+	cancelSent := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(cancelSent)
+		_ = c.conn.send(request{Cancel: true}) // if the helper is gone, receive says so
+		_ = c.conn.socket.SetReadDeadline(time.Now().Add(stopTimeout))
+	})
+	var answer reply
+	err := c.conn.receive(&answer)
+	if !stop() {
+		<-cancelSent
+		_ = c.conn.socket.SetReadDeadline(time.Time{})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the helper gave no answer: %w", err)
+	}
+	if answer.Err != "" {
+		return nil, errors.New(answer.Err)
+	}
+	return &answer.Outcome, nil
+}
+
+// Close returns when the helper has nothing running and touches no more files.
+// It does not wait for the kernel to take the helper's namespaces down, which is slow.
+func (c *Client) Close() {
+	socket := c.conn.socket
+	_ = socket.CloseWrite()
+	_ = socket.SetReadDeadline(time.Now().Add(stopTimeout))
+	if _, err := io.Copy(io.Discard, socket); err != nil {
+		_ = c.process.Process.Kill()
+	}
+	socket.Close()
+	go func() { _ = c.process.Wait() }()
+}

@@ -1,0 +1,77 @@
+package observe
+
+import "golang.org/x/sys/unix"
+
+const (
+	nativeArch = unix.AUDIT_ARCH_X86_64
+	canRestart = true // restartInterrupted works, so calls can go to the listener
+)
+
+// The kernel's internal results for an interrupted call, which it turns into EINTR or a restart.
+const (
+	restartIfAsked     = -512 // ERESTARTSYS
+	restartAlways      = -513 // ERESTARTNOINTR
+	restartIfNoHandler = -514 // ERESTARTNOHAND
+)
+
+// restartInterrupted runs just before a signal is delivered. If the thread's call would fail with
+// an EINTR that only the observer has caused, it makes the kernel restart the call instead.
+func restartInterrupted(tid int, waitedForListener func(tid int, number uint64, args [6]uint64) bool) {
+	var regs unix.PtraceRegs
+	if unix.PtraceGetRegs(tid, &regs) != nil {
+		return
+	}
+	result, args := int64(regs.Rax), [6]uint64{regs.Rdi, regs.Rsi, regs.Rdx, regs.R10, regs.R8, regs.R9}
+	switch {
+	case result == restartIfAsked && waitedForListener(tid, regs.Orig_rax, args):
+		result = restartAlways
+	case result == -int64(unix.EINTR) && wakesForAnySignal(regs.Orig_rax):
+		// A traced thread is woken even by a signal that it ignores.
+		result = restartIfNoHandler
+	default:
+		return
+	}
+	regs.Rax = uint64(result)
+	_ = unix.PtraceSetRegs(tid, &regs)
+}
+
+// wakesForAnySignal lists the calls that signal(7) says are never restarted, and
+// that have done nothing when they fail with EINTR.
+func wakesForAnySignal(number uint64) bool {
+	switch number {
+	case unix.SYS_EPOLL_WAIT, unix.SYS_EPOLL_PWAIT, unix.SYS_EPOLL_PWAIT2, unix.SYS_RT_SIGTIMEDWAIT,
+		unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_IO_GETEVENTS,
+		unix.SYS_ACCEPT, unix.SYS_ACCEPT4, unix.SYS_READ, unix.SYS_READV, unix.SYS_RECVFROM, unix.SYS_RECVMSG, unix.SYS_RECVMMSG,
+		unix.SYS_WRITE, unix.SYS_WRITEV, unix.SYS_SENDTO, unix.SYS_SENDMSG:
+		return true
+	}
+	return false
+}
+
+// refuse makes a stopped call fail without running.
+func refuse(tid int, errno unix.Errno) {
+	var regs unix.PtraceRegs
+	if unix.PtraceGetRegs(tid, &regs) == nil {
+		regs.Orig_rax, regs.Rax = ^uint64(0), -uint64(errno)
+		_ = unix.PtraceSetRegs(tid, &regs)
+	}
+}
+
+// addLegacyRules covers the calls that newer architectures do not have.
+func addLegacyRules(t *table) {
+	secondLink := pathArg{none, 1, none, false}
+	t.on(func(c *call) { onOpen(c, plainPath, int(c.args[1])) }, unix.SYS_OPEN)
+	t.on(func(c *call) { onOpen(c, plainPath, unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC) }, unix.SYS_CREAT)
+	t.on(lists, unix.SYS_GETDENTS)
+	t.on(stats(plainPath), unix.SYS_STAT, unix.SYS_ACCESS)
+	t.on(stats(plainLink), unix.SYS_LSTAT, unix.SYS_READLINK)
+	t.on(makes(plainLink), unix.SYS_MKDIR, unix.SYS_MKNOD)
+	t.on(makes(secondLink), unix.SYS_SYMLINK)
+	t.on(links(plainLink, secondLink), unix.SYS_LINK)
+	t.on(renames(plainLink, secondLink, none), unix.SYS_RENAME)
+	t.on(func(c *call) { c.files.remove(c.path(plainLink), false) }, unix.SYS_UNLINK)
+	t.on(func(c *call) { c.files.remove(c.path(plainLink), true) }, unix.SYS_RMDIR)
+	t.on(alters(plainPath), unix.SYS_CHMOD, unix.SYS_CHOWN, unix.SYS_UTIME, unix.SYS_UTIMES)
+	t.on(alters(plainLink), unix.SYS_LCHOWN)
+	t.on(alters(pathAt), unix.SYS_FUTIMESAT)
+}

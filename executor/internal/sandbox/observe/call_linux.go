@@ -1,0 +1,105 @@
+package observe
+
+import (
+	"bytes"
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/executor/internal/sandbox/kernel"
+)
+
+// A call is a system call that has been stopped before it runs, with what its handler may use.
+type call struct {
+	tid    int
+	args   [6]uint64
+	effect effect // set by the handler
+
+	files    *recorder
+	network  network
+	isolated bool
+	buffer   [unix.PathMax]byte
+}
+
+// An effect says what else must happen to a call. With the zero value it just goes ahead.
+type effect struct {
+	refusal        unix.Errno // it must fail with this; only the tracer can do that
+	incompleteIfOK string     // why the trace is incomplete if it succeeds; only the tracer learns that
+	conflict       string     // why the command cannot run under the observer
+	waitsForPipe   bool       // it will block until the pipe's other end is opened
+}
+
+// A network is what the observer knows of a command's use of sockets.
+type network struct {
+	allowed, used bool
+	ownNames      map[string]bool // the abstract Unix sockets that it has bound
+	refused       []string
+}
+
+// none is the position of an argument that a call does not have.
+const none = -1
+
+// A pathArg says which arguments of a call make up a path: the positions of the
+// folder's descriptor, of the string and of the AT_ flags.
+type pathArg struct {
+	dir, name, flags int
+	follow           bool // a link at the end is followed, unless the flags say otherwise
+}
+
+func programName(tid int) string { return kernel.ReadText(kernel.ProcPath(tid, "comm")) }
+
+func (c *call) flags(position int) uint64 {
+	if position == none {
+		return 0
+	}
+	return uint64(uint32(c.args[position]))
+}
+
+// read copies from the caller's memory, and returns how many bytes it got.
+func (c *call) read(address uint64, into []byte) int {
+	local := [1]unix.Iovec{{Base: &into[0], Len: uint64(len(into))}}
+	remote := [1]unix.RemoteIovec{{Base: uintptr(address), Len: len(into)}}
+	n, err := unix.ProcessVMReadv(c.tid, local[:], remote[:], 0)
+	// Nothing is missed if the address is bad or the caller has died, as the call then does nothing.
+	if err != nil && !errors.Is(err, unix.EFAULT) && !errors.Is(err, unix.ESRCH) {
+		c.files.markIncomplete("the memory of " + programName(c.tid) + " cannot be read: " + err.Error())
+	}
+	return max(n, 0)
+}
+
+// text reads a string that is no longer than a path may be. Most are short, so it tries a short read first.
+func (c *call) text(address uint64) (string, bool) {
+	if address == 0 {
+		return "", true
+	}
+	for _, size := range [...]int{256, unix.PathMax} {
+		n := c.read(address, c.buffer[:size])
+		if end := bytes.IndexByte(c.buffer[:n], 0); end >= 0 {
+			return string(c.buffer[:end]), true
+		}
+	}
+	return "", false
+}
+
+// decode reads a path's arguments. An empty name stands for the descriptor dir itself.
+// It is not ok if the kernel will reject them.
+func (c *call) decode(p pathArg) (dir int, name string, follow, ok bool) {
+	dir, ok = unix.AT_FDCWD, true
+	if p.dir != none {
+		dir = int(int32(c.args[p.dir]))
+	}
+	flags := c.flags(p.flags)
+	if p.name != none {
+		name, ok = c.text(c.args[p.name])
+		ok = ok && (name != "" || flags&unix.AT_EMPTY_PATH != 0 || c.args[p.name] == 0)
+	}
+	return dir, name, p.follow && flags&unix.AT_SYMLINK_NOFOLLOW == 0 || flags&unix.AT_SYMLINK_FOLLOW != 0, ok
+}
+
+// path resolves a path argument. It returns nil if that leads nowhere.
+func (c *call) path(p pathArg) *node {
+	if dir, name, follow, ok := c.decode(p); ok {
+		return c.files.resolve(c.tid, dir, name, follow)
+	}
+	return nil
+}

@@ -1,0 +1,162 @@
+package observe
+
+import (
+	"cmp"
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/executor/internal/sandbox/isolate"
+	"github.com/tq/tq/executor/internal/sandbox/kernel"
+	"github.com/tq/tq/executor/internal/sandbox/process"
+	"github.com/tq/tq/internal/access"
+)
+
+// An Observer observes the commands of this process, one after another.
+type Observer struct{ interpreters interpreterCache }
+
+// New reserves gateFD, so it must be called before the process opens many files.
+func New() (*Observer, error) {
+	if err := unix.Dup3(unix.Stdin, gateFD, unix.O_CLOEXEC); err != nil {
+		return nil, fmt.Errorf("the limit on open files is too low: %w", err)
+	}
+	return &Observer{interpreters: interpreterCache{}}, nil
+}
+
+// A launch is how far the launcher got before it was to fork. At most one of the errors is set.
+type launch struct {
+	thread                  int // the launcher's id
+	files                   *recorder
+	program                 string
+	listener                listener
+	err, findErr, filterErr error
+}
+
+// Run starts the job from the launcher, once that thread has entered the view, and
+// observes it to its end. The calling thread becomes the tracer, so it must be locked.
+func (o *Observer) Run(job *process.Job, launcher kernel.Thread, view *isolate.View, options Options) (exit process.Exit, report Report, err error) {
+	options.TraceAll = options.TraceAll || !canRestart
+	ready, forked := make(chan launch, 1), make(chan error, 1)
+	launcher <- func() {
+		l := o.setUp(job, view, options)
+		ready <- l
+		if cmp.Or(l.err, l.findErr, l.filterErr) == nil {
+			forked <- fork(job, l.program)
+		}
+	}
+	l := <-ready
+	if l.err != nil {
+		return exit, report, l.err
+	}
+	defer unix.Close(l.files.fd)
+	d := &dispatcher{launcher: l.thread, kill: job.Kill, pipeOpens: map[int][6]uint64{}}
+	d.current = call{files: l.files, isolated: view.Isolated, network: network{allowed: options.Network, ownNames: map[string]bool{}}}
+	startErr := l.findErr
+	if l.filterErr != nil {
+		report.SetupError = l.filterErr.Error()
+	} else if startErr == nil {
+		exit, report = follow(job, launcher, l.listener, d, options)
+		startErr = <-forked
+	}
+	if startErr != nil {
+		exit.Code, exit.Signal = job.ReportFailure(startErr), 0
+	}
+	report.Trace, report.Conflict, report.UsedNetwork = l.files.trace(), d.conflict, d.current.network.used
+	report.Trace.Refused = d.current.network.refused
+	return exit, report, nil
+}
+
+// setUp runs on the launcher. Once it has the filter, that thread must name no path, as nobody answers yet.
+func (o *Observer) setUp(job *process.Job, view *isolate.View, options Options) launch {
+	l := launch{thread: unix.Gettid()}
+	if l.err = view.Enter(); l.err != nil {
+		return l
+	}
+	if l.files, l.err = newRecorder(view, o.interpreters, job.Stdout, job.Stderr); l.err != nil {
+		return l
+	}
+	l.program, l.findErr = job.Find(func(path string) { l.files.note(l.files.resolve(0, unix.AT_FDCWD, path, true), access.Stat) })
+	if l.findErr == nil {
+		l.listener, l.filterErr = installFilter(compile(rules(), nativeArch, options.TraceAll, !view.Isolated && !options.Network))
+	}
+	return l
+}
+
+// fork runs on the launcher, and returns only after follow has let the child through the gate.
+func fork(job *process.Job, program string) error {
+	// Go cannot stop this thread until the child executes, and the child waits for the
+	// observer. A garbage collection would stop the observer, and so wait for ever.
+	debug.SetGCPercent(-1)
+	defer debug.SetGCPercent(200)
+	_, err := job.Fork(program, gateFD)
+	if err != nil {
+		wakeListener(0) // there may be no child to reach the gate
+	}
+	return err
+}
+
+// stopListening is the flags with which the launcher wakes the listener for the last time.
+const stopListening = -1
+
+// wakeListener makes the gate's call from the launcher. It fails, but only after the listener has seen it.
+func wakeListener(flags int) { _ = unix.Dup3(gateFD, gateFD, flags) }
+
+// follow attaches to the launcher's child at the gate, and observes it until its last process has ended.
+func follow(job *process.Job, launcher kernel.Thread, listener listener, d *dispatcher, options Options) (process.Exit, Report) {
+	var first notification
+	err := listener.receive(&first)
+	for err == nil && first.number != unix.SYS_DUP3 { // a C library may make calls on the launcher
+		_ = listener.resume(&first)
+		err = listener.receive(&first)
+	}
+	leader, t := int(first.tid), &tracer{calls: d, options: options, owners: map[int]*Process{}, pending: map[int]string{}}
+	if err == nil && leader != d.launcher {
+		if err = t.attach(leader, job.Started); err == nil {
+			err = listener.resume(&first)
+		}
+		if err != nil {
+			_ = unix.Kill(leader, unix.SIGKILL)
+		}
+	}
+	if err != nil {
+		listener.close() // every call that waits for it now fails
+		return job.Wait(leader, nil), Report{SetupError: "cannot trace a child: " + err.Error()}
+	}
+	defer listener.close()
+	if leader == d.launcher { // the fork failed
+		_ = listener.resume(&first)
+		return process.Exit{}, Report{}
+	}
+	var listening sync.WaitGroup
+	listening.Go(func() { listen(listener, d) })
+	exit := job.Wait(leader, t.event)
+	launcher <- func() { wakeListener(stopListening) }
+	listening.Wait()
+	report := Report{Processes: len(t.processes)}
+	if options.Profile {
+		for _, p := range t.processes {
+			report.Profile = append(report.Profile, *p)
+		}
+	}
+	return exit, report
+}
+
+func listen(listener listener, d *dispatcher) {
+	var n notification
+	for {
+		if err := listener.receive(&n); err != nil {
+			d.fail("the observer failed: " + err.Error())
+			return
+		}
+		fromLauncher := int(n.tid) == d.launcher
+		// After a conflict the caller is left waiting until it is killed, so that it prints no error.
+		if fromLauncher || d.handle(int(n.tid), uint64(n.number), n.args).conflict == "" {
+			_ = listener.resume(&n) // fails if the caller has died
+		}
+		if fromLauncher && int32(n.args[2]) == stopListening {
+			return
+		}
+	}
+}
