@@ -119,7 +119,7 @@ func (s *Store) holdCache(path string) (*os.File, error) {
 			return nil, err
 		}
 	}
-	if err := os.MkdirAll(path, 0o777); err != nil {
+	if err := os.MkdirAll(path, privateDir); err != nil {
 		return nil, err
 	}
 	lockFile, err := open(path, unix.O_RDONLY)
@@ -222,7 +222,7 @@ func (s *Store) evictCache(path string) (evicted bool, err error) {
 		return false, nil
 	}
 	trash := s.tempName()
-	if err = os.MkdirAll(s.path(tempDir), 0o777); err == nil {
+	if err = os.MkdirAll(s.path(tempDir), privateDir); err == nil {
 		err = os.Rename(path, trash)
 	}
 	unlock(lockFile)

@@ -162,7 +162,7 @@ func renameIntoPlace(temp, path string) error {
 	_ = touch(temp)
 	err := unix.Rename(temp, path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		if err := os.MkdirAll(filepath.Dir(path), privateDir); err != nil {
 			return err
 		}
 		err = unix.Rename(temp, path)

@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 const formatVersion = 1
@@ -40,6 +41,10 @@ const (
 	usageFile    = "tq-usage"
 	usesFile     = "tq-uses"
 )
+
+// privateDir is the mode of the store's folders. Files rely on it, as a blob does not have the mode of
+// the output that it came from.
+const privateDir = 0o700
 
 const cacheDirTag = "Signature: 8a477f597d28d172789f06886806bc55\n# tq's store. It can be deleted at any time.\n"
 
@@ -75,10 +80,25 @@ func Open(dir string, limit int64) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{dir: dir, limit: limit, uses: map[entryID]int64{}, held: map[string]heldCache{}}
-	if _, err := s.checkVersion(); err != nil {
+	intact, err := s.checkVersion()
+	if err != nil {
 		return nil, err
 	}
+	if intact { // a run that only reads closes an open store too
+		s.makePrivate()
+	}
 	return s, nil
+}
+
+// makePrivate closes the store to other users. A folder that also holds other things keeps its mode, so
+// the folders inside are closed as well.
+func (s *Store) makePrivate() {
+	if s.CheckOwnership() == nil {
+		fsutil.MakePrivate(s.dir)
+	}
+	for _, name := range [...]string{blobsDir, resultsDir, cachesDir, tempDir} {
+		fsutil.MakePrivate(s.path(name))
+	}
 }
 
 // Dir returns the store's folder, as an absolute path.
@@ -111,9 +131,10 @@ func (s *Store) create() error {
 		return err
 	}
 	names, listErr := listNames(s.dir)
-	if err := os.MkdirAll(s.path(tempDir), 0o777); err != nil {
+	if err := os.MkdirAll(s.path(tempDir), privateDir); err != nil {
 		return err
 	}
+	s.makePrivate()
 	if len(names) == 0 && listErr == nil { // a new store needs no count
 		_, _ = s.updateUsage(func(u *usage) { u.counted = now() })
 	}

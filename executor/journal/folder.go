@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tq/tq/internal/fsutil"
 )
 
 const (
@@ -23,13 +25,14 @@ const (
 	recordFile = "run.json"
 )
 
-// Prepare makes root/.tq, which ignores itself in git, and mends its own files
-// there if they are damaged. It refuses a folder that a newer tq wrote.
+// Prepare makes root/.tq, which is private to its user and ignores itself in git,
+// and mends its own files there if they are damaged. It refuses a folder that a newer tq wrote.
 func Prepare(root string) error {
 	current, err := checkFormat(root)
 	if err != nil {
 		return err
 	}
+	fsutil.MakePrivate(filepath.Join(root, tqDir))
 	const everything = "*\n"
 	ignore := filepath.Join(root, tqDir, ".gitignore")
 	if text, _ := os.ReadFile(ignore); string(text) != everything {
@@ -65,7 +68,7 @@ func formatLine(format int) string {
 
 // replaceFile never writes through a link that stands at path.
 func replaceFile(path, text string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
 	if err := os.RemoveAll(path); err != nil {

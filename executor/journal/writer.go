@@ -40,7 +40,7 @@ func (w *Writer) makeFolder(started time.Time) error {
 	runs := filepath.Join(w.root, runsDir)
 	if info, err := os.Stat(runs); err != nil || !info.IsDir() {
 		_ = os.Remove(runs) // whatever is in the way; MkdirAll says if it still is
-		if err := os.MkdirAll(runs, 0o777); err != nil {
+		if err := os.MkdirAll(runs, 0o700); err != nil {
 			return err
 		}
 	}
