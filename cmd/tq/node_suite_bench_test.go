@@ -8,7 +8,30 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tq/tq/cmd/tq/internal/tqtest"
 )
+
+// nodeSuite has n files for node's runner. Its shared command loads them into one process.
+func nodeSuite(t testing.TB, n int, arguments string) *tqtest.Project {
+	p := tqtest.New(t, map[string]string{
+		"WORKSPACE": `suite("unit", files = ["test/*.js"], test_report = "tap", ` + arguments + `,
+    cmd = "node --test --test-reporter=tap", shared_cmd = "node --test-reporter=tap together.js")`,
+		"together.js": `for (const file of process.argv.slice(2)) require("./" + file);`,
+	})
+	p.OwnHost(t.TempDir())
+	p.Needs("node", "--test-reporter=tap", "-e", `require("node:test")`)
+	for i := range n {
+		writeNodeTest(p, i, "")
+	}
+	return p
+}
+
+func writeNodeTest(p *tqtest.Project, i int, body string) (name string) {
+	name = fmt.Sprintf("test/%03d.js", i)
+	p.Write(name, `require("node:test")("works", () => { `+body+" });\n")
+	return name
+}
 
 // BenchmarkSuite reports how much longer Node test files take isolated than shared, and how
 // much longer the slowest of N shards is than the mean. TQ_BENCH_FILES sets the number of files.

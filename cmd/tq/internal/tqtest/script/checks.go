@@ -3,6 +3,7 @@ package script
 import (
 	"cmp"
 	"encoding/json"
+	"encoding/xml"
 	"io/fs"
 	"maps"
 	"os"
@@ -96,6 +97,10 @@ func affected(s *session, _ bool, args []string) {
 	if strings.Join(got, " ") != args[0] {
 		s.ts.Fatalf("affected are %s:\n%s", got, out)
 	}
+}
+
+func wellFormedXML(s *session, _ bool, args []string) {
+	s.ts.Check(xml.Unmarshal([]byte(s.ts.ReadFile(args[0])), new(struct{})))
 }
 
 func jsonField(s *session, not bool, args []string) {

@@ -49,5 +49,6 @@ var commands = map[string]command{
 	"affected": {"TESTS [ARG...]", 1, false, affected},
 	"json":     {"FILE PATH ==|~|-> VALUE", 4, true, jsonField},
 	"record":   {"STEP PATH ==|~|-> VALUE", 4, true, record},
+	"xml":      {"FILE", 1, false, wellFormedXML},
 	"capture":  {"NAME", 1, false, capture},
 }
