@@ -20,6 +20,7 @@ import (
 
 // TestHistories changes random projects at random. After each change, a run must end
 // as one does in a copy of the tree with no cache and no state, and lose no file.
+// Where nothing in a key has changed, a step that passed must be CACHED.
 //
 // TQ_TEST_HISTORIES says how many there are, and TQ_TEST_SEED which is the first.
 func TestHistories(t *testing.T) {
@@ -32,8 +33,11 @@ func TestHistories(t *testing.T) {
 	first, count := number("TQ_TEST_SEED", 1), number("TQ_TEST_HISTORIES", 12)
 	var tally historyTally
 	t.Cleanup(func() {
-		t.Logf("%d histories, %d runs compared: %d steps CACHED, %d PASS, %d FAIL; %d changes during a step",
-			count, tally.runs.Load(), tally.cached.Load(), tally.passed.Load(), tally.failed.Load(), tally.disturbed.Load())
+		t.Logf("%d histories, %d runs compared: %d steps CACHED, %d PASS, %d FAIL; %d changes during a step; %d steps had to be CACHED",
+			count, tally.runs.Load(), tally.cached.Load(), tally.passed.Load(), tally.failed.Load(), tally.disturbed.Load(), tally.required.Load())
+		if tally.runs.Load() >= 30 && tally.required.Load() == 0 {
+			t.Error("no step had to be CACHED, so needless reruns went unchecked")
+		}
 	})
 	for seed := first; seed < first+count; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -50,7 +54,7 @@ func TestHistories(t *testing.T) {
 	}
 }
 
-type historyTally struct{ runs, cached, passed, failed, disturbed atomic.Int64 }
+type historyTally struct{ runs, cached, passed, failed, disturbed, required atomic.Int64 }
 
 // A history is one project's life.
 type history struct {
@@ -198,7 +202,11 @@ func (h *history) allCached(before, now historyRun) {
 		return
 	}
 	for step, status := range before.statuses {
-		if (status == journal.Pass || status == journal.Cached) && now.statuses[step] != journal.Cached {
+		if status != journal.Pass && status != journal.Cached {
+			continue
+		}
+		h.tally.required.Add(1)
+		if now.statuses[step] != journal.Cached {
 			h.T.Fatalf("%s is %s, though nothing that it depends on has changed", step, now.statuses[step])
 		}
 	}
