@@ -3,19 +3,25 @@ GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build test test-toolchains test-faults test-interop lint bench dist
+.PHONY: build test test-long test-toolchains test-faults test-interop lint bench dist
 
 build:
 	CGO_ENABLED=0 go build -o out/tq ./cmd/tq
 
 test:
-	go test $(RACE) -timeout 30m ./...
+	go test $(RACE) -short -timeout 30m ./...
+
+# Adds the slow tests and more random histories, and gives every test a tq with the race detector.
+test-long:
+	TQ_TEST_RACE=all TQ_TEST_HISTORIES=60 go test $(RACE) -timeout 30m ./...
 
 test-toolchains:
 	TQ_TEST_TOOLCHAINS=1 go test -count=1 -timeout 30m -run '^TestToolchain' ./...
 
+# The long forms of the fault tests, and of the scripts that have one.
 test-faults:
-	TQ_TEST_FAULTS=full go test -count=1 -timeout 120m -run '^TestFault' ./...
+	TQ_TEST_FAULTS=full TQ_TEST_TOOLCHAINS=1 go test -count=1 -timeout 60m \
+		-run '^TestFault|^TestScripts$$|^TestToolchainScripts$$/node_polluter' ./...
 
 # Needs Bazel and Justbuild: see .ci/run.
 test-interop:

@@ -12,13 +12,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/testenv"
 )
 
 // onOwnDisk runs test in a child process, on a small tmpfs that only it sees.
 func onOwnDisk(t *testing.T, test func(dir string)) {
 	if dir := os.Getenv("TQ_TEST_MOUNT"); dir != "" {
 		if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1m"); err != nil {
-			t.Skip("cannot mount: ", err)
+			testenv.Skip(t, "cannot mount: %v", err)
 		}
 		test(dir)
 		return
@@ -32,7 +33,7 @@ func onOwnDisk(t *testing.T, test func(dir string)) {
 	}
 	out, err := cmd.CombinedOutput()
 	if cmd.ProcessState == nil || bytes.Contains(out, []byte("--- SKIP")) {
-		t.Skipf("no mount namespace here: %v %s", err, out)
+		testenv.Skip(t, "no mount namespace here: %v %s", err, out)
 	}
 	if err != nil {
 		t.Errorf("%v\n%s", err, out)

@@ -24,6 +24,7 @@ import (
 	"github.com/tq/tq/cas/remote"
 	"github.com/tq/tq/cas/server"
 	"github.com/tq/tq/internal/remotetest"
+	"github.com/tq/tq/internal/testenv"
 )
 
 // One size travels in a batch and the other in a stream.
@@ -145,6 +146,7 @@ func TestNothingIsDialledUntilNeeded(t *testing.T) {
 
 func TestManyTinyBlobsUnderAMessageCap(t *testing.T) {
 	t.Parallel()
+	testenv.Slow(t)
 	const count = 100_000
 	mock, client := startMock(t, remotetest.Config{MaxMessageBytes: 4_000_000})
 	ctx := t.Context()

@@ -29,7 +29,7 @@ func (f *faultProject) capped(mebibytes, seconds, code int, text string, args ..
 
 func skipUnlessFull(t *testing.T) {
 	if !tqtest.Full() {
-		t.Skip("slow; set TQ_TEST_FAULTS=full")
+		t.Skip("slow; make test-faults runs it")
 	}
 }
 

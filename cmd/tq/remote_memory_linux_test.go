@@ -10,7 +10,7 @@ import (
 
 func TestFaultRemoteHugeOutput(t *testing.T) {
 	if !tqtest.Full() {
-		t.Skip("it needs 6 GiB of disk; set TQ_TEST_FAULTS=full")
+		t.Skip("it needs 6 GiB of disk; make test-faults runs it")
 	}
 	// The peak is that of the largest among a process and those that it waited for.
 	wantSmall := func(who string, cmd *exec.Cmd) {

@@ -8,6 +8,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/tq/tq/cmd/tq/internal/tqtest"
+	"github.com/tq/tq/internal/testenv"
 )
 
 func TestTerminalAndPipeShareResults(t *testing.T) {
@@ -22,7 +23,7 @@ func TestTerminalAndPipeShareResults(t *testing.T) {
 			cmd := p.Command(tqtest.Binary(t), args...)
 			terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 120})
 			if err != nil {
-				t.Skip("no terminal here:", err)
+				testenv.Skip(t, "no terminal here: %v", err)
 			}
 			defer terminal.Close()
 			text, _ := io.ReadAll(terminal) // it ends with an error on Linux

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/disk"
+	"github.com/tq/tq/internal/testenv"
 )
 
 // obtained is all the memory that the server has had from the system, so it never falls.
@@ -150,6 +151,7 @@ func TestFaultKilledUnderLoad(t *testing.T) {
 }
 
 func TestFaultManyClientsAtTheLimit(t *testing.T) {
+	testenv.Slow(t)
 	const clients, limit = 200, 8 << 20
 	dir := t.TempDir()
 	p := startServer(t, dir, "--size", fmt.Sprint(limit), "--log-level", "warn")
@@ -204,6 +206,7 @@ func TestFaultManyClientsAtTheLimit(t *testing.T) {
 }
 
 func TestFaultBlobLargerThanMemory(t *testing.T) {
+	testenv.Slow(t)
 	size, most := int64(96<<20), float64(64<<20)
 	if full() {
 		size, most = 2<<30, 200<<20

@@ -59,7 +59,7 @@ func Binary(t testing.TB) string {
 
 // DetectsRaces reports whether a test gets a tq with the race detector, which costs several times
 // as much to start. Under go test -race a third of the tests do, chosen by their names.
-// With TQ_TEST_RACE=all, which CI sets, all of them do.
+// With TQ_TEST_RACE=all, as in make test-long, all of them do.
 func DetectsRaces(t testing.TB) bool {
 	info, _ := debug.ReadBuildInfo()
 	if !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {

@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/testenv"
 )
 
 const systemPath = "/usr/bin:/bin"
@@ -236,7 +237,7 @@ func (p *Project) Needs(program string, args ...string) {
 	p.T.Helper()
 	path, err := exec.LookPath(program)
 	if err != nil {
-		p.T.Skipf("%s is not installed", program)
+		testenv.Missing(p.T, "%s is not installed", program)
 	}
 	dirs := filepath.SplitList(p.Env["PATH"])
 	if dir := filepath.Dir(path); !slices.Contains(dirs, dir) {
@@ -262,6 +263,6 @@ func (p *Project) Needs(program string, args ...string) {
 		return
 	}
 	if out := p.Exec(path, args...); out.Code != 0 {
-		p.T.Skipf("%s %s does not work here: %s", program, strings.Join(args, " "), out)
+		testenv.Missing(p.T, "%s %s does not work here: %s", program, strings.Join(args, " "), out)
 	}
 }
