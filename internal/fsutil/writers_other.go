@@ -1,0 +1,6 @@
+//go:build !linux
+
+package fsutil
+
+// OpenForWriting is always false, since only Linux can tell whether a file is open for writing.
+func OpenForWriting(string) bool { return false }
