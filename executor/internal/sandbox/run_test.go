@@ -73,7 +73,8 @@ func TestBadSpecs(t *testing.T) {
 	})
 }
 
-func TestRealToolchain(t *testing.T) {
+func TestToolchainGoIsObserved(t *testing.T) {
+	testenv.Toolchain(t)
 	goTool, err := exec.LookPath("go")
 	if err != nil {
 		testenv.Skip(t, "go is not on PATH")
