@@ -1,148 +1,194 @@
 package actions
 
 import (
-	"fmt"
-	"path/filepath"
-	"slices"
+	"context"
+	"crypto/sha256"
 	"strings"
 
+	"github.com/tq/tq/actions/internal/env"
 	"github.com/tq/tq/actions/internal/files"
-	"github.com/tq/tq/cas"
+	"github.com/tq/tq/actions/internal/fingerprint"
+	"github.com/tq/tq/actions/internal/key"
+	"github.com/tq/tq/actions/internal/state"
+	"github.com/tq/tq/actions/internal/toolchain"
+	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/actions/internal/wire"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/cause"
 )
 
-// An Action is one step in one run. It serves one goroutine at a time.
+// An Action is one step in one run, in one place: on this machine or on a worker.
+// It serves one goroutine at a time.
 type Action struct {
-	*Cache
-	step     *Step
-	keptHere bool // though a worker could run it
+	Step *spec.Step
+	// OnWorker is set if a remote engine runs the step. Its key then differs, so that neither place takes the other's results.
+	OnWorker bool
 
-	defined     [32]byte
-	prepared    bool
-	inputs      patternSet
-	visible     patternSet
-	unkeyed     patternSet
-	unkeyedHost []string
-	needs       map[*Step]bool // direct or not
+	cache *Cache
+	env   env.Sources
 
-	before *attempt // set by Launch
+	// These are worked out when first needed.
+	defined [32]byte
+	planned *fingerprint.Subject
 }
 
-// Action returns the action of one of the project's steps.
-func (c *Cache) Action(step *Step) *Action { return &Action{Cache: c, step: step} }
-
-// prepare does what Recall can do without.
-func (a *Action) prepare() error {
-	if a.prepared {
-		return nil
+// Plan returns the action of one of the project's steps. It reads nothing yet.
+func Plan(c *Cache, step *spec.Step) *Action {
+	return &Action{
+		Step: step, OnWorker: c.config.Engine != "" && step.NeedsThisMachine() == "",
+		cache: c, env: env.Sources{Checkout: c.checkout, Step: step, Mode: c.config.ModeEnv},
 	}
-	var unkeyed []string
-	for _, path := range a.step.UnkeyedInputs {
-		if filepath.IsAbs(path) || strings.HasPrefix(path, "~/") {
-			a.unkeyedHost = append(a.unkeyedHost, a.hostPath(path))
-		} else {
-			unkeyed = append(unkeyed, path)
-		}
-	}
-	var outputs patternSet
-	for set, texts := range map[*patternSet][]string{&a.inputs: a.step.Inputs, &a.visible: a.step.Visible, &a.unkeyed: unkeyed, &outputs: a.step.Outputs} {
-		var err error
-		if *set, err = parsePatterns(texts); err != nil {
-			return fmt.Errorf("%s: step %q: %w", a.step.Pos, a.step.Name, err)
-		}
-	}
-	a.needs = map[*Step]bool{}
-	for queue := slices.Clone(a.step.Needs); len(queue) > 0; queue = queue[1:] {
-		if !a.needs[queue[0]] {
-			a.needs[queue[0]] = true
-			queue = append(queue, queue[0].Needs...)
-		}
-	}
-	a.prepared = true
-	return nil
 }
 
-// takes reports whether the step may take a result in this run.
-func (a *Action) takes() bool { return a.step.Cache && len(a.Policy.Take) > 0 }
+// Here returns the action of the same step on this machine.
+func (a *Action) Here() *Action { return &Action{Step: a.Step, cache: a.cache, env: a.env} }
 
-// inPlace reports whether the step runs here with nothing hidden.
-func (a *Action) inPlace() bool {
-	if !a.step.Sandbox {
-		return true
+// Secrets returns the values that must not be shown or kept, longest first.
+func (a *Action) Secrets() []string { return a.env.Secrets() }
+
+// Claim returns the paths that the step's outputs may take.
+func (a *Action) Claim() Claim { return Claim{Layout: a.cache.layout(), Step: a.Step} }
+
+// Stores reports whether a pass of the step is kept in this run.
+func (a *Action) Stores() bool { return a.Step.Cache && a.cache.config.Policy.Write != "" }
+
+// whyTakesNothing returns a cause if the step may take no result in this run.
+func (a *Action) whyTakesNothing() cause.Cause {
+	switch {
+	case !a.Step.Cache:
+		return cause.CacheOff.Of()
+	case len(a.cache.config.Policy.Take) == 0:
+		return cause.TakesNothing.Of()
 	}
-	isolates, _ := a.Abilities()
+	return cause.Cause{}
+}
+
+// InPlace reports whether the step runs on this machine with nothing hidden.
+func (a *Action) InPlace() bool {
+	if a.OnWorker || !a.Step.Sandbox {
+		return !a.OnWorker
+	}
+	isolates, _ := a.cache.config.Abilities()
 	return !isolates
 }
 
-// Unobserved says why the step runs unobserved here, or "" if it is observed.
-func (a *Action) Unobserved() string {
-	if a.OnWorker() {
-		return unobservedOnWorker
+// Unobserved returns a cause if the step runs unobserved.
+func (a *Action) Unobserved() cause.Cause {
+	if a.OnWorker {
+		return cause.OnWorker.Of()
 	}
-	if !a.step.Observe {
-		return unobservedByChoice
+	if !a.Step.Observe {
+		return cause.ObserveOff.Of()
 	}
-	if _, observes := a.Abilities(); !observes {
-		return unobservedHere
+	if _, observes := a.cache.config.Abilities(); !observes {
+		return cause.CannotObserve.Of()
 	}
-	if r := a.state.get(a.step.Name); r.conflict != "" && r.conflicts == a.commandDigest() {
-		return r.conflict
+	if r := a.record(); r.Conflict != "" && r.ConflictCommand == a.commandHash() {
+		return cause.Conflict.Of(r.Conflict)
 	}
-	return ""
+	return cause.Cause{}
 }
 
-// The causes of an unobserved run, other than a conflict with the observer.
-const (
-	unobservedByChoice = "observe = False"
-	unobservedHere     = "this machine cannot observe"
-)
-
-// SetConflict remembers that the step's command cannot live with the observer.
-func (a *Action) SetConflict(reason string) {
-	a.state.update(a.step.Name, func(r *record) { r.conflict, r.conflicts = reason, a.commandDigest() })
+// SetConflict remembers that the step's command cannot live with the observer, until that command changes.
+func (a *Action) SetConflict(what string) {
+	a.update(func(r *state.Record) { r.Conflict, r.ConflictCommand = what, a.commandHash() })
 }
 
-func (a *Action) commandDigest() [32]byte {
-	return cas.Sum([]byte(strings.Join(a.step.Cmd, "\x00"))).Hash
+// SetNotStored remembers why the step's last pass left no result.
+func (a *Action) SetNotStored(why cause.Cause) {
+	a.update(func(r *state.Record) { r.NotStored, r.Memo = why, nil })
 }
 
-// newView returns the step's view, as yet without its declared inputs.
-func (a *Action) newView(r *files.Reader) *view {
-	v := a.cloneView(r)
-	v.grants = grants{
-		everything: a.step.AutoOutputs,
-		step:       a.step, needs: a.needs, named: map[string]bool{},
-		visible: []patternSet{a.visible}, unkeyed: a.unkeyed,
-		mounts: a.step.Caches, tools: &toolPaths{action: a},
+// CheckInputs returns an error for a literal input that is missing, and that no need makes.
+func (a *Action) CheckInputs() error {
+	if len(a.Step.Inputs) == 0 {
+		return nil
 	}
-	// Nobody can say what such a step made, so those that need it see all that it might have.
-	for need := range a.needs {
-		v.ignoredToo = v.ignoredToo || need.AutoOutputs
+	if m := a.record().Memo; m != nil && m.Definition == a.definition() && m.Files[0].Valid(a.cache.checkout.Tree) {
+		return nil
 	}
-	for _, path := range a.step.Writable {
-		if inside, ok := a.relative(a.hostPath(path)); ok {
-			v.mounts = append(slices.Clip(v.mounts), inside)
+	subject, err := a.subject()
+	if err != nil {
+		return err
+	}
+	return view.CheckInputs(subject.Grants)
+}
+
+// ToolVersions asks the tools that the step would find for their versions.
+func (a *Action) ToolVersions(ctx context.Context) []toolchain.Version {
+	return a.tools().Versions(ctx)
+}
+
+func (a *Action) record() state.Record { return a.cache.checkout.State.Record(a.Step.Name) }
+
+func (a *Action) update(change func(*state.Record)) {
+	a.cache.checkout.State.Update(a.Step.Name, change)
+}
+
+func (a *Action) commandHash() [32]byte {
+	return sha256.Sum256([]byte(strings.Join(a.Step.Cmd, "\x00")))
+}
+
+func (a *Action) tools() toolchain.Finder {
+	return toolchain.Finder{Host: a.cache.tools, Path: a.env.Path(), Dir: a.Step.Dir}
+}
+
+// worker stands in the key for a worker's system and tools, and is "" for a run here.
+func (a *Action) worker() string {
+	switch {
+	case !a.OnWorker:
+		return ""
+	case len(a.cache.config.Project.Platform) == 0:
+		return a.cache.config.Engine // nothing else tells its workers from another engine's
+	}
+	return "any of the platform"
+}
+
+// subject parses the step's patterns and encodes its command. The memo's fast path skips that.
+func (a *Action) subject() (fingerprint.Subject, error) {
+	if a.planned == nil {
+		grants, err := view.NewGrants(a.cache.layout(), a.Step)
+		if err != nil {
+			return fingerprint.Subject{}, err
+		}
+		a.planned = &fingerprint.Subject{
+			Shared: &a.cache.fingerprints, Grants: grants, Tools: a.tools(), InPlace: a.InPlace,
+			Command: key.NewCommand(key.Declared{
+				Step: a.Step, Env: a.env.Keyed(), SecretsSet: a.env.SecretsSet(), Secrets: a.Secrets(),
+				Platform: a.cache.config.Project.Platform, Worker: a.worker(),
+			}),
 		}
 	}
-	if a.storeInside != "" {
-		v.mounts = append(slices.Clip(v.mounts), a.storeInside)
-	}
-	v.name(a.step.Dir)
-	return v
+	return *a.planned, nil
 }
 
-func (v *view) name(path string) {
-	for above := range upwards(path) {
-		if v.named[above] {
-			break
-		}
-		v.named[above] = true
+// fingerprint works out the base action from the files as r finds them.
+func (a *Action) fingerprint(ctx context.Context, r *files.Reader) (*fingerprint.Fingerprinter, error) {
+	subject, err := a.subject()
+	if err != nil {
+		return nil, err
 	}
+	return fingerprint.New(ctx, subject, r)
 }
 
-// with returns the view with other grants, on the same reader.
-func (v *view) with(change func(*grants)) *view {
-	other := newView(v.Checkout, v.r)
-	other.owners, other.store, other.grants = v.owners, v.store, v.grants
-	change(&other.grants)
-	return other
+// definition digests all that a lookup depends on, other than files and the store.
+func (a *Action) definition() [32]byte {
+	if a.defined != [32]byte{} {
+		return a.defined
+	}
+	out := &wire.Writer{Data: make([]byte, 0, 512)}
+	out.Hash(a.cache.settings())
+	a.Step.KeyedArguments(func(name string, values []string) {
+		out.String(name)
+		out.Strings(values)
+	})
+	for _, list := range [...][]string{a.Step.Cmd, a.Step.Writable, a.env.SecretsSet(), {a.Step.Dir, a.worker()}} {
+		out.Strings(list)
+	}
+	a.env.Declared(func(name, value string) {
+		out.String(name)
+		out.String(value)
+	})
+	a.defined = sha256.Sum256(out.Data)
+	return a.defined
 }

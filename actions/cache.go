@@ -2,22 +2,33 @@ package actions
 
 import (
 	"context"
+	"crypto/sha256"
 	"os"
-	"path/filepath"
 	"runtime"
-	"strings"
+	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/actions/internal/fingerprint"
+	"github.com/tq/tq/actions/internal/key"
+	"github.com/tq/tq/actions/internal/launch"
+	"github.com/tq/tq/actions/internal/outputs"
+	"github.com/tq/tq/actions/internal/results"
+	"github.com/tq/tq/actions/internal/toolchain"
+	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/actions/internal/wire"
 	"github.com/tq/tq/actions/scope"
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/disk"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // Config is what a Cache works with.
 type Config struct {
-	Project *Project
+	Project *spec.Project
 	Policy  scope.Policy
 	ModeEnv map[string]string
 	Store   *disk.Store
@@ -28,119 +39,123 @@ type Config struct {
 	// only when the answer matters, and Machine differs whenever the answer might.
 	Abilities func() (isolates, observes bool)
 	Machine   func() string
-
 	// Ask runs a tool's own command in a folder, with the user's environment and
 	// the given PATH, and returns what it printed.
 	Ask func(ctx context.Context, dir, path string, args []string) (string, error)
-	// Scratch returns an empty folder, which is emptied again when the run ends.
-	Scratch func(name string) (string, error)
+	// EmptyCache returns an empty folder, which is emptied again when the run ends.
+	EmptyCache func(name string) (string, error)
 	// Warn hears of trouble that changes no verdict. It may hear of one twice.
 	Warn func(text string)
 }
 
-// A Cache finds and stores the results of one run's steps. It is safe for concurrent use.
+// A Cache holds what the actions of one run share. It is safe for concurrent use.
 type Cache struct {
-	*Checkout
-	Config
-	storeInside string // the store's place in the workspace, if it has one
-	storePath   func() string
-	setting     func() [32]byte
-	owners      func() *owners
-	toolNames   func() toolNames
+	config   Config
+	checkout *checkout.Checkout
+	stores   *results.Stores
+	tools    *toolchain.Host
+	dirs     *launch.CacheDirs
 
-	arrivals arrivals
-	maskMu   sync.Mutex
-	mask     *Mask
-	// rewritten is set once a step may have changed files that are not declared outputs.
-	rewritten atomic.Bool
-	// deliveries grows before and after tq changes the checkout.
-	deliveries atomic.Int64
+	// These are worked out when first needed, since a run with nothing to do needs only the first.
+	settings func() [32]byte
+	layout   func() *view.Layout
+	tracker  func() *outputs.Tracker
 
-	storeIdentity atomic.Pointer[string]
-	working       chan struct{}
-
-	shared   sync.Map // what steps work out alike, by its own type of key
-	written  sync.Map // the small blobs that this run has stored
-	held     heldCaches
-	transfer transfers
+	fingerprints fingerprint.Shared
+	stamps       files.Shared[cas.Digest, string]
+	rewritten    atomic.Bool
+	working      chan struct{}
 }
 
 // NewCache waits until the checkout has been looked over.
-func NewCache(checkout *Checkout, config Config) *Cache {
-	c := &Cache{Checkout: checkout, Config: config, working: make(chan struct{}, 2*runtime.GOMAXPROCS(0))}
-	c.setting = sync.OnceValue(c.digestSetting)
-	c.owners = sync.OnceValue(func() *owners { return newOwners(c.Project.Steps) })
-	c.toolNames = sync.OnceValue(c.findToolNames)
-	c.storePath = sync.OnceValue(func() string { return realPath(c.Store.Dir()) })
-	c.storeInside, _ = c.relative(c.storePath())
-	<-checkout.scanned
+func NewCache(co *Checkout, config Config) *Cache {
+	c := &Cache{config: config, checkout: co.get(), working: make(chan struct{}, 2*runtime.GOMAXPROCS(0))}
+	c.stores = results.NewStores(config.Store, config.Remote, config.Project.Instance, config.Warn)
+	c.tools = toolchain.NewHost(c.checkout, config.Project.Tools, config.Store, config.Ask)
+	c.dirs = &launch.CacheDirs{Store: config.Store, StoreDir: fsutil.RealPath(config.Store.Dir()), Empty: config.EmptyCache, Warn: config.Warn}
+	if len(config.Policy.Take) > 0 {
+		c.dirs.Scope = config.Policy.Take[0]
+	}
+	c.fingerprints.MachineID = config.Store.Identity
+	c.settings = sync.OnceValue(func() [32]byte { return digestSettings(config, c.checkout.Env) })
+	c.layout = sync.OnceValue(func() *view.Layout { return view.NewLayout(c.checkout, config.Project, c.dirs.StoreDir) })
+	c.tracker = sync.OnceValue(func() *outputs.Tracker { return &outputs.Tracker{Layout: c.layout(), Rewritten: &c.rewritten} })
 	return c
 }
 
-// Work does something that reads or writes many files, a few such things at a time.
+// PrefetchMemos checks the store's entries behind the memos of steps, which depends on no other step.
+func (c *Cache) PrefetchMemos(steps []*spec.Step) {
+	for _, step := range slices.Backward(steps) { // FastLookup starts from the other end
+		if m := c.checkout.State.Record(step.Name).Memo; m != nil && len(c.config.Policy.Take) > 0 {
+			m.EntriesValid(c.config.Store.ResultStamp)
+		}
+	}
+}
+
+// Warm works out what the first run of a step would need, for a caller that has to wait anyway.
+func (c *Cache) Warm() {
+	if c.config.Policy.Write != "" {
+		go c.commit()
+	}
+	c.tracker().Masker.Mask(c.layout())
+}
+
+func (c *Cache) commit() string {
+	if commit := c.config.Policy.Commit; commit != "" {
+		return commit
+	}
+	return c.checkout.Head()
+}
+
+// Throttle does something that reads or writes many files, a few such things at a time.
 // Hundreds of lookups may wait on a remote, and would each take a thread and buffers.
-func (c *Cache) Work(do func()) {
+func (c *Cache) Throttle(do func()) {
 	c.working <- struct{}{}
 	defer func() { <-c.working }()
 	do()
 }
 
+// CopyBlob writes a blob of a result to an empty file. One that the disk has lost is fetched again.
+func (c *Cache) CopyBlob(ctx context.Context, digest cas.Digest, to *os.File) error {
+	return c.stores.CopyBlob(ctx, digest, to)
+}
+
+// Rewritten reports whether this run may have changed files that are not declared outputs.
+func (c *Cache) Rewritten() bool { return c.rewritten.Load() }
+
+// DropCaches gives later steps empty caches in place of the store's.
+func (c *Cache) DropCaches() { c.dirs.Drop() }
+
 // Close waits for the uploads, and lets go of the caches.
 func (c *Cache) Close() {
-	c.transfer.uploads.Wait()
-	for _, release := range c.held.release {
-		release()
-	}
+	c.stores.Wait()
+	c.dirs.Close()
 }
 
-// realPath resolves the links in as much of a path as exists.
-func realPath(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
+// digestSettings digests what all steps' lookups depend on, other than files and the store.
+func digestSettings(config Config, env map[string]string) [32]byte {
+	project := config.Project
+	out := &wire.Writer{Data: make([]byte, 0, 64*len(project.Steps)+4096)}
+	out.Strings([]string{key.Salt, config.Machine(), config.Store.Dir(), project.Instance, string(config.Policy.Write)})
+	for _, s := range config.Policy.Take {
+		out.String(string(s))
 	}
-	if dir, name := split(path); os.IsPathSeparator(path[0]) && name != "" {
-		return join(realPath(dir), name)
+	out.Map(project.Platform)
+	for _, name := range []string{"PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"} {
+		out.String(env[name])
 	}
-	return path
-}
-
-func (c *Cache) cloneView(r *files.Reader) *view {
-	v := newView(c.Checkout, r)
-	v.owners, v.store = c.owners(), c.storeInside
-	return v
-}
-
-// A finding is something that many steps work out alike, with what it rests on.
-type finding[T any] struct {
-	mu    sync.Mutex
-	value T
-	basis files.Basis
-	known bool
-}
-
-// share returns what find gives, which it asks again only when its basis has fallen.
-func share[T any](c *Cache, key any, find func(*files.Reader) (T, files.Basis, error)) (T, files.Basis, error) {
-	entry, ok := c.shared.Load(key)
-	if !ok {
-		entry, _ = c.shared.LoadOrStore(key, &finding[T]{})
+	for _, tool := range project.Tools {
+		toolchain.WriteDefinition(out, tool, env)
 	}
-	f := entry.(*finding[T])
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if !f.known || !f.basis.Stands() {
-		value, basis, err := find(c.tree.Reader())
-		if err != nil {
-			return value, basis, err
+	// What a step sees depends on the others' outputs, and on whom it needs.
+	for _, step := range project.Steps {
+		out.String(step.Name)
+		out.Strings(step.Outputs)
+		out.Bool(step.AutoOutputs)
+		out.Uint(uint64(len(step.Needs)))
+		for _, need := range step.Needs {
+			out.String(need.Name)
 		}
-		f.value, f.basis, f.known = value, basis, true
 	}
-	return f.value, f.basis, nil
-}
-
-// hostPath resolves a path that the WORKSPACE gives on the host.
-func (c *Cache) hostPath(path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		path = filepath.Join("/", c.env["HOME"], rest)
-	}
-	return realPath(filepath.Clean(path))
+	return sha256.Sum256(out.Data)
 }

@@ -1,118 +1,69 @@
 package actions
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
-	"time"
 
-	"github.com/tq/tq/actions/internal/files"
-	"github.com/tq/tq/actions/internal/git"
+	"github.com/tq/tq/actions/internal/checkout"
+	"github.com/tq/tq/actions/internal/state"
+	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/internal/paths"
 )
 
-// stateFolder is tq's own folder in a checkout.
-const stateFolder = ".tq"
-
-// A Checkout is a workspace's files as one run finds them, and what earlier runs
-// there remembered. It is safe for concurrent use.
+// A Checkout is a workspace's files as one run finds them, and what earlier runs there
+// remembered. It is safe for concurrent use.
 type Checkout struct {
-	root    string
-	environ []string
-	env     map[string]string
-	opened  time.Time
-
-	scanned chan struct{}
-	tree    *files.Tree
-	top     *files.Node // the root's node
-	state   *state
-	ignore  func() *ignorer
-	head    func() string
+	root string
+	get  func() *checkout.Checkout
 }
 
-// OpenCheckout starts to look over the workspace at root, an absolute path with no
-// link in it. environ is the user's environment.
+// OpenCheckout starts to look over the workspace at root, an absolute path with no link
+// in it, and returns at once. environ is the user's environment.
 func OpenCheckout(root string, environ []string) *Checkout {
-	c := &Checkout{root: root, environ: environ, env: make(map[string]string, len(environ)), opened: time.Now(), scanned: make(chan struct{})}
-	go func() {
-		defer close(c.scanned)
-		c.tree, c.state = loadState(c.statePath(), root)
-		c.tree.Scan()
-		r := c.tree.Reader()
-		c.top, _ = r.Find(c.tree.Top(), root[1:])
-		r.Stat(c.top)
-	}()
-	for _, variable := range environ {
-		if name, value, ok := strings.Cut(variable, "="); ok {
-			c.env[name] = value
-		}
-	}
-	c.ignore = sync.OnceValue(func() *ignorer { return newIgnorer(c) })
-	c.head = sync.OnceValue(c.repo().Head)
+	c := &Checkout{root, sync.OnceValue(func() *checkout.Checkout { return checkout.Open(root, environ) })}
+	go c.get()
 	return c
 }
 
-func (c *Checkout) repo() git.Repo { return git.Repo{Dir: c.root, Env: c.environ} }
-
-func (c *Checkout) statePath() string { return filepath.Join(c.root, stateFolder, "state") }
-
 // Glob returns the files that patterns match, by the rules of a step's inputs.
-func (c *Checkout) Glob(patterns []string) ([]string, error) {
-	<-c.scanned
-	parsed, err := parsePatterns(patterns)
-	if err != nil {
-		return nil, err
-	}
-	return newView(c, c.tree.Reader()).glob(parsed)
-}
+func (c *Checkout) Glob(patterns []string) ([]string, error) { return view.Glob(c.get(), patterns) }
 
 // Read returns a workspace file.
-func (c *Checkout) Read(path string) ([]byte, error) {
-	return os.ReadFile(filepath.Join(c.root, path))
+func (c *Checkout) Read(path string) ([]byte, error) { return os.ReadFile(filepath.Join(c.root, path)) }
+
+// Derived returns the file called name in .tq, for what is worked out from the workspace file source.
+func (c *Checkout) Derived(name, source string) DerivedFile {
+	return checkout.Derived(c.root, name, source)
 }
 
-// Save keeps what this run learned for the next. It writes nothing if that is
-// nothing, and nothing else may use the checkout meanwhile.
-func (c *Checkout) Save() error {
-	<-c.scanned
-	if !c.tree.Changed() && !c.state.changed {
-		return nil
-	}
-	if err := replaceFile(c.statePath(), c.state.encode(c.tree, c.top, c.root)); err != nil {
-		return fmt.Errorf("the next run will have to read the files again: %w", err)
-	}
-	return nil
+// Save keeps what this run learned for the next. Nothing else may use the checkout meanwhile.
+func (c *Checkout) Save() error { return c.get().Save() }
+
+// History returns what the checkout remembers of a step.
+func (c *Checkout) History(step string) History { return c.get().State.Record(step).History }
+
+// SetHistory records how a step's run went.
+func (c *Checkout) SetHistory(step string, history History) {
+	c.get().State.Update(step, func(r *state.Record) { r.History = history })
 }
 
-// relative returns a host path's place in the workspace.
-func (c *Checkout) relative(path string) (string, bool) {
-	if path == c.root {
-		return ".", true
-	}
-	if within(path, c.root) {
-		return strings.TrimPrefix(path[len(c.root):], "/"), true
-	}
-	return "", false
-}
+// Note returns what SetNote kept under a name, or "".
+func (c *Checkout) Note(name string) string { return c.get().State.Note(name) }
 
-// replaceFile makes a file of tq's own appear whole.
-func replaceFile(path string, data []byte) error {
-	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.tmp")
-	if err != nil {
-		return err
-	}
-	_, err = temp.Write(data)
-	if closeErr := temp.Close(); err == nil {
-		err = closeErr
-	}
-	if err == nil {
-		// ext4 would write the data out at once for a rename over a file.
-		_ = os.Remove(path)
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(temp.Name())
-	}
-	return err
+// SetNote keeps a little text until a later run. It may be lost.
+func (c *Checkout) SetNote(name, text string) { c.get().State.SetNote(name, text) }
+
+// Folders returns the root, and the folders below it in which this or an earlier run has
+// looked for anything. No change elsewhere in the checkout can outdate a step.
+func (c *Checkout) Folders() []string {
+	folders := []string{c.root}
+	c.get().Top.Explored(func(path string) bool {
+		own := path == paths.Join(c.root, checkout.OwnFolder)
+		if !own {
+			folders = append(folders, path)
+		}
+		return !own
+	})
+	return folders
 }

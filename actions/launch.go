@@ -2,227 +2,165 @@ package actions
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"path/filepath"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
-	"time"
 
-	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/actions/internal/classify"
+	"github.com/tq/tq/actions/internal/fingerprint"
+	"github.com/tq/tq/actions/internal/hints"
+	"github.com/tq/tq/actions/internal/launch"
+	"github.com/tq/tq/actions/internal/merkle"
+	"github.com/tq/tq/actions/internal/outputs"
+	"github.com/tq/tq/actions/internal/pattern"
+	"github.com/tq/tq/actions/internal/snapshot"
+	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/cause"
+	"github.com/tq/tq/internal/paths"
 )
 
-// A Launch is the world in which a step is to run.
+// A Launch is the world in which a step is to run once, and what its inputs were just before.
 type Launch struct {
-	Env        map[string]string
+	Action     *Action
 	InPlace    bool
-	Unobserved string // why, or "" for a step that is observed
-	Hiding
-	Writable []string // host paths
-	Exposed  []string // host paths that a private /tmp must not hide
-	Mounts   []Mount  // host folders that the step finds in the workspace
-	Caches   []Mount  // likewise; in place they have no Source, and the checkout's own folders serve
-	Cold     bool     // caches must start empty
+	Unobserved cause.Cause
+	Cold       bool // its caches must start empty
+	Hiding     Hiding
+	launch.Setup
 
-	// Needed is the base action's inputs: among them the outputs of needs that lie in Caches.
+	// Needed is the base action's inputs, among them the outputs of needs that lie in Caches.
 	Needed *cas.Folder
+	// For a worker, Files is all that the step may see, and Wanted is the paths that hold its outputs and test reports.
+	Files  *cas.Folder
+	Wanted []string
+
+	before   *snapshot.Snapshot
+	position outputs.Position
 }
 
-// A Mount is a host folder at a workspace path.
-type Mount struct{ Source, Target string }
-
-// An attempt is what was known of a step just before it ran.
-type attempt struct {
-	*Launch
-	base    *base
-	reads   readSet  // of an unobserved step
-	unkeyed []string // host paths
-	folders folderTimes
-	arrived int // outputs delivered until then
-	tick    int64
-	started time.Time
-}
-
-// Prepare works out what the first Launch and Record would, for a caller that has to wait anyway.
-func (c *Cache) Prepare() {
-	if c.Policy.Write != "" && c.Policy.Commit == "" && c.ignore().index != nil {
-		go c.head()
-	}
-	c.sharedMask()
-}
-
-// Launch readies a run of the step. Start its command at once afterwards: what
+// Prepare readies a run of the step. Start its command at once afterwards: what
 // changes from here on keeps a result from being stored.
-func (a *Action) Launch(ctx context.Context) (*Launch, error) {
-	if err := a.prepare(); err != nil {
-		return nil, err
-	}
-	l := &Launch{InPlace: a.inPlace(), Unobserved: a.Unobserved(), Cold: len(a.Policy.Take) == 0}
-	before := &attempt{Launch: l, arrived: len(a.arrivals.sofar())}
-	b, reads, looked, err := a.look(ctx, l.Unobserved, 0)
+func Prepare(ctx context.Context, a *Action) (*Launch, error) {
+	subject, err := a.subject()
 	if err != nil {
 		return nil, err
 	}
-	before.base, before.reads = b, reads
-	v := a.newView(a.tree.Reader())
-	if err := v.checkDir(); err != nil {
+	c, tracker := a.cache, a.cache.tracker()
+	l := &Launch{Action: a, InPlace: a.InPlace(), Unobserved: a.Unobserved(), Cold: len(c.config.Policy.Take) == 0, position: tracker.Position()}
+	if !a.OnWorker {
+		request := launch.Request{View: view.New(subject.Grants, c.checkout.Tree.Reader()), Env: a.env, Tools: subject.Tools, Dirs: c.dirs, InPlace: l.InPlace}
+		if err := request.View.CheckDir(); err != nil {
+			return nil, err
+		}
+		if l.Setup, err = launch.Prepare(ctx, request); err != nil {
+			return nil, err
+		}
+	}
+	var v *view.View
+	if l.before, v, err = snapshot.Take(ctx, subject, l.Unobserved); err != nil {
 		return nil, err
 	}
-	for path := range before.base.declared {
-		v.name(path)
+	l.Needed = l.before.Base.Inputs
+	switch {
+	case a.OnWorker:
+		l.Env, l.Files, l.Wanted = a.env.Unkeyed(), workerFiles(a.Step, l.before), wanted(subject.Grants)
+		maps.Copy(l.Env, a.env.Keyed())
+	case !l.InPlace:
+		v = v.WithReader(c.checkout.Tree.Reader()) // hiding may walk far, and need not ask the disk again
+		if snapshot.KeyedByInputs(a.Step, l.Unobserved) {
+			v = v.OnlyDeclared()
+		}
+		l.Hiding = tracker.Masker.Hiding(v)
 	}
-	v.onlyNamed = l.Unobserved != "" && a.keyedByInputs(l.Unobserved)
-	if !l.InPlace {
-		l.Hiding = a.hiding(v)
-	}
-	l.Needed = before.base.inputs
-	if err := a.layCaches(l, v); err != nil {
-		return nil, err
-	}
-	if err := a.furnish(ctx, before); err != nil {
-		return nil, err
-	}
-	if l.Unobserved != "" && !l.InPlace { // in place, the step's own writes move folders
-		before.folders = looked.folderTimes()
-	}
-	before.tick, before.started = files.TickAfter(a.opened), time.Now()
-	a.before = before
 	return l, nil
 }
 
-// checkDir returns an error unless the step has a folder to start in.
-func (v *view) checkDir() error {
-	if _, node, _, reached := v.locate(v.step.Dir); !reached || v.r.Stat(node).Kind != files.Dir {
-		return fmt.Errorf("dir: %s is not a folder of the workspace", v.step.Dir)
-	}
-	return nil
-}
-
-// look takes the base action from the disk as it is now and, for an unobserved step,
-// its read set. It names the first file of those that was changed at or after tick.
-func (a *Action) look(ctx context.Context, unobserved string, tick int64) (b *base, reads readSet, v *valuer, err error) {
-	v = a.newValuer(ctx, a.newView(a.tree.FreshReader()))
-	var assumed []Read
-	var moved string
-	if unobserved != "" {
-		assumed = v.assumedReads(unobserved)
-		if moved, err = v.lookAgain(assumed, tick); err != nil {
-			return nil, nil, nil, err
+func workerFiles(step *spec.Step, before *snapshot.Snapshot) *cas.Folder {
+	var folders merkle.Builder
+	for _, path := range append([]string{step.Dir}, step.Caches...) {
+		if path != "." {
+			folders.AddFolder(path, 0)
 		}
 	}
-	if b, err = a.base(v.view); err != nil {
-		return nil, nil, nil, err
-	}
-	for path, node := range b.declared {
-		if tick != 0 && changedSince(v.view.r.Stat(node), tick) {
-			moved = path
-		}
-	}
-	if moved != "" {
-		return nil, nil, nil, movedError(moved)
-	}
-	reads, err = v.revalue(newReadSet(assumed))
-	return b, reads, v, err
+	return folders.Folder().Merge(fingerprint.Merged(before.Parts)).Merge(before.Base.Inputs)
 }
 
-func (a *Action) layCaches(l *Launch, v *view) error {
-	for _, path := range slices.Concat(a.step.Caches, v.tools.all(v).caches) {
-		cache := Mount{Target: path}
-		var err error
-		switch timed := slices.Contains(v.tools.timed, path); {
-		case timed && l.InPlace:
-			continue // the checkout's own folder is keyed like any other
-		case timed:
-			cache.Source, err = a.timedCache(path)
-		case !l.InPlace:
-			// Such a folder holds absolute paths and file times, so it serves one checkout.
-			cache.Source, err = a.cacheFolder(filepath.Join(a.root, path))
-		}
-		if err != nil {
-			return err
-		}
-		l.Caches = append(l.Caches, cache)
+// wanted returns the paths that hold a step's outputs and test reports. None lies within another.
+func wanted(g *view.Grants) (tops []string) {
+	starts := map[string]bool{}
+	for _, p := range g.Outputs().Include {
+		starts[p.Prefix()] = true
 	}
-	return nil
+	if _, glob, inFiles := strings.Cut(g.Step.TestReport, ":"); inFiles {
+		p, _ := pattern.Parse(glob) // the WORKSPACE was checked when it was loaded
+		starts[p.Prefix()] = true
+	}
+	for _, path := range slices.Sorted(maps.Keys(starts)) {
+		if path == "." || !slices.ContainsFunc(slices.Collect(paths.Upwards(paths.Dir(path))), func(dir string) bool { return starts[dir] }) {
+			tops = append(tops, path)
+		}
+	}
+	return tops
 }
 
-// heldCaches is the folders of the store that this run keeps from eviction.
-type heldCaches struct {
-	mu      sync.Mutex
-	dirs    map[string]string
-	release []func()
-	dropped bool
+func (l *Launch) openedDocuments() classify.OpenedDocuments {
+	return classify.OpenedDocuments{Dir: l.ToolCache, Step: l.Action.cache.checkout.Root + "\x00" + l.Action.Step.Name}
 }
 
-// cacheFolder returns a folder that is kept for the run's scope or, in a run that
-// takes nothing, an empty one that goes when the run ends.
-func (c *Cache) cacheFolder(name string) (string, error) {
-	held := &c.held
-	held.mu.Lock()
-	defer held.mu.Unlock()
-	if dir, ok := held.dirs[name]; ok {
-		return dir, nil
-	}
-	dir, release, err := "", func() {}, errors.ErrUnsupported
-	if len(c.Policy.Take) > 0 && !held.dropped {
-		dir, release, err = c.Store.Cache(string(c.Policy.Take[0]) + " " + name)
-	}
-	if err != nil {
-		// A store that cannot be written must not fail a step.
-		if dir, err = c.Scratch(name); err != nil {
-			return "", err
+// Ran takes note of what the step wrote beyond its sandbox, so that later lookups see it. Call it after every run.
+func (l *Launch) Ran(trace *access.Trace) {
+	c, g := l.Action.cache, l.before.Subject.Grants
+	l.openedDocuments().Add(trace, c.checkout.Root, c.config.Project.Tools)
+	written := g.Writable
+	if !trace.Isolated && !trace.Observed && (!g.Step.Sandbox || g.Step.AutoOutputs) {
+		written = append(slices.Clip(written), "/", c.checkout.Root)
+	} else if !trace.Isolated {
+		v := view.New(g, c.checkout.Tree.Reader())
+		for _, a := range trace.Accesses {
+			path, inside := c.checkout.Rel(a.Path)
+			if a.Did(access.Write) && !a.Did(access.Denied) && !paths.WithinAny(a.Path, l.Unkeyed) && (!inside || !v.Unkeyed(path) && !g.Layout.Private(path)) {
+				written = append(slices.Clip(written), a.Path)
+			}
 		}
-		release = func() {}
 	}
-	if held.dirs == nil {
-		held.dirs = map[string]string{}
-	}
-	held.dirs[name], held.release = realPath(dir), append(held.release, release)
-	return held.dirs[name], nil
-}
-
-// DropCaches gives later steps folders from Scratch in place of the store's.
-func (c *Cache) DropCaches() {
-	c.held.mu.Lock()
-	defer c.held.mu.Unlock()
-	if !c.held.dropped {
-		c.held.dirs, c.held.dropped = nil, true
+	for _, path := range written {
+		c.tracker().Refresh(path)
 	}
 }
 
-// Wrote tells the cache that a step has run which could write beyond its outputs,
-// so that later lookups see what it did.
-func (a *Action) Wrote(trace *Trace) {
-	a.markOpened(trace)
-	r := a.tree.FreshReader()
-	refresh := func(path string) {
-		node := a.tree.Top()
-		if path != "/" {
-			node, _ = r.Find(node, path[1:])
+// SawUndeclaredOutput returns an output that was delivered while the step ran and that it saw (or, if unobserved,
+// could have seen) without needing its maker. One that a wildcard matches cannot be hidden before it has a name.
+func (l *Launch) SawUndeclaredOutput(trace *access.Trace) string {
+	c, g := l.Action.cache, l.before.Subject.Grants
+	if !trace.Isolated || g.Step.AutoOutputs || l.Action.OnWorker {
+		return ""
+	}
+	v := sync.OnceValue(func() *view.View { return view.New(g, c.checkout.Tree.Reader()) })
+	found := sync.OnceValue(trace.Found)
+	for _, path := range c.tracker().DeliveredSince(l.position) {
+		if owner := g.Layout.Owners.Of(path); owner == g.Step || g.Needs[owner] || l.Hiding.Hides(path) || v().Unkeyed(path) {
+			continue
 		}
-		a.tree.Refresh(node)
-		a.rewritten.Store(true)
-		if inside, ok := a.relative(path); ok {
-			a.outdateMask(inside)
-		}
-	}
-	for _, path := range a.step.Writable {
-		refresh(a.hostPath(path))
-	}
-	if trace.Isolated {
-		return
-	}
-	if !trace.Observed && (!a.step.Sandbox || a.step.AutoOutputs) {
-		refresh("/")
-		refresh(a.root)
-	}
-	view := a.newView(a.tree.Reader())
-	for _, access := range trace.Accesses {
-		path, inside := a.relative(access.Path)
-		if access.Wrote && !access.Denied && !withinAny(access.Path, a.before.unkeyed) &&
-			(!inside || !view.unkeyedAt(path) && !view.private(path)) {
-			refresh(access.Path)
+		if !trace.Observed || found()[paths.Join(c.checkout.Root, path)] {
+			return path
 		}
 	}
+	return ""
+}
+
+// MissingNeeds names the steps whose outputs this one sought without needing them.
+func (l *Launch) MissingNeeds(trace *access.Trace) []string {
+	return hints.MissingNeeds(l.before.Subject.Grants, trace)
+}
+
+// Hints says, for a step that failed, what it was kept from and what would allow it. log is the end of what it printed.
+func (l *Launch) Hints(ctx context.Context, trace *access.Trace, log string) []string {
+	return hints.ForFailure(ctx, hints.Run{
+		Grants: l.before.Subject.Grants, Tools: l.before.Subject.Tools, Trace: trace, Env: l.Env,
+		OnlyInputs: snapshot.KeyedByInputs(l.Action.Step, l.Unobserved), OnWorker: l.Action.OnWorker,
+	}, log)
 }

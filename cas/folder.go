@@ -42,8 +42,8 @@ func NewFolder(entries []Entry, mode fs.FileMode) *Folder {
 	return &Folder{entries: entries, perm: mode.Perm(), encoded: encoded, digest: Sum(encoded)}
 }
 
-// Named returns the entry for f in a parent folder.
-func (f *Folder) Named(name string) Entry {
+// AsEntry returns the entry for f in a parent folder.
+func (f *Folder) AsEntry(name string) Entry {
 	return Entry{Name: name, Mode: fs.ModeDir | f.perm, Folder: f}
 }
 
@@ -62,7 +62,7 @@ func (f *Folder) Merge(other *Folder) *Folder {
 		if !clash {
 			merged = append(merged, mine)
 		} else if theirs := merged[i].Folder; theirs != nil && mine.Folder != nil {
-			merged[i] = mine.Folder.Merge(theirs).Named(mine.Name)
+			merged[i] = mine.Folder.Merge(theirs).AsEntry(mine.Name)
 		}
 	}
 	return NewFolder(merged, other.perm)

@@ -43,7 +43,7 @@ func drawFolder(t *rapid.T, depth int) (*cas.Folder, *repb.Directory) {
 			message.Symlinks = append(message.Symlinks, &repb.SymlinkNode{Name: name, Target: "../" + name})
 		case kind == 1 && depth > 0:
 			folder, child := drawFolder(t, depth-1)
-			entries = append(entries, folder.Named(name))
+			entries = append(entries, folder.AsEntry(name))
 			message.Directories = append(message.Directories, &repb.DirectoryNode{Name: name, Digest: cas.Sum(encode(child)).Proto()})
 		default:
 			perm, digest := perms.Draw(t, "mode"), cas.Sum(make([]byte, rapid.IntRange(0, 300).Draw(t, "size")))
@@ -81,8 +81,8 @@ func TestMergeKeepsBothAndPrefersTheOther(t *testing.T) {
 	link := func(name, target string) cas.Entry {
 		return cas.Entry{Name: name, Mode: fs.ModeSymlink, Target: target}
 	}
-	mine := folder(link("a", "mine"), folder(link("x", "mine"), link("y", "mine")).Named("d"), folder(link("x", "mine")).Named("e"))
-	other := folder(folder(link("y", "other")).Named("d"), link("e", "other"))
+	mine := folder(link("a", "mine"), folder(link("x", "mine"), link("y", "mine")).AsEntry("d"), folder(link("x", "mine")).AsEntry("e"))
+	other := folder(folder(link("y", "other")).AsEntry("d"), link("e", "other"))
 	var got []string
 	for path, entry := range mine.Merge(other).Merge(nil).All() {
 		got = append(got, path+"="+entry.Target)

@@ -80,7 +80,7 @@ func (p *treeParser) folder(message *repb.Directory, depth int) (parsedFolder, e
 			return out, err
 		}
 		out.count, out.height = out.count+child.count, max(out.height, child.height+1)
-		entries = append(entries, child.folder.Named(node.GetName()))
+		entries = append(entries, child.folder.AsEntry(node.GetName()))
 	}
 	out.count += len(entries)
 	if out.count > MaxTreeFiles {

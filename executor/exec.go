@@ -13,8 +13,13 @@ import (
 	"time"
 
 	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/executor/internal/job"
+	"github.com/tq/tq/executor/internal/scratch"
+	"github.com/tq/tq/executor/internal/verdict"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/executor/session"
 	"github.com/tq/tq/internal/fsutil"
 )
 
@@ -45,72 +50,51 @@ func ExecRoot(dir string) (root, inside string, err error) {
 // Exec gets one step done with no WORKSPACE, and passes on what it prints or printed.
 // options.Dir is the root. Any number may work in one folder at once. Paths in the
 // record are relative to the root.
-func Exec(ctx context.Context, options Options, step *actions.Step, stdout, stderr io.Writer) (record *journal.Step, exitCode int, err error) {
-	w := newWorkspace(options, options.Dir)
-	defer func() { err = errors.Join(err, w.Close()) }()
-	if err := w.recoverScratch(); err != nil {
+func Exec(ctx context.Context, options session.Options, step *spec.Step, stdout, stderr io.Writer) (record *journal.Step, exitCode int, err error) {
+	s, err := session.OpenBare(options, step)
+	if err != nil {
 		return nil, 0, err
 	}
-	if err := w.openBare(step); err != nil {
+	defer func() { err = errors.Join(err, s.Close()) }()
+	cache := s.NewCache()
+	defer s.Finish(ctx, cache)
+	j := &job.Job{Env: job.NewEnv(ctx, s, cache), Action: actions.Plan(cache, step), Record: &journal.Step{Name: step.Name}}
+	if err := j.Action.CheckInputs(); err != nil {
 		return nil, 0, err
 	}
-	cache := w.newCache()
-	defer w.leave(ctx, cache)
-	t := &task{step: step, action: cache.Action(step), record: journal.Step{Name: step.Name}}
-	if err := t.action.CheckInputs(); err != nil {
-		return nil, 0, err
-	}
-	var streams [2]*os.File
-	for i := range streams {
-		if streams[i], err = w.newLog(); err != nil {
+	for _, stream := range []**os.File{&j.Log.Stdout, &j.Log.Stderr} {
+		path, err := s.Scratch.Name(".log")
+		if err == nil {
+			*stream, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+		}
+		if err != nil {
 			return nil, 0, err
 		}
-		defer streams[i].Close()
+		defer (*stream).Close()
 	}
 	// What it printed is verified whole before any of it is passed on.
-	w.take(ctx, t, func(result *actions.Result) error {
-		return errors.Join(cache.CopyBlob(ctx, result.Log, streams[0]), cache.CopyBlob(ctx, result.Stderr, streams[1]))
+	cached := job.Take(ctx, j.Env, j.Action, j.Record, func(result *actions.Result) error {
+		return errors.Join(cache.CopyBlob(ctx, result.Log, j.Log.Stdout), cache.CopyBlob(ctx, result.Stderr, j.Log.Stderr))
 	})
-	j := &job{Workspace: w, task: t, whole: ctx, timeout: step.Timeout, coldCaches: &sync.Map{}}
-	if t.record.Status != journal.Cached {
-		if err := errors.Join(w.machine.ready(), j.useStreams(streams)); err != nil {
+	if !cached {
+		j.Log.Rewind(0)
+		if err := s.Machine.Ready(s.Events.Warn); err != nil {
 			return nil, 0, err
 		}
-		defer j.stdout.Close()
-		defer j.stderr.Close()
 	}
 	ended := make(chan struct{})
 	var passing sync.WaitGroup
-	passing.Go(func() { follow(stdout, streams[0], ended) })
-	passing.Go(func() { follow(stderr, streams[1], ended) })
-	if t.record.Status != journal.Cached {
-		t.record.Attempts = 1
-		j.attempt(ctx)
+	passing.Go(func() { follow(stdout, j.Log.Stdout, ended) })
+	passing.Go(func() { follow(stderr, j.Log.Stderr, ended) })
+	if !cached {
+		j.KeptShown = filepath.Join(".tq", "exec", filepath.Base(scratch.DisplacedFolder(options.Dir)))
+		j.Kept = filepath.Join(options.Dir, j.KeptShown)
+		exitCode = j.Run(ctx, verdict.Policy{Rules: verdict.Rules{Step: step}, Limit: step.Timeout, Once: true}).Verdict.ExitCode
 		pruneExecs(options.Dir)
 	}
 	close(ended)
 	passing.Wait()
-	return &t.record, j.exitCode, nil
-}
-
-func (w *Workspace) newLog() (*os.File, error) {
-	path, err := w.scratch.name(".log")
-	if err != nil {
-		return nil, err
-	}
-	return os.Create(path)
-}
-
-// useStreams empties two files, and makes them the job's.
-func (j *job) useStreams(streams [2]*os.File) (err error) {
-	for i, into := range []**os.File{&j.stdout, &j.stderr} {
-		if *into, err = os.OpenFile(streams[i].Name(), os.O_RDWR|os.O_APPEND|os.O_TRUNC, 0); err != nil {
-			return err
-		}
-	}
-	j.keptShown = filepath.Join(".tq", "exec", filepath.Base(displacedFolder(j.Project.Root)))
-	j.kept = j.inRoot(j.keptShown)
-	return nil
+	return j.Record, exitCode, nil
 }
 
 // follow passes on a file as it grows, until it has ended.
@@ -128,16 +112,16 @@ func follow(to io.Writer, file *os.File, ended <-chan struct{}) {
 }
 
 func pruneExecs(root string) {
-	entries, _ := os.ReadDir(ownFolder(root, "exec"))
+	entries, _ := os.ReadDir(scratch.InTq(root, "exec"))
 	for _, entry := range entries[:max(len(entries)-keptExecs, 0)] {
-		_ = fsutil.RemoveAll(ownFolder(root, "exec", entry.Name()))
+		_ = fsutil.RemoveAll(scratch.InTq(root, "exec", entry.Name()))
 	}
 }
 
 // ExecStep returns the step of a lone command, at its defaults.
-func ExecStep(dir string, cmd []string) *actions.Step {
+func ExecStep(dir string, cmd []string) *spec.Step {
 	id := cas.Sum([]byte(strings.Join(append(slices.Clone(cmd), dir), "\x00")))
-	step := actions.NewStep(fmt.Sprintf("exec/%.12s", id.Hex()), cmd)
+	step := spec.NewStep(fmt.Sprintf("exec/%.12s", id.Hex()), cmd)
 	step.Dir, step.Pos, step.AutoOutputs = dir, "tq exec", true
 	return step
 }

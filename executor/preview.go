@@ -7,33 +7,39 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/executor/selection"
+	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/internal/cause"
 )
 
 // A Forecast is what a run would do with one step.
 type Forecast struct {
 	Step   string `json:"step"`
-	Chosen bool   `json:"chosen"` // else it comes along as a maker
+	Chosen bool   `json:"chosen"` // else it comes along as a need
 	// After is the needs that would run first. Their new outputs may change the rest.
 	After []string `json:"after,omitempty"`
+	// Why is the sentence for the explanation's cause.
+	Why string `json:"cause,omitempty"`
 	actions.Explanation
 }
 
-// Preview says what a run of the selection would do, makers first, and how many steps
+// Preview says what a run of the selection would do, each step after its needs, and how many steps
 // it would leave out. It runs no step, delivers nothing and records nothing.
-func (w *Workspace) Preview(ctx context.Context, selection Selection, rerun bool) (forecasts []*Forecast, leftOut int, err error) {
-	cache := w.newCache()
+func Preview(ctx context.Context, s *session.Session, what selection.Selection, rerun bool) (forecasts []*Forecast, leftOut int, err error) {
+	cache := s.NewCache()
 	defer cache.Close()
-	c, err := w.choose(ctx, func() *actions.Cache { return cache }, selection)
+	c, err := selection.Choose(ctx, s, func() *actions.Cache { return cache }, what)
 	if err != nil {
 		return nil, 0, err
 	}
-	byStep, depths := map[*actions.Step]*Forecast{}, map[*actions.Step]int{}
-	var levels [][]*actions.Step
-	for _, step := range c.steps {
-		if err := cache.Action(step).CheckInputs(); err != nil {
+	byStep, depths := map[*spec.Step]*Forecast{}, map[*spec.Step]int{}
+	var levels [][]*spec.Step
+	for _, step := range c.Steps {
+		if err := actions.Plan(cache, step).CheckInputs(); err != nil {
 			return nil, 0, err
 		}
-		byStep[step] = &Forecast{Step: step.Name, Chosen: c.chosen[step]}
+		byStep[step] = &Forecast{Step: step.Name, Chosen: c.Chosen[step]}
 		forecasts = append(forecasts, byStep[step])
 		for _, need := range step.Needs {
 			depths[step] = max(depths[step], depths[need]+1)
@@ -49,25 +55,26 @@ func (w *Workspace) Preview(ctx context.Context, selection Selection, rerun bool
 		var assuming sync.Mutex
 		var assume []func() error
 		for _, step := range level {
-			f, action := byStep[step], cache.Action(step)
+			f, action := byStep[step], actions.Plan(cache, step)
 			for _, need := range step.Needs {
 				if before := byStep[need]; !before.Cached || len(before.After) > 0 {
 					f.After = append(f.After, need.Name)
 				}
 			}
 			if rerun && f.Chosen {
-				f.Cause = "--rerun"
+				f.Cause = cause.Rerun.Of()
 				continue
 			}
 			group.Go(func() error {
-				explanation, result, err := action.Explain(ctx)
+				hit, explanation, err := actions.Lookup(ctx, action, true)
 				if err != nil {
 					return err
 				}
-				if f.Explanation = *explanation; result != nil {
+				f.Explanation = explanation
+				if hit != nil {
 					assuming.Lock()
 					defer assuming.Unlock()
-					assume = append(assume, func() error { return action.Assume(result) })
+					assume = append(assume, func() error { return actions.Assume(action, hit.Result) })
 				}
 				return nil
 			})
@@ -81,5 +88,11 @@ func (w *Workspace) Preview(ctx context.Context, selection Selection, rerun bool
 			}
 		}
 	}
-	return forecasts, len(w.Project.Steps) - len(c.steps), nil
+	for _, f := range forecasts {
+		if f.Cause.Kind == cause.TakesNothing {
+			f.Cause.Subject = s.Policy.Row
+		}
+		f.Why = s.Options.Words.Miss(actions.Explanation{Cause: f.Cause, NotStored: f.NotStored})
+	}
+	return forecasts, len(s.Project.Steps) - len(c.Steps), nil
 }

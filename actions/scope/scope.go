@@ -74,3 +74,6 @@ func FromInstance(instance string) (Scope, bool) {
 	}
 	return s, true
 }
+
+// Machine is the instance name under which the disk store keeps what is true of this machine alone.
+const Machine = "tq-machine"

@@ -17,18 +17,18 @@ var dialect = &syntax.FileOptions{Set: true, While: true, TopLevelControl: true,
 
 // compile spares the work for a long WORKSPACE that an earlier run has compiled.
 func (l *loader) compile(file string, source []byte) (*starlark.Program, error) {
-	if file != l.file || len(source) < longSource || l.options.Spare == nil {
+	if file != l.file || len(source) < longSource || l.options.Derived == nil {
 		return l.compileAnew(file, source)
 	}
-	spare := l.options.Spare("compiled", file)
+	saved := l.options.Derived("compiled", file)
 	header := fmt.Sprintf("%s %x %v %v %d\n", file, sha256.Sum256(source), l.builtins.Keys(), *dialect, starlark.CompilerVersion)
-	kept, _ := spare.Load()
+	kept, _ := saved.Load()
 	if code, ok := strings.CutPrefix(kept, header); ok {
 		return starlark.CompiledProgram(strings.NewReader(code))
 	}
 	program, err := l.compileAnew(file, source)
 	if code := bytes.NewBufferString(header); err == nil && program.Write(code) == nil {
-		spare.Keep(code.String())
+		saved.Save(code.String())
 	}
 	return program, err
 }

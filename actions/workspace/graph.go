@@ -5,12 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/paths"
 )
 
 // check links the steps, and refuses what no single definition shows to be wrong.
 func (l *loader) check() error {
-	if len(l.drafts) == 0 {
+	if len(l.stepDefs) == 0 {
 		return errorAt(l.file+":1", `it defines no step; add one, such as step("test", cmd = "make test")`)
 	}
 	for _, check := range []func() error{l.link, l.checkCycles, l.checkOverlaps, l.checkPools, l.checkModes} {
@@ -23,8 +24,8 @@ func (l *loader) check() error {
 
 // link resolves needs. A name that no step has stands for the steps name/....
 func (l *loader) link() error {
-	var groups map[string][]*draft
-	for _, d := range l.drafts {
+	var groups map[string][]*stepDef
+	for _, d := range l.stepDefs {
 		for _, name := range d.needs {
 			if maker := l.byName[name]; maker != nil {
 				if maker != d || !d.defaultNeeds {
@@ -39,7 +40,7 @@ func (l *loader) link() error {
 				known := slices.AppendSeq(slices.Collect(maps.Keys(l.byName)), maps.Keys(groups))
 				return errorAt(d.Pos, "step %q: needs: %w", d.Name, unknown("step", name, known, "define it, or take it out"))
 			}
-			if d.defaultNeeds && within(d.Name, name) {
+			if d.defaultNeeds && paths.Within(d.Name, name) {
 				continue
 			}
 			for _, maker := range groups[name] {
@@ -52,16 +53,16 @@ func (l *loader) link() error {
 	return nil
 }
 
-func (d *draft) need(maker *draft) {
+func (d *stepDef) need(maker *stepDef) {
 	if maker.neededBy != d {
 		maker.neededBy = d
 		d.Needs = append(d.Needs, maker.Step)
 	}
 }
 
-func (l *loader) groups() map[string][]*draft {
-	groups := map[string][]*draft{}
-	for _, d := range l.drafts {
+func (l *loader) groups() map[string][]*stepDef {
+	groups := map[string][]*stepDef{}
+	for _, d := range l.stepDefs {
 		for i := range len(d.Name) {
 			if d.Name[i] == '/' {
 				groups[d.Name[:i]] = append(groups[d.Name[:i]], d)
@@ -81,8 +82,8 @@ const (
 
 func (l *loader) checkCycles() error {
 	var chain []string
-	var visit func(*actions.Step) error
-	visit = func(s *actions.Step) error {
+	var visit func(*spec.Step) error
+	visit = func(s *spec.Step) error {
 		d := l.byName[s.Name]
 		switch d.visit {
 		case visited:

@@ -15,7 +15,7 @@ import (
 	"go.starlark.net/starlark"
 	"go.starlark.net/syntax"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 )
 
 const (
@@ -37,9 +37,9 @@ type loader struct {
 	modules  map[string]starlark.StringDict
 	loading  []string // the chain of files being run
 
-	project      *actions.Project
-	drafts       []*draft // one for each of project.Steps
-	byName       map[string]*draft
+	project      *spec.Project
+	stepDefs     []*stepDef // one for each of project.Steps
+	byName       map[string]*stepDef
 	defaults     []starlark.Tuple
 	workspacePos string
 	modePos      map[string]string
@@ -51,8 +51,8 @@ func newLoader(root, file string, options Options) *loader {
 		options:  options,
 		file:     file,
 		modules:  map[string]starlark.StringDict{},
-		project:  &actions.Project{Root: root, Modes: map[string]*actions.Mode{}},
-		byName:   map[string]*draft{},
+		project:  &spec.Project{Root: root, Modes: map[string]*spec.Mode{}},
+		byName:   map[string]*stepDef{},
 		modePos:  map[string]string{},
 		oddFiles: map[string]bool{},
 	}

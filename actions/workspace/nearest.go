@@ -53,3 +53,11 @@ func adviceOn(message string) string {
 	}
 	return ""
 }
+
+// Unknown returns the error for a name that is not among known. It suggests the nearest, or else says otherwise.
+func Unknown(what, name string, known []string, otherwise string) error {
+	if near := Nearest(name, known); near != "" {
+		return fmt.Errorf("no %s %q; did you mean %q?", what, name, near)
+	}
+	return fmt.Errorf("no %s %q; %s", what, name, otherwise)
+}

@@ -5,10 +5,11 @@ import (
 	"slices"
 
 	"github.com/tq/tq/actions/internal/pattern"
+	"github.com/tq/tq/internal/paths"
 )
 
 // checkOutputs refuses outputs whose delivery would replace what must stay.
-func (d *draft) checkOutputs() error {
+func (d *stepDef) checkOutputs() error {
 	for _, out := range d.outputs {
 		if out.Exclude {
 			continue
@@ -17,7 +18,7 @@ func (d *draft) checkOutputs() error {
 			return fmt.Errorf(`outputs: %q covers the root; name what the step writes, or say outputs = "auto"`, out.Text)
 		}
 		for _, kept := range [...]string{".git", ".tq", d.loader.file} {
-			if within(out.Prefix(), kept) || out.Covers(kept) && !excludes(d.outputs, kept) {
+			if paths.Within(out.Prefix(), kept) || out.Covers(kept) && !excludes(d.outputs, kept) {
 				return fmt.Errorf("outputs: %q covers %s, which no step may replace", out.Text, kept)
 			}
 		}
@@ -36,14 +37,14 @@ func excludes(patterns []pattern.Pattern, path string) bool {
 
 // checkOverlaps refuses two steps that could both claim a path.
 func (l *loader) checkOverlaps() error {
-	outputs := make([]pattern.Pattern, 0, len(l.drafts))
-	owners := make([]*draft, 0, len(l.drafts))
+	outputs := make([]pattern.Pattern, 0, len(l.stepDefs))
+	owners := make([]*stepDef, 0, len(l.stepDefs))
 	type exclusion struct {
-		owner *draft
+		owner *stepDef
 		text  string
 	}
 	exact := map[exclusion]bool{} // spares a search of a long list of exclusions
-	for _, d := range l.drafts {
+	for _, d := range l.stepDefs {
 		for _, out := range d.outputs {
 			if out.Exclude {
 				exact[exclusion{d, out.Text[1:]}] = true

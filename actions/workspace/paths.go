@@ -59,9 +59,3 @@ func resolvePath(dir, text string) (string, error) {
 func isHome(text string) bool { return text == "~" || strings.HasPrefix(text, "~/") }
 
 func isHostPath(text string) bool { return path.IsAbs(text) && !strings.HasPrefix(text, "//") }
-
-// within reports whether a path is dir or lies below it.
-func within(name, dir string) bool {
-	rest, ok := strings.CutPrefix(name, dir)
-	return ok && (rest == "" || rest[0] == '/')
-}

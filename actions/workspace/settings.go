@@ -6,7 +6,7 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 )
 
 func (l *loader) workspace(_ *starlark.Thread, _ *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
@@ -47,13 +47,13 @@ func (l *loader) setDefaults(v starlark.Value) error {
 	if _, err := toMap(v, toString, func(v starlark.Value) (starlark.Value, error) { return v, nil }); err != nil {
 		return err
 	}
-	if len(l.drafts) > 0 {
-		return fmt.Errorf("they come after a step (%s); move workspace() above it", l.drafts[0].Pos)
+	if len(l.stepDefs) > 0 {
+		return fmt.Errorf("they come after a step (%s); move workspace() above it", l.stepDefs[0].Pos)
 	}
 	v.Freeze()
 	l.defaults = v.(*starlark.Dict).Items()
 	// A trial step puts a mistake at this line, and not at the first step's.
-	trial := &draft{Step: actions.NewStep("", nil), loader: l}
+	trial := &stepDef{Step: spec.NewStep("", nil), loader: l}
 	return trial.fill(l.defaults, nil)
 }
 
@@ -61,7 +61,7 @@ func (l *loader) mode(name string, args []starlark.Tuple) error {
 	if first := l.modePos[name]; first != "" {
 		return fmt.Errorf("that name is taken, at %s", first)
 	}
-	m := &actions.Mode{Name: name, Cache: true}
+	m := &spec.Mode{Name: name, Cache: true}
 	l.project.Modes[name], l.modePos[name] = m, l.caller()
 	return setAll(args, "only skip env cache history_limits", func(name string, v starlark.Value) (err error) {
 		switch name {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 )
 
 func TestGoTestsFindsWhatGoDoes(t *testing.T) {
@@ -62,9 +62,9 @@ node_script("test", node, needs = [":build"])`, files)
 func TestOwnToolReplacesTheShippedOne(t *testing.T) {
 	p := mustLoad(t, `tool("go", version = "go version", locations = {"Z": "$HOME/z", "A": "$Z/a"})
 step("a", cmd = "x")`, nil)
-	equal(t, slices.DeleteFunc(p.Tools, func(t *actions.Tool) bool { return t.Name != "go" }), []*actions.Tool{{
+	equal(t, slices.DeleteFunc(p.Tools, func(t *spec.Tool) bool { return t.Name != "go" }), []*spec.Tool{{
 		Name: "go", Pos: "WORKSPACE:1", Programs: []string{"go"}, Version: []string{"sh", "-ec", "go version"},
-		Locations: []actions.Location{{Name: "Z", Default: "$HOME/z"}, {Name: "A", Default: "$Z/a"}},
+		Locations: []spec.Location{{Name: "Z", Default: "$HOME/z"}, {Name: "A", Default: "$Z/a"}},
 	}})
 }
 

@@ -11,24 +11,25 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/internal/pattern"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/paths"
 )
 
 const stepArguments = "cmd dir inputs outputs needs visible caches unkeyed_inputs writable " +
 	"env pass_env unkeyed_env secrets network cache ttl timeout portable relocatable sandbox observe local " +
 	"tags estimate light pool test_report min_tests test_budget flaky retries ports"
 
-// A draft is a step, with what the checks of the whole project need of it.
-type draft struct {
-	*actions.Step
+// A stepDef is a step, with what the checks of the whole project need of it.
+type stepDef struct {
+	*spec.Step
 	loader       *loader
 	needs        []string
 	defaultNeeds bool // needs came from workspace(defaults)
 	inputs       []pattern.Pattern
 	outputs      []pattern.Pattern
 
-	neededBy *draft // the last step that linked to this one
+	neededBy *stepDef // the last step that linked to this one
 	visit    visitState
 }
 
@@ -36,7 +37,7 @@ func (l *loader) step(name string, args []starlark.Tuple) error {
 	if name[0] == '/' || name[len(name)-1] == '/' {
 		return errors.New(`a name cannot start or end with "/"`)
 	}
-	d := &draft{Step: actions.NewStep(name, nil), loader: l}
+	d := &stepDef{Step: spec.NewStep(name, nil), loader: l}
 	d.Pos = l.caller()
 	if err := d.fill(l.defaults, args); err != nil {
 		return err
@@ -50,20 +51,20 @@ func (l *loader) step(name string, args []starlark.Tuple) error {
 	return l.add(d)
 }
 
-func (l *loader) add(d *draft) error {
+func (l *loader) add(d *stepDef) error {
 	if first := l.byName[d.Name]; first != nil {
 		return fmt.Errorf("that name is taken, at %s", first.Pos)
 	}
-	if len(l.drafts) == maxSteps {
+	if len(l.stepDefs) == maxSteps {
 		return errors.New("past the limit of 100,000 steps")
 	}
 	l.byName[d.Name] = d
-	l.drafts = append(l.drafts, d)
+	l.stepDefs = append(l.stepDefs, d)
 	l.project.Steps = append(l.project.Steps, d.Step)
 	return nil
 }
 
-func (d *draft) fill(defaults, args []starlark.Tuple) error {
+func (d *stepDef) fill(defaults, args []starlark.Tuple) error {
 	// Paths are relative to dir, wherever it stands among the arguments.
 	for _, list := range [][]starlark.Tuple{defaults, args} {
 		for _, arg := range list {
@@ -86,7 +87,7 @@ func (d *draft) fill(defaults, args []starlark.Tuple) error {
 	return setAll(args, stepArguments, d.set)
 }
 
-func (d *draft) set(name string, v starlark.Value) (err error) {
+func (d *stepDef) set(name string, v starlark.Value) (err error) {
 	switch name {
 	case "dir":
 	case "cmd":
@@ -168,7 +169,7 @@ func (d *draft) set(name string, v starlark.Value) (err error) {
 	return err
 }
 
-func (d *draft) toPattern(v starlark.Value) (pattern.Pattern, error) {
+func (d *stepDef) toPattern(v starlark.Value) (pattern.Pattern, error) {
 	text, err := toString(v)
 	if err != nil {
 		return pattern.Pattern{}, err
@@ -179,7 +180,7 @@ func (d *draft) toPattern(v starlark.Value) (pattern.Pattern, error) {
 	return parsePattern(d.Dir, text)
 }
 
-func (d *draft) toPatterns(v starlark.Value) (patterns []pattern.Pattern, texts []string, err error) {
+func (d *stepDef) toPatterns(v starlark.Value) (patterns []pattern.Pattern, texts []string, err error) {
 	if patterns, err = toList(v, d.toPattern); len(patterns) == 0 {
 		return nil, nil, err
 	}
@@ -194,7 +195,7 @@ func (d *draft) toPatterns(v starlark.Value) (patterns []pattern.Pattern, texts 
 	return patterns, texts, nil
 }
 
-func (d *draft) toCache(v starlark.Value) (string, error) {
+func (d *stepDef) toCache(v starlark.Value) (string, error) {
 	text, err := toString(v)
 	if err != nil {
 		return "", err
@@ -203,13 +204,13 @@ func (d *draft) toCache(v starlark.Value) (string, error) {
 		return "", fmt.Errorf("%q is a pattern; name each cache by its path", text)
 	}
 	cache, err := resolvePath(d.Dir, text)
-	if cache == "." || cache == d.loader.file || within(cache, ".git") || within(cache, ".tq") {
+	if cache == "." || cache == d.loader.file || paths.Within(cache, ".git") || paths.Within(cache, ".tq") {
 		return "", fmt.Errorf("%q cannot be a cache; name a folder that only a tool writes", text)
 	}
 	return cache, err
 }
 
-func (d *draft) toUnkeyedInput(v starlark.Value) (string, error) {
+func (d *stepDef) toUnkeyedInput(v starlark.Value) (string, error) {
 	text, err := toString(v)
 	switch {
 	case err != nil:
@@ -223,20 +224,20 @@ func (d *draft) toUnkeyedInput(v starlark.Value) (string, error) {
 	return p.Text, err
 }
 
-func (d *draft) toWritable(v starlark.Value) (string, error) {
+func (d *stepDef) toWritable(v starlark.Value) (string, error) {
 	text, err := toString(v)
 	switch clean := path.Clean(text); {
 	case err != nil:
 		return "", err
 	case clean == "~":
 		return "~/", nil
-	case isHome(clean) || isHostPath(text) && !within(clean, d.loader.project.Root):
+	case isHome(clean) || isHostPath(text) && !paths.Within(clean, d.loader.project.Root):
 		return clean, nil
 	}
 	return "", fmt.Errorf(`%q is not a host path, which starts with "/" or "~/"; within the workspace, use outputs or caches`, text)
 }
 
-func (d *draft) toTestReport(v starlark.Value) (string, error) {
+func (d *stepDef) toTestReport(v starlark.Value) (string, error) {
 	text, _ := v.(starlark.String)
 	switch format, glob, hasGlob := strings.Cut(string(text), ":"); {
 	case !hasGlob && (format == "go" || format == "tap"):
@@ -249,7 +250,7 @@ func (d *draft) toTestReport(v starlark.Value) (string, error) {
 }
 
 // checkSecrets keeps a secret's value out of the key, which others can read.
-func (d *draft) checkSecrets() error {
+func (d *stepDef) checkSecrets() error {
 	for _, name := range d.Secrets {
 		if _, set := d.Env[name]; set || slices.Contains(d.PassEnv, name) {
 			return fmt.Errorf("the secret %s is also in env or pass_env, whose values are stored; take it out there", name)

@@ -17,8 +17,9 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/internal/pattern"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/paths"
 	"github.com/tq/tq/internal/testlist"
 )
 
@@ -29,7 +30,7 @@ const (
 
 // A suite is the arguments of suite(), on their way to being steps.
 type suite struct {
-	*draft                        // what its steps have in common
+	*stepDef                      // what its steps have in common
 	files                []string // sorted
 	size                 int
 	sharedCmd            []string
@@ -38,7 +39,7 @@ type suite struct {
 }
 
 func (l *loader) suite(name string, args []starlark.Tuple) error {
-	s := &suite{draft: &draft{Step: actions.NewStep(name, nil), loader: l}, size: defaultChunk}
+	s := &suite{stepDef: &stepDef{Step: spec.NewStep(name, nil), loader: l}, size: defaultChunk}
 	s.Pos = l.caller()
 	if err := s.fill(l.defaults, slices.DeleteFunc(slices.Clone(args), func(arg starlark.Tuple) bool { return argName(arg) != "dir" })); err != nil {
 		return err
@@ -84,7 +85,7 @@ func (s *suite) set(name string, v starlark.Value) (err error) {
 	case "expectations":
 		s.expectations, err = s.toListPath(v)
 	default:
-		return s.draft.set(name, v)
+		return s.stepDef.set(name, v)
 	}
 	return err
 }
@@ -104,7 +105,7 @@ func (s *suite) check() error {
 	case s.expectations == "":
 		return nil
 	}
-	for _, other := range s.loader.drafts {
+	for _, other := range s.loader.stepDefs {
 		if other.Chunk != nil && other.Chunk.Expectations == s.expectations {
 			return fmt.Errorf("expectations: %s belongs to the suite %q; give each suite its own", s.expectations, other.Chunk.Suite)
 		}
@@ -128,7 +129,7 @@ func (s *suite) toFiles(v starlark.Value) ([]string, error) {
 		}
 		_, isFile := slices.BinarySearch(files, name)
 		i, _ := slices.BinarySearch(files, name+"/")
-		if !isFile && (i == len(files) || !within(files[i], name)) && !slices.ContainsFunc(patterns, func(p pattern.Pattern) bool { return p.Exclude && p.Covers(name) }) {
+		if !isFile && (i == len(files) || !paths.Within(files[i], name)) && !slices.ContainsFunc(patterns, func(p pattern.Pattern) bool { return p.Exclude && p.Covers(name) }) {
 			return nil, fmt.Errorf("there is no file %s; these paths are relative to dir, or start with \"//\"", name)
 		}
 	}
@@ -251,12 +252,12 @@ func (s *suite) readExpectations() error {
 
 // addChunks defines the steps of files. With a seed, all that should pass are one step.
 func (s *suite) addChunks(files, runner []string, seed string) error {
-	chunkOf := func(files ...string) *actions.Chunk {
-		return &actions.Chunk{Suite: s.Name, Runner: runner, Files: files, SharedList: s.shared, Expectations: s.expectations}
+	chunkOf := func(files ...string) *spec.Chunk {
+		return &spec.Chunk{Suite: s.Name, Runner: runner, Files: files, SharedList: s.shared, Expectations: s.expectations}
 	}
 	// The cuts come first, so that a new expectation moves none of them.
 	runs := testlist.Chunks(files, s.size)
-	var chunks []*actions.Chunk
+	var chunks []*spec.Chunk
 	var toShuffle []string
 	for _, run := range runs {
 		var passing []string
@@ -292,8 +293,8 @@ func times(d time.Duration, n int) time.Duration {
 	return min(d, math.MaxInt64/time.Duration(n)) * time.Duration(n)
 }
 
-func (s *suite) add(name string, chunk *actions.Chunk, timeout time.Duration) error {
-	d, step := *s.draft, *s.Step
+func (s *suite) add(name string, chunk *spec.Chunk, timeout time.Duration) error {
+	d, step := *s.stepDef, *s.Step
 	d.Step = &step
 	d.Name, d.Chunk, d.Cmd, d.Timeout = s.Name+"/"+name, chunk, chunk.Command(s.Dir, chunk.Files), timeout
 	d.Estimate = times(cmp.Or(s.Estimate, time.Second), len(chunk.Files))
@@ -311,7 +312,7 @@ func (s *suite) add(name string, chunk *actions.Chunk, timeout time.Duration) er
 }
 
 // checkTests refuses what could only be ignored.
-func (d *draft) checkTests() error {
+func (d *stepDef) checkTests() error {
 	if d.TestReport == "" && (d.MinTests > 0 || d.TestBudget > 0) {
 		return errors.New(`min_tests and test_budget need test_report, such as "go", "tap" or "junit:report.xml"`)
 	}
@@ -319,4 +320,4 @@ func (d *draft) checkTests() error {
 }
 
 // awaited leaves out the files that are expected to time out, which a run skips.
-func (d *draft) awaited() bool { return d.Chunk == nil || !d.Chunk.ExpectsTimeout }
+func (d *stepDef) awaited() bool { return d.Chunk == nil || !d.Chunk.ExpectsTimeout }

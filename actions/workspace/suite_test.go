@@ -9,11 +9,11 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 )
 
 // loadSuite loads a WORKSPACE in which every pattern matches tests.
-func loadSuite(tests []string, seed string, files map[string]string) (*actions.Project, error) {
+func loadSuite(tests []string, seed string, files map[string]string) (*spec.Project, error) {
 	return Load("/root/WORKSPACE.tq", Options{
 		Shuffle: seed,
 		Glob:    func([]string) ([]string, error) { return slices.Sorted(slices.Values(tests)), nil },

@@ -8,14 +8,14 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 )
 
 const toolArguments = "programs version locations locate chosen_by folders packages downloads unkeyed " +
-	"env flags network_env when visible caches timed_caches skims"
+	"env flags network_env when visible caches timed_caches skims holds_root ignores"
 
 func (l *loader) tool(name string, args []starlark.Tuple) error {
-	t := &actions.Tool{Name: name, Pos: l.caller(), Programs: []string{name}}
+	t := &spec.Tool{Name: name, Pos: l.caller(), Programs: []string{name}}
 	if err := setAll(args, toolArguments, func(name string, v starlark.Value) error { return setTool(t, name, v) }); err != nil {
 		return err
 	}
@@ -26,7 +26,7 @@ func (l *loader) tool(name string, args []starlark.Tuple) error {
 		return errors.New("programs: all are globs; add one plain name, by which tq finds the tool in PATH")
 	}
 	tools := l.project.Tools
-	switch i := slices.IndexFunc(tools, func(other *actions.Tool) bool { return other.Name == name }); {
+	switch i := slices.IndexFunc(tools, func(other *spec.Tool) bool { return other.Name == name }); {
 	case i < 0:
 		l.project.Tools = append(tools, t)
 	case strings.HasPrefix(tools[i].Pos, shippedPrefix):
@@ -37,7 +37,7 @@ func (l *loader) tool(name string, args []starlark.Tuple) error {
 	return nil
 }
 
-func setTool(t *actions.Tool, name string, v starlark.Value) (err error) {
+func setTool(t *spec.Tool, name string, v starlark.Value) (err error) {
 	switch name {
 	case "programs":
 		t.Programs, err = toList(v, toNameGlob)
@@ -59,6 +59,10 @@ func setTool(t *actions.Tool, name string, v starlark.Value) (err error) {
 		t.Unkeyed, err = toList(v, toToolFolder)
 	case "skims":
 		t.Skims, err = toList(v, toNameGlob)
+	case "holds_root":
+		t.HoldsRoot, err = toList(v, toString)
+	case "ignores":
+		t.Ignores, err = toList(v, toNameGlob)
 	case "timed_caches":
 		t.TimedCaches, err = toList(v, toRelativePath)
 	case "env":
@@ -85,15 +89,15 @@ func setTool(t *actions.Tool, name string, v starlark.Value) (err error) {
 	return err
 }
 
-func toLocations(v starlark.Value) ([]actions.Location, error) {
+func toLocations(v starlark.Value) ([]spec.Location, error) {
 	defaults, err := toMap(v, toVariable, toString)
 	if err != nil {
 		return nil, err
 	}
-	locations := make([]actions.Location, 0, len(defaults))
+	locations := make([]spec.Location, 0, len(defaults))
 	for key := range v.(*starlark.Dict).Entries() {
 		name := string(key.(starlark.String))
-		locations = append(locations, actions.Location{Name: name, Default: defaults[name]})
+		locations = append(locations, spec.Location{Name: name, Default: defaults[name]})
 	}
 	return locations, nil
 }

@@ -108,6 +108,7 @@ tool(
     ],
     when = ["package.json"],
     visible = ["node_modules"],
+    holds_root = [".bin/*", "bin/*"],
     caches = ["node_modules/.cache", "node_modules/.vite"],
     skims = DOCUMENTS,
 )
@@ -174,6 +175,8 @@ for name in ["python3", "python"]:
         ],
         unkeyed = ["$PIP_CONFIG_FILE"],
         visible = [".venv"],
+        holds_root = ["bin/*", "pyvenv.cfg", "direct_url.json", "*.pth", "__editable__*"],
+        ignores = ["__pycache__"],  # steps keep their bytecode elsewhere
         skims = DOCUMENTS,
     )
 

@@ -1,5 +1,5 @@
 // Package workspace turns a WORKSPACE file, which is Starlark, into an
-// actions.Project.
+// spec.Project.
 //
 // Loading starts no process, and sees the workspace only through Options, so
 // the same files give the same project. Every error names a file, a line and a
@@ -15,7 +15,8 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/internal/checkout"
+	"github.com/tq/tq/actions/spec"
 )
 
 const (
@@ -32,8 +33,8 @@ type Options struct {
 	Glob func(patterns []string) ([]string, error)
 	// Read returns a file's content. For a missing file, its error is fs.ErrNotExist.
 	Read func(path string) ([]byte, error)
-	// Spare, if set, gives a place for what is worked out from a file.
-	Spare func(name, of string) actions.Spare
+	// Derived, if set, gives a place for what is worked out from a file.
+	Derived func(name, source string) checkout.DerivedFile
 
 	// Shuffle is a seed. With one, the files of a suite that can share a process are one step.
 	Shuffle string
@@ -68,7 +69,7 @@ func Find(start string) (file string, err error) {
 }
 
 // Load runs a file that Find returned, and checks the project that it defines.
-func Load(file string, options Options) (*actions.Project, error) {
+func Load(file string, options Options) (*spec.Project, error) {
 	name := filepath.Base(file)
 	source, err := options.Read(name)
 	if err != nil {
@@ -91,7 +92,7 @@ func Load(file string, options Options) (*actions.Project, error) {
 }
 
 // Tools returns the tools that tq ships.
-func Tools() ([]*actions.Tool, error) {
+func Tools() ([]*spec.Tool, error) {
 	l := newLoader("", "", Options{})
 	if err := l.addShippedTools(); err != nil {
 		return nil, err

@@ -12,8 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/internal/pattern"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/paths"
 )
 
 type tree map[string]string
@@ -40,13 +41,13 @@ func (t tree) glob(texts []string) (files []string, err error) {
 	return files, nil
 }
 
-func load(source string, others tree) (*actions.Project, error) {
+func load(source string, others tree) (*spec.Project, error) {
 	files := tree{"WORKSPACE": source}
 	maps.Copy(files, others)
 	return Load("/ws/WORKSPACE", Options{Glob: files.glob, Read: files.read})
 }
 
-func mustLoad(t *testing.T, source string, others tree) *actions.Project {
+func mustLoad(t *testing.T, source string, others tree) *spec.Project {
 	t.Helper()
 	p, err := load(source, others)
 	if err != nil {
@@ -63,7 +64,7 @@ func equal[T any](t *testing.T, got, want T) {
 }
 
 // graph gives each step as "name: need need".
-func graph(p *actions.Project) (lines []string) {
+func graph(p *spec.Project) (lines []string) {
 	for _, s := range p.Steps {
 		line := s.Name + ":"
 		for _, need := range s.Needs {
@@ -84,13 +85,13 @@ step(name = "b", cmd = ("x", "y"), inputs = ["src/", "!src/*.md", "//top", "../u
   tags = ["slow"], estimate = "0.5d", light = True, pool = "p", test_report = "junit:*.xml", min_tests = 3,
   flaky = True, retries = 2, ports = 4)
 mode("m", only = ["slow"], skip = ["x"], env = {"B": "2"}, cache = False)`, nil)
-	a := actions.NewStep("a", []string{"sh", "-ec", "true"})
+	a := spec.NewStep("a", []string{"sh", "-ec", "true"})
 	a.Pos = "WORKSPACE:2"
 	const dir = `app/\[id\]/`
-	equal(t, p.Steps[1], &actions.Step{
+	equal(t, p.Steps[1], &spec.Step{
 		Name: "b", Pos: "WORKSPACE:3", Cmd: []string{"x", "y"}, Dir: "app/[id]",
 		Inputs: []string{dir + "src", "!" + dir + "src/*.md", "top", "app/up"}, Outputs: []string{dir + "out"},
-		Needs: []*actions.Step{a}, Visible: []string{dir + ".env"}, Caches: []string{"app/[id]/c"},
+		Needs: []*spec.Step{a}, Visible: []string{dir + ".env"}, Caches: []string{"app/[id]/c"},
 		UnkeyedInputs: []string{"/etc/x", dir + "u"}, Writable: []string{"~/w", "/w"},
 		Env: map[string]string{"A": "1"}, PassEnv: []string{"P_*"}, UnkeyedEnv: []string{"U"}, Secrets: []string{"S"},
 		Network: true, TTL: 36 * time.Hour, Timeout: 90 * time.Second, Portable: true, Relocatable: true,
@@ -98,10 +99,10 @@ mode("m", only = ["slow"], skip = ["x"], env = {"B": "2"}, cache = False)`, nil)
 		TestReport: "junit:" + dir + "*.xml", MinTests: 3, Flaky: true, Retries: 2, Ports: 4,
 	})
 	p.Steps, p.Tools = nil, nil
-	equal(t, p, &actions.Project{
+	equal(t, p, &spec.Project{
 		Root: "/ws", DefaultBranch: "main", Remote: "grpc://r", Instance: "i",
 		Pools: map[string]int{"p": 2}, Platform: map[string]string{"k": "v"},
-		Modes: map[string]*actions.Mode{"m": {Name: "m", Only: []string{"slow"}, Skip: []string{"x"}, Env: map[string]string{"B": "2"}}},
+		Modes: map[string]*spec.Mode{"m": {Name: "m", Only: []string{"slow"}, Skip: []string{"x"}, Env: map[string]string{"B": "2"}}},
 	})
 }
 
@@ -290,7 +291,7 @@ func FuzzNormalize(f *testing.F) {
 			return
 		}
 		p, err := pattern.Parse(once)
-		if err != nil || within(p.Prefix(), "..") || p.Exclude != strings.HasPrefix(text, "!") {
+		if err != nil || paths.Within(p.Prefix(), "..") || p.Exclude != strings.HasPrefix(text, "!") {
 			t.Errorf("%q in %q became %q: %v", text, dir, once, err)
 		}
 	})

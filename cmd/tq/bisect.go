@@ -12,6 +12,7 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/executor/session"
 )
 
 func bisectCommand() *cobra.Command {
@@ -38,8 +39,8 @@ Exit status: 0 they were found, 2 they were not, 130 interrupted.`,
 		}
 		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
-		options.Emit = report.Asides(os.Stderr, os.Getenv)
-		w, err := executor.OpenForRun(ctx, *options)
+		options.Emit = report.Warnings(os.Stderr, os.Getenv)
+		w, err := session.OpenForRun(ctx, *options)
 		if err != nil {
 			return exit.OrInterrupted(ctx, err)
 		}
@@ -49,7 +50,7 @@ Exit status: 0 they were found, 2 they were not, 130 interrupted.`,
 		search.Tried = func(others int, failed bool) {
 			fmt.Fprintf(os.Stderr, "beside %s: %s\n", report.Count(others, "other file"), map[bool]string{true: "fails", false: "passes"}[failed])
 		}
-		found, err := w.Bisect(ctx, search)
+		found, err := executor.Bisect(ctx, w, search)
 		if err = exit.OrInterrupted(ctx, err); err != nil {
 			return err
 		}

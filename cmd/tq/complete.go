@@ -5,24 +5,26 @@ import (
 	"os"
 	"slices"
 
-	"github.com/tq/tq/actions"
-	"github.com/tq/tq/executor"
 	"github.com/spf13/cobra"
+
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/cmd/tq/internal/words"
+	"github.com/tq/tq/executor/session"
 )
 
 // completeFromProject makes a command complete step names, and its --tag and --mode.
 func completeFromProject(cmd *cobra.Command) *cobra.Command {
-	cmd.ValidArgsFunction = completion(func(project *actions.Project) (names []string) {
+	cmd.ValidArgsFunction = completion(func(project *spec.Project) (names []string) {
 		for _, step := range project.Steps {
 			names = append(names, step.Name)
 		}
 		return names
 	})
 	// Each fails only for a command that lacks the flag.
-	_ = cmd.RegisterFlagCompletionFunc("mode", completion(func(project *actions.Project) []string {
+	_ = cmd.RegisterFlagCompletionFunc("mode", completion(func(project *spec.Project) []string {
 		return slices.Collect(maps.Keys(project.Modes))
 	}))
-	_ = cmd.RegisterFlagCompletionFunc("tag", completion(func(project *actions.Project) (tags []string) {
+	_ = cmd.RegisterFlagCompletionFunc("tag", completion(func(project *spec.Project) (tags []string) {
 		for _, step := range project.Steps {
 			tags = append(tags, step.Tags...)
 		}
@@ -31,14 +33,14 @@ func completeFromProject(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func completion(words func(*actions.Project) []string) cobra.CompletionFunc {
+func completion(typed func(*spec.Project) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 		dir, _ := cmd.Flags().GetString("directory")
-		w, err := executor.Open(executor.Options{Dir: dir, Environ: os.Environ()})
+		w, err := session.Open(session.Options{Words: words.English{}, Dir: dir, Environ: os.Environ()})
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		defer w.Close()
-		return slices.Compact(slices.Sorted(slices.Values(words(w.Project)))), cobra.ShellCompDirectiveNoFileComp
+		return slices.Compact(slices.Sorted(slices.Values(typed(w.Project)))), cobra.ShellCompDirectiveNoFileComp
 	}
 }

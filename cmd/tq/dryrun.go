@@ -24,7 +24,7 @@ func dryRun(ctx context.Context, r *runRequest) error {
 		switch name := report.Label(f.Step); {
 		case !f.Cached:
 			would++
-			lines = append(lines, fmt.Sprintf("would run %s (%s)", name, report.Label(f.Summary())))
+			lines = append(lines, fmt.Sprintf("would run %s (%s)", name, report.Label(w.Options.Words.Miss(f.Explanation))))
 		case len(f.After) > 0:
 			may++
 			lines = append(lines, fmt.Sprintf("may run %s (if the outputs of %s change)", name, report.Label(strings.Join(f.After, ", "))))

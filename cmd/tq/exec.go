@@ -59,7 +59,7 @@ observed already, the command just runs.`,
 		}
 		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
-		options.Dir, options.Emit = root, report.Asides(os.Stderr, os.Getenv)
+		options.Dir, options.Emit = root, report.Warnings(os.Stderr, os.Getenv)
 		record, code, err := executor.Exec(ctx, *options, step, os.Stdout, os.Stderr)
 		if record != nil {
 			tellOfExec(record, root, code, *verbose)

@@ -7,7 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/cmd/tq/internal/report"
-	"github.com/tq/tq/executor"
+	"github.com/tq/tq/cmd/tq/internal/words"
+	"github.com/tq/tq/executor/selection"
+	"github.com/tq/tq/executor/session"
 )
 
 // listedStep is a step as tq list --json gives it.
@@ -29,22 +31,22 @@ func listCommand() *cobra.Command {
 		Short:   "List the steps, or those that a selection brings",
 		Example: "  tq list\n  tq list --changed\n  tq list e2e --graph=dot | dot -Tsvg > steps.svg",
 	}
-	options := &executor.Options{Dir: ".", Environ: os.Environ(), Emit: report.Asides(os.Stderr, os.Getenv)}
-	selection := selectionFlags(cmd, options)
+	options := &session.Options{Words: words.English{}, Dir: ".", Environ: os.Environ(), Emit: report.Warnings(os.Stderr, os.Getenv)}
+	selected := selectionFlags(cmd, options)
 	graph := cmd.Flags().String("graph", "", "draw what needs what, as `FORMAT`: text, dot or mermaid")
 	cmd.Flags().Lookup("graph").NoOptDefVal = "text"
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.MarkFlagsMutuallyExclusive("graph", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		w, err := executor.Open(*options)
+		w, err := session.Open(*options)
 		if err != nil {
 			return err
 		}
 		defer w.Close()
 		steps := w.Project.Steps
 		// With no selection at all, even the default mode leaves nothing out of a list.
-		if s := selection(args); options.Mode != "" || len(s.Names)+len(s.Tags) > 0 || s.Failed || s.Changed || s.Shard != "" {
-			if steps, err = w.Select(cmd.Context(), s); err != nil {
+		if s := selected(args); options.Mode != "" || len(s.Names)+len(s.Tags) > 0 || s.Failed || s.Changed || s.Shard != "" {
+			if steps, err = selection.Select(cmd.Context(), w, s); err != nil {
 				return err
 			}
 		}

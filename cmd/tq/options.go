@@ -5,12 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tq/tq/executor"
+	"github.com/tq/tq/cmd/tq/internal/words"
+	"github.com/tq/tq/executor/selection"
+	"github.com/tq/tq/executor/session"
 )
 
 // cacheFlags adds the flags that say which results may be taken.
-func cacheFlags(cmd *cobra.Command) *executor.Options {
-	options := &executor.Options{Dir: ".", Environ: os.Environ()}
+func cacheFlags(cmd *cobra.Command) *session.Options {
+	options := &session.Options{Words: words.English{}, Dir: ".", Environ: os.Environ()}
 	flags := cmd.Flags()
 	flags.StringVar(&options.Remote, "remote", "", "the shared cache at `ADDR`, grpc:// or grpcs://, or off (TQ_REMOTE)")
 	flags.StringArrayVar(&options.From, "from", nil, "also take the results of a `SCOPE`, such as pr/12")
@@ -22,8 +24,8 @@ func cacheFlags(cmd *cobra.Command) *executor.Options {
 const defaultBranch = "the default branch"
 
 // selectionFlags adds the flags that choose steps. Call the result with the arguments.
-func selectionFlags(cmd *cobra.Command, options *executor.Options) func(names []string) executor.Selection {
-	var s executor.Selection
+func selectionFlags(cmd *cobra.Command, options *session.Options) func(names []string) selection.Selection {
+	var s selection.Selection
 	flags := cmd.Flags()
 	flags.StringVar(&options.Mode, "mode", "", "select by a `MODE` of the WORKSPACE")
 	flags.StringSliceVar(&s.Tags, "tag", nil, "only steps with this `TAG`, or another that is given")
@@ -33,7 +35,7 @@ func selectionFlags(cmd *cobra.Command, options *executor.Options) func(names []
 	flags.StringVar(&s.Shard, "shard", "", "only part `I/N` of the steps, from 1; auto takes it from the CI provider")
 	flags.StringVar(&s.ShardTimes, "shard-times", "", "balance the shards by a steps.tsv `FILE` that they all share")
 	flags.BoolVar(&s.ExpectedTimeouts, "expected-timeouts", false, "also the files of suites that are expected to time out")
-	return func(names []string) executor.Selection {
+	return func(names []string) selection.Selection {
 		s.Names, s.Changed = names, flags.Changed("changed")
 		if s.ChangedRef == defaultBranch {
 			s.ChangedRef = ""

@@ -16,11 +16,12 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/executor/session"
 )
 
 // runRequest is the command line of tq run.
 type runRequest struct {
-	options *executor.Options
+	options *session.Options
 	executor.RunOptions
 	dryRun, watch, verbose, asJSON bool
 	junit                          string
@@ -41,7 +42,7 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
   tq run --watch unit`,
 	}
 	r := &runRequest{options: cacheFlags(cmd)}
-	selection := selectionFlags(cmd, r.options)
+	selected := selectionFlags(cmd, r.options)
 	remoteExecFlag(cmd, r.options)
 	flags := cmd.Flags()
 	flags.BoolVar(&r.Rerun, "rerun", false, "take no result for the selected steps, and keep the caches warm")
@@ -59,7 +60,7 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 	flags.StringVar(&r.junit, "junit", "", "write the whole run as JUnit XML to `FILE`")
 	r.testFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		r.Selection = selection(args)
+		r.Selection = selected(args)
 		if err := r.check(cmd); err != nil {
 			return err
 		}
@@ -88,7 +89,7 @@ func (r *runRequest) check(cmd *cobra.Command) error {
 	if r.RemoteJobs > 0 && r.options.RemoteExec == "" && !cmd.Flags().Changed("remote-exec") {
 		return errors.New("--remote-jobs needs --remote-exec")
 	}
-	if r.ShardTimes != "" && r.Shard == "" {
+	if r.Selection.ShardTimes != "" && r.Selection.Shard == "" {
 		return errors.New("--shard-times needs --shard")
 	}
 	return r.checkTestFlags(cmd)
@@ -108,7 +109,7 @@ func (r *runRequest) once(ctx context.Context) (err error) {
 	defer display.Close()
 	options := *r.options
 	options.Emit = display.Handle
-	w, err := executor.OpenForRun(ctx, options)
+	w, err := session.OpenForRun(ctx, options)
 	if err != nil {
 		return exit.OrInterrupted(ctx, err)
 	}
@@ -118,7 +119,7 @@ func (r *runRequest) once(ctx context.Context) (err error) {
 		}
 	}()
 	r.Report = func(run *journal.Run) []byte { return report.Text(run, root) }
-	run, err := w.Run(ctx, r.RunOptions)
+	run, err := executor.Run(ctx, w, r.RunOptions)
 	if err == nil {
 		err = r.export(run, root)
 	}

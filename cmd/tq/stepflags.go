@@ -5,14 +5,15 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/tq/tq/actions"
-	"github.com/tq/tq/actions/workspace"
 	"github.com/spf13/cobra"
+
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/actions/workspace"
 )
 
 // stepFlags adds a step's arguments as flags. The result applies them.
-func stepFlags(cmd *cobra.Command) func(*actions.Step) error {
-	var given actions.Step
+func stepFlags(cmd *cobra.Command) func(*spec.Step) error {
+	var given spec.Step
 	flags := cmd.Flags()
 	for name, flag := range map[string]struct {
 		into *[]string
@@ -38,7 +39,7 @@ func stepFlags(cmd *cobra.Command) func(*actions.Step) error {
 	noObserve := flags.Bool("no-observe", false, "key it by --input, or else by the whole tree")
 	ttl := flags.String("ttl", "7d", "take no result older than `DURATION`")
 	timeout := flags.String("timeout", "15m", "stop it after `DURATION`")
-	return func(step *actions.Step) (err error) {
+	return func(step *spec.Step) (err error) {
 		if len(given.Outputs) > 0 && len(given.Visible) == 0 {
 			given.Visible = []string{"//**"} // a Makefile's inputs are often ignored files
 		}

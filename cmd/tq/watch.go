@@ -9,7 +9,9 @@ import (
 
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
-	"github.com/tq/tq/executor"
+	"github.com/tq/tq/executor/selection"
+	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/executor/watch"
 )
 
 // keepWatching is tq run --watch. Only a signal ends it.
@@ -22,13 +24,13 @@ func (r *runRequest) keepWatching(ctx context.Context) error {
 		out = os.Stderr
 	}
 	options := *r.options
-	options.Emit = report.Asides(os.Stderr, os.Getenv)
-	err := executor.Watch(ctx, executor.WatchOptions{
-		Options: options, Selection: r.Selection,
+	options.Emit = report.Warnings(os.Stderr, os.Getenv)
+	err := watch.Watch(ctx, watch.Options{
+		Session: options, Selection: r.Selection,
 		Say: func(text string) { fmt.Fprintln(out, "watch:", report.Label(text)) },
-		Run: func(ctx context.Context, options executor.Options, selection executor.Selection) {
+		Run: func(ctx context.Context, options session.Options, selected selection.Selection) {
 			one := *r
-			one.options, one.Selection = &options, selection
+			one.options, one.Selection = &options, selected
 			err := one.once(ctx)
 			if _, said := errors.AsType[exit.Status](err); err != nil && !said {
 				fmt.Fprintln(os.Stderr, "tq:", err)

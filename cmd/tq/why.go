@@ -16,6 +16,8 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/executor/selection"
+	"github.com/tq/tq/executor/session"
 )
 
 func whyCommand() *cobra.Command {
@@ -36,7 +38,7 @@ variable and tool that differs. Nothing runs, and nothing is recorded.`,
 		}
 		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
-		w, forecasts, _, err := preview(ctx, *options, executor.Selection{Names: args}, false)
+		w, forecasts, _, err := preview(ctx, *options, selection.Selection{Names: args}, false)
 		if err != nil {
 			return err
 		}
@@ -54,14 +56,14 @@ variable and tool that differs. Nothing runs, and nothing is recorded.`,
 	return cmd
 }
 
-func preview(ctx context.Context, options executor.Options, s executor.Selection, rerun bool) (*executor.Workspace, []*executor.Forecast, int, error) {
-	options.Emit = report.Asides(os.Stderr, os.Getenv)
-	w, err := executor.Open(options)
+func preview(ctx context.Context, options session.Options, s selection.Selection, rerun bool) (*session.Session, []*executor.Forecast, int, error) {
+	options.Emit = report.Warnings(os.Stderr, os.Getenv)
+	w, err := session.Open(options)
 	if err != nil {
 		return nil, nil, 0, err
 	}
 	defer w.Close()
-	forecasts, leftOut, err := w.Preview(ctx, s, rerun)
+	forecasts, leftOut, err := executor.Preview(ctx, w, s, rerun)
 	return w, forecasts, leftOut, exit.OrInterrupted(ctx, err)
 }
 
@@ -70,8 +72,8 @@ func explanation(f *executor.Forecast, last *journal.Run) []string {
 	lines := []string{name + " would run"}
 	if f.Cached {
 		lines[0] = name + " is CACHED: " + describeOrigin(f.Nearest)
-	} else if f.Cause != "" {
-		lines[0] += ": " + report.Label(f.Cause)
+	} else if f.Why != "" {
+		lines[0] += ": " + report.Label(f.Why)
 	}
 	if len(f.Differences) > 0 {
 		heading := "  it differs from the nearest result"

@@ -2,7 +2,11 @@
 // values in, and the cache turns them into a key.
 package access
 
-import "io/fs"
+import (
+	"io/fs"
+
+	"github.com/tq/tq/internal/paths"
+)
 
 // A Trace is what the sandbox saw of one run of a command.
 type Trace struct {
@@ -21,6 +25,18 @@ type Trace struct {
 	// Writes is the folder that holds the changed paths: the root itself in
 	// place, else one whose contents the caller may move away.
 	Writes string
+}
+
+// Found returns the absolute paths that the command found to exist, by name or in a listing.
+func (t *Trace) Found() map[string]bool {
+	found := map[string]bool{}
+	for _, a := range t.Accesses {
+		found[a.Path] = found[a.Path] || a.Exists
+		for _, entry := range a.Entries {
+			found[paths.Join(a.Path, entry.Name)] = true
+		}
+	}
+	return found
 }
 
 // An Op is a set of ways in which a path was used.
@@ -86,3 +102,6 @@ type Change struct {
 	Removed  bool
 	Replaced bool // a folder that was made anew: nothing of the old one is left
 }
+
+// A Mount is the host folder Source at the workspace path Target.
+type Mount struct{ Source, Target string }

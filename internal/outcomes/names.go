@@ -15,14 +15,14 @@ func FailedItself(t journal.Test) bool {
 	return t.Outcome == journal.TestFailed && t.Message != subtestFailed
 }
 
-// CutShort reports whether a test was still running when its report ended.
-func CutShort(t journal.Test) bool {
+// IsUnfinished reports whether a test was still running when its report ended.
+func IsUnfinished(t journal.Test) bool {
 	return t.Outcome == journal.TestFailed && strings.HasPrefix(t.Message, neverEnded)
 }
 
-// Broke reports whether a failure is that of a whole file or package, whose other tests may not have run.
-func Broke(t journal.Test) bool {
-	return t.Outcome == journal.TestFailed && (CutShort(t) || t.Name == buildCase || t.Name == packageCase || t.Name == suiteCase ||
+// IsFileFailure reports whether a failure is that of a whole file or package, whose other tests may not have run.
+func IsFileFailure(t journal.Test) bool {
+	return t.Outcome == journal.TestFailed && (IsUnfinished(t) || t.Name == buildCase || t.Name == packageCase || t.Name == suiteCase ||
 		t.Suite == "" && path.IsAbs(t.Name) && scriptFile().MatchString(t.Name) || strings.HasPrefix(t.Message, "collection failure"))
 }
 

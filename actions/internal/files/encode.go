@@ -8,10 +8,10 @@ import (
 
 const wanted = ^uint32(0) // in Node.index while encoding
 
-// Encode writes the nodes that exist below root, and those that bases rest on.
-func (t *Tree) Encode(out *wire.Writer, root *Node, bases []Basis) {
-	for _, b := range bases {
-		for _, d := range b.deps {
+// Encode writes the nodes that exist below root, and those that all depend on.
+func (t *Tree) Encode(out *wire.Writer, root *Node, all []Deps) {
+	for _, b := range all {
+		for _, d := range b.list {
 			if d.aspect == deep {
 				d.node.wantAll()
 			}

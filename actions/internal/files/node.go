@@ -1,10 +1,10 @@
 // Package files remembers what the file system holds, so that a file is read at
-// most once while its stamp stands.
+// most once for as long as its stamp (size, times, inode, mode) stays the same.
 //
 // A Tree has a Node for each path that was ever asked about, absent ones too.
 // Every question goes through a Reader, which notes the versions of the nodes
 // that gave the answers. Versions only grow, so whatever was worked out from a
-// Reader's answers still holds while the sum of those versions stands.
+// Reader's answers still holds while the sum of those versions is unchanged.
 package files
 
 import (
@@ -86,7 +86,7 @@ type Node struct {
 // extra is what few nodes have.
 type extra struct {
 	target  string
-	entries []Entry // the listing, while listVersion stands
+	entries []Entry // the listing, as of the version listAt
 	listAt  uint32
 }
 

@@ -1,25 +1,28 @@
 package files
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
-	"crypto/sha256"
+	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/cas"
-	"golang.org/x/sys/unix"
+	"github.com/tq/tq/internal/paths"
 )
 
-// A Reader asks a tree questions on one goroutine, and notes what the answers rest on.
+// A Reader asks a tree questions on one goroutine, and notes which nodes gave the answers.
 type Reader struct {
-	tree  *Tree
-	basis Basis
-	fresh map[*Node]bool // non-nil where each node is looked at anew, once
-	tick  int64
+	tree   *Tree
+	deps   Deps
+	shared []*Snapshot
+	fresh  map[*Node]bool // non-nil where each node is looked at anew, once
+	tick   int64
 }
 
 // Reader answers from what this process has seen, and asks the disk only for the rest.
@@ -28,12 +31,29 @@ func (t *Tree) Reader() *Reader { return &Reader{tree: t} }
 // FreshReader looks at each path again before it answers.
 func (t *Tree) FreshReader() *Reader { return &Reader{tree: t, fresh: map[*Node]bool{}} }
 
+// Deps returns the versions of the nodes that have given the reader's answers so far.
+func (r *Reader) Deps() Deps { return Deps{slices.Clip(r.deps.list)} }
+
+// DependOn adds to the reader's dependencies.
+func (r *Reader) DependOn(d Deps) { r.deps.list = append(r.deps.list, d.list...) }
+
+// Snapshots returns all of the reader's dependencies in a form that can be saved: first its
+// own, and then those that it shares with other readers.
+func (r *Reader) Snapshots() []*Snapshot {
+	return append([]*Snapshot{{live: r.Deps().Compact()}}, r.shared...)
+}
+
 // Info is what a path is.
 type Info struct {
 	Kind      Kind
 	Stamp     Stamp
 	Target    string // of a link
-	Delivered bool   // this process put it there, and its stamp stands
+	Delivered bool   // this process put it there, and it has not changed since
+}
+
+// ChangedSince reports whether a file or link may have been changed at or after a tick, other than by this process.
+func (i Info) ChangedSince(tick int64) bool {
+	return (i.Kind == File || i.Kind == Link) && !i.Delivered && i.Stamp.ChangedSince(tick)
 }
 
 // look brings a locked node up to date.
@@ -68,7 +88,7 @@ func (r *Reader) Stat(n *Node) Info {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	r.look(n)
-	r.basis.note(n, self)
+	r.deps.note(n, self)
 	return r.info(n)
 }
 
@@ -82,7 +102,7 @@ func (r *Reader) Hash(n *Node) (Info, cas.Digest, error) {
 			return r.info(n), cas.Digest{}, err
 		}
 	}
-	r.basis.note(n, self)
+	r.deps.note(n, self)
 	return r.info(n), cas.Digest{Hash: n.hash, Size: n.stamp.Size}, nil
 }
 
@@ -160,11 +180,12 @@ func (r *Reader) Content(n *Node, limit int64) ([]byte, error) {
 // List returns a folder's entries by name, and none for any other path. The caller must not change them.
 func (r *Reader) List(dir *Node) ([]Entry, error) {
 	entries, version, err := r.list(dir)
-	r.basis.deps = append(r.basis.deps, dep{dir, listing, version})
+	r.deps.list = append(r.deps.list, dep{dir, listing, version})
 	return entries, err
 }
 
-// Peek is List for a caller whose answer rests only on the entry that it finds, and says so by Stat.
+// Peek is List without a dependency on the whole listing. It suits a search for one entry,
+// whose caller then calls Stat on what it found.
 func (r *Reader) Peek(dir *Node) []Entry {
 	entries, _, _ := r.list(dir)
 	return entries
@@ -197,6 +218,14 @@ func (r *Reader) list(dir *Node) ([]Entry, uint32, error) {
 	return dir.extra.entries, version, nil
 }
 
+// KindAt says what stands at a relative path below a folder. Behind a link or a file it is Absent.
+func (r *Reader) KindAt(dir *Node, path string) Kind {
+	if n, reached := r.Find(dir, path); reached {
+		return r.Stat(n).Kind
+	}
+	return Absent
+}
+
 // Find walks from a folder along a clean relative path, and follows no link. Where
 // the way ends early, it returns the node that is not a folder, and false.
 func (r *Reader) Find(dir *Node, path string) (*Node, bool) {
@@ -214,7 +243,7 @@ func (r *Reader) Find(dir *Node, path string) (*Node, bool) {
 		r.look(n)
 		isDir := n.kind == Dir
 		if !isDir {
-			r.basis.note(n, self)
+			r.deps.note(n, self)
 		}
 		n.mu.Unlock()
 		if !isDir {
@@ -222,6 +251,18 @@ func (r *Reader) Find(dir *Node, path string) (*Node, bool) {
 		}
 		dir, path = n, rest
 	}
+}
+
+// Locate follows the links above an absolute path, but not the path itself. It returns nil if the path's folder is missing.
+func (r *Reader) Locate(path string) *Node {
+	if node, reached := r.Find(r.tree.top, path[1:]); reached {
+		return node
+	}
+	dir, name := paths.Split(path)
+	if node, info, _ := r.Resolve(dir); info.Kind == Dir {
+		return node.Child(name)
+	}
+	return nil
 }
 
 // Resolve follows an absolute path through links. It returns the node where the

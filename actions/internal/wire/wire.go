@@ -1,8 +1,16 @@
-// Package wire reads and writes the compact form of a checkout's state. It exists
-// because a run with nothing to do cannot afford reflection or a copy of each name.
+// Package wire encodes values: as protobuf for keys, and in a compact form for a checkout's state,
+// since a run with nothing to do cannot afford reflection or a copy of each name.
 package wire
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"unsafe"
+
+	"github.com/tq/tq/cas"
+)
 
 // A Writer appends values.
 type Writer struct{ Data []byte }
@@ -38,6 +46,21 @@ func (w *Writer) Strings(list []string) {
 
 // Hash appends a SHA-256.
 func (w *Writer) Hash(h [32]byte) { w.Data = append(w.Data, h[:]...) }
+
+// Digest appends a hash with its size.
+func (w *Writer) Digest(d cas.Digest) {
+	w.Hash(d.Hash)
+	w.Uint(uint64(d.Size))
+}
+
+// Map appends a map in the order of its keys.
+func (w *Writer) Map(m map[string]string) {
+	w.Uint(uint64(len(m)))
+	for _, name := range slices.Sorted(maps.Keys(m)) {
+		w.String(name)
+		w.String(m[name])
+	}
+}
 
 // A Reader takes values off the front of Data. Past its end it yields zeros and sets Failed.
 type Reader struct {
@@ -99,4 +122,21 @@ func (r *Reader) String() string { return r.take(r.Uint()) }
 func (r *Reader) Hash() (h [32]byte) {
 	copy(h[:], r.take(32))
 	return h
+}
+
+// Digest reads what Writer.Digest wrote.
+func (r *Reader) Digest() cas.Digest { return cas.Digest{Hash: r.Hash(), Size: int64(r.Uint())} }
+
+// Seal adds a checksum.
+func Seal(data []byte) []byte {
+	return binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
+}
+
+// Unseal checks what Seal made, and returns the data. It takes over the memory.
+func Unseal(data []byte) (string, bool) {
+	end := len(data) - 4
+	if end <= 0 || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+		return "", false
+	}
+	return unsafe.String(&data[0], end), true
 }

@@ -134,7 +134,7 @@ func (e *Engine) pack(c *Command) (cas.Key, map[cas.Digest]cas.Source, error) {
 	}
 	root := cas.NewFolder([]cas.Entry{
 		{Name: scriptFile, Mode: cas.PlainMode, Digest: add([]byte(script(c.Dir, c.Timeout, c.Wanted)))},
-		c.Files.Named(workFolder),
+		c.Files.AsEntry(workFolder),
 	}, cas.FolderMode)
 	for digest, directory := range root.Directories() {
 		blobs[digest] = cas.Bytes(directory)

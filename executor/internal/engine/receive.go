@@ -16,7 +16,7 @@ import (
 
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/remote"
-	"github.com/tq/tq/executor/internal/outputs"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // maxTreeBytes bounds the list of returned files, which is read into memory.
@@ -115,7 +115,7 @@ func (u *unpacker) folder(ctx context.Context, dir string, back, sent *cas.Folde
 			}
 		case entry.Mode.IsRegular():
 			u.group.Go(func() error {
-				return outputs.Create(to, func(file *os.File) error {
+				return fsutil.Create(to, func(file *os.File) error {
 					return cmp.Or(copyBlob(ctx, u.client, file, entry.Digest), file.Chmod(entry.Mode.Perm()|0o400))
 				})
 			})

@@ -42,7 +42,7 @@ func diff(ctx context.Context, s *source, args []string) error {
 	if err != nil {
 		return err
 	}
-	key, outputs, err := s.Compare(ctx, old, now)
+	key, outputs, err := actions.Compare(ctx, s.Catalog, old, now)
 	if err != nil {
 		return incomplete(now, err)
 	}

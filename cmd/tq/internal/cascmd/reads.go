@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/readset"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cmd/tq/internal/report"
 )
@@ -17,21 +17,21 @@ type readGroup struct {
 }
 
 // groupReads parts a read set into what a person would ask of it.
-func groupReads(reads []actions.Read) []readGroup {
+func groupReads(reads []readset.Read) []readGroup {
 	var how, tools, utilities []string
 	var inside, outside []file
 	var absent [][]string
 	for _, read := range reads {
 		switch f := fileOfRead(read); {
-		case read.Kind == actions.ReadHow:
+		case read.Kind == readset.How:
 			how = append(how, strings.TrimSuffix(read.Path+": "+read.Value, ": yes"))
-		case read.Kind == actions.ReadView: // its files are among the inputs
-		case read.Kind == actions.ReadTool:
+		case read.Kind == readset.View: // its files are among the inputs
+		case read.Kind == readset.Tool:
 			version, _, _ := strings.Cut(read.Value, "\n")
 			tools = append(tools, read.Path+": "+version)
 		case f.Type == "absent":
 			absent = append(absent, []string{f.Path})
-		case read.Kind == actions.ReadProgram && strings.HasPrefix(read.Value, "of "): // a tool, or the platform
+		case read.Kind == readset.Program && strings.HasPrefix(read.Value, "of "): // a tool, or the platform
 			utilities = append(utilities, read.Path)
 		case read.InWorkspace():
 			inside = append(inside, f)
@@ -51,13 +51,13 @@ func groupReads(reads []actions.Read) []readGroup {
 		readGroup{heading: "ran", summary: cmp.Or(strings.Join(how, ", "), "isolated and observed")})
 }
 
-func fileOfRead(read actions.Read) file {
+func fileOfRead(read readset.Read) file {
 	f := file{Path: read.Path, Type: read.Value}
 	switch read.Kind {
-	case actions.ReadFile, actions.ReadHost, actions.ReadNearby, actions.ReadPackage:
-	case actions.ReadAbove:
+	case readset.File, readset.Host, readset.Nearby, readset.Package:
+	case readset.Above:
 		f.Path += " (above the root)"
-	case actions.ReadProgram:
+	case readset.Program:
 		f.Path += " (in PATH)"
 	default:
 		f.Path += " (" + string(read.Kind) + ")"

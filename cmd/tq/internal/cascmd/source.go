@@ -14,11 +14,12 @@ import (
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/scope"
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace"
 	"github.com/tq/tq/cas/disk"
 	"github.com/tq/tq/cas/remote"
-	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/executor/session"
 )
 
 // A source is the store that a command looks at, and the checkout around it, if any.
@@ -31,16 +32,16 @@ type source struct {
 
 	actions.Catalog
 	disk   *disk.Store
-	remote *remote.Client
+	remote session.Remote
 	scopes []scope.Scope // those that a run here would use
 	root   string        // "" outside a checkout
 	// project is empty outside a checkout, and where the WORKSPACE is at fault.
-	project actions.Project
+	project spec.Project
 	listed  func(context.Context) ([]stored, error)
 }
 
 func (s *source) open() (err error) {
-	if s.disk, err = executor.OpenStore(os.Getenv); err != nil {
+	if s.disk, err = session.OpenStore(os.Getenv); err != nil {
 		return err
 	}
 	// A WORKSPACE at fault matters only if it was to say where the server's results are.
@@ -90,7 +91,7 @@ func (s *source) connect() (err error) {
 		}
 	}
 	s.scopes = slices.DeleteFunc(s.scopes, func(in scope.Scope) bool { return in == scope.Local })
-	s.remote, err = remote.New(remote.Options{Address: s.address, Instance: s.scopes[0].Instance(s.instance)})
+	s.remote, err = session.OpenRemote(remote.Options{Address: s.address, Instance: s.scopes[0].Instance(s.instance)})
 	s.Store = s.remote
 	return err
 }

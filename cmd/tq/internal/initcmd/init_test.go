@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 )
 
 type tree map[string]string
@@ -24,7 +24,7 @@ func (files tree) write(t *testing.T) string {
 }
 
 // initialized returns the steps that init writes for the files, and its notes.
-func initialized(t *testing.T, files tree) ([]*actions.Step, string) {
+func initialized(t *testing.T, files tree) ([]*spec.Step, string) {
 	t.Helper()
 	dir := files.write(t)
 	r, err := initialize(dir, "")
@@ -44,7 +44,7 @@ func initialized(t *testing.T, files tree) ([]*actions.Step, string) {
 }
 
 // summary gives each step as "name<need,need", with a star if it has the network.
-func summary(steps []*actions.Step) string {
+func summary(steps []*spec.Step) string {
 	var all []string
 	for _, s := range steps {
 		text, separator := s.Name, "<"

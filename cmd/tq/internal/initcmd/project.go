@@ -10,7 +10,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace"
 )
 
@@ -67,7 +67,7 @@ func (p *project) glob(patterns ...string) (files []string) {
 }
 
 // load loads source as if it were the project's file of that name.
-func (p *project) load(name, source string) (*actions.Project, error) {
+func (p *project) load(name, source string) (*spec.Project, error) {
 	return workspace.Load(filepath.Join(p.dir, name), workspace.Options{
 		Glob: func(patterns []string) ([]string, error) { return p.glob(patterns...), nil },
 		Read: func(path string) ([]byte, error) {

@@ -28,8 +28,8 @@ func JSON(out io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
-// Asides returns an event handler that prints only warnings and waits, for a command that shows no run.
-func Asides(out io.Writer, getenv func(string) string) func(journal.Event) {
+// Warnings returns an event handler that prints only warnings and waits, for a command that shows no run.
+func Warnings(out io.Writer, getenv func(string) string) func(journal.Event) {
 	return func(event journal.Event) {
 		p := printerFor(out, getenv)
 		switch e := event.(type) {

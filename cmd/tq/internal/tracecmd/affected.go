@@ -4,10 +4,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tq/tq/actions"
+	"github.com/spf13/cobra"
+
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
-	"github.com/spf13/cobra"
 )
 
 func (r *request) affectedCommand() *cobra.Command {
@@ -24,7 +25,7 @@ builds the tests, since code that does not compile breaks them all.`,
   tq trace affected origin/master --step unit --json`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: r.action(true, func(ctx context.Context, args []string) error {
-			return r.withTracer(ctx, names, func(t *traces.Tracer, steps []*actions.Step) error {
+			return r.withTracer(ctx, names, func(t *traces.Tracer, steps []*spec.Step) error {
 				selection, err := t.Affected(ctx, steps, append(args, "")[0])
 				if err != nil {
 					return err

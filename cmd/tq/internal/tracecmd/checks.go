@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
 )
@@ -30,7 +30,7 @@ func verdict(met, measured bool) string {
 }
 
 // withNeedsMade is withTracer for a check that runs tests.
-func (r *request) withNeedsMade(ctx context.Context, names []string, use func(*traces.Tracer, []*actions.Step) error) error {
+func (r *request) withNeedsMade(ctx context.Context, names []string, use func(*traces.Tracer, []*spec.Step) error) error {
 	made, err := r.makeNeeds(ctx, names)
 	if err != nil {
 		return err

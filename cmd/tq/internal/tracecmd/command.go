@@ -15,18 +15,22 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace"
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
+	"github.com/tq/tq/cmd/tq/internal/words"
 	"github.com/tq/tq/executor"
+	"github.com/tq/tq/executor/adhoc"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/executor/selection"
+	"github.com/tq/tq/executor/session"
 )
 
 // A request is what all the subcommands share.
 type request struct {
-	options executor.Options
+	options session.Options
 	json    bool
 	jobs    int
 
@@ -71,7 +75,7 @@ func (r *request) action(needsTraces bool, do func(ctx context.Context, args []s
 		if err != nil {
 			return err
 		}
-		r.options.Dir, r.options.Environ, r.root = ".", os.Environ(), filepath.Dir(file)
+		r.options.Dir, r.options.Environ, r.options.Words, r.root = ".", os.Environ(), words.English{}, filepath.Dir(file)
 		r.out, r.err = cmd.OutOrStdout(), cmd.ErrOrStderr()
 		r.store = traces.StoreAt(cmp.Or(os.Getenv("TQ_TRACE_DIR"), filepath.Join(r.root, ".tq", "traces")))
 		if err := r.store.Exists(); needsTraces && err != nil {
@@ -83,24 +87,24 @@ func (r *request) action(needsTraces bool, do func(ctx context.Context, args []s
 	}
 }
 
-// steps returns the steps that names select, without the makers that would only come along.
-func steps(ctx context.Context, w *executor.Workspace, names []string) ([]*actions.Step, error) {
-	all, err := w.Select(ctx, executor.Selection{Names: names})
+// steps returns the steps that names select, without the needs that would only come along.
+func steps(ctx context.Context, w *session.Session, names []string) ([]*spec.Step, error) {
+	all, err := selection.Select(ctx, w, selection.Selection{Names: names})
 	if err != nil || len(names) == 0 {
 		return all, err
 	}
-	named := map[*actions.Step]bool{}
+	named := map[*spec.Step]bool{}
 	for _, name := range names {
-		matches, _ := w.Match(name) // Select has matched them
+		matches, _ := selection.Match(w.Project, name) // Select has matched them
 		for _, step := range matches {
 			named[step] = true
 		}
 	}
-	return slices.DeleteFunc(all, func(step *actions.Step) bool { return !named[step] }), nil
+	return slices.DeleteFunc(all, func(step *spec.Step) bool { return !named[step] }), nil
 }
 
-func (r *request) lookAt(ctx context.Context, names []string) ([]*actions.Step, error) {
-	w, err := executor.Open(r.options)
+func (r *request) lookAt(ctx context.Context, names []string) ([]*spec.Step, error) {
+	w, err := session.Open(r.options)
 	if err != nil {
 		return nil, err
 	}
@@ -109,10 +113,10 @@ func (r *request) lookAt(ctx context.Context, names []string) ([]*actions.Step, 
 }
 
 // withTracer holds the checkout while use runs.
-func (r *request) withTracer(ctx context.Context, names []string, use func(*traces.Tracer, []*actions.Step) error) (err error) {
+func (r *request) withTracer(ctx context.Context, names []string, use func(*traces.Tracer, []*spec.Step) error) (err error) {
 	options := r.options
-	options.Emit = report.Asides(r.err, os.Getenv)
-	w, err := executor.OpenForRun(ctx, options)
+	options.Emit = report.Warnings(r.err, os.Getenv)
+	w, err := session.OpenForRun(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -121,12 +125,12 @@ func (r *request) withTracer(ctx context.Context, names []string, use func(*trac
 	if err != nil {
 		return err
 	}
-	lab, err := w.Lab()
+	runner, err := adhoc.New(w)
 	if err != nil {
 		return err
 	}
-	defer lab.Close()
-	tracer := &traces.Tracer{Workspace: w, Lab: lab, Store: r.store, Jobs: cmp.Or(r.jobs, runtime.GOMAXPROCS(0))}
+	defer runner.Close()
+	tracer := &traces.Tracer{Session: w, Runner: runner, Store: r.store, Jobs: cmp.Or(r.jobs, runtime.GOMAXPROCS(0))}
 	if mode := w.Project.Modes[cmp.Or(options.Mode, "default")]; mode != nil {
 		tracer.ModeEnv = mode.Env
 	}
@@ -143,12 +147,12 @@ func (r *request) runAsUsual(ctx context.Context, names []string) (map[string]*j
 	defer display.Close()
 	options := r.options
 	options.Emit = display.Handle
-	w, err := executor.OpenForRun(ctx, options)
+	w, err := session.OpenForRun(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	run, err := w.Run(ctx, executor.RunOptions{
-		Selection: executor.Selection{Names: names}, Jobs: r.jobs,
+	run, err := executor.Run(ctx, w, executor.RunOptions{
+		Selection: selection.Selection{Names: names}, Jobs: r.jobs,
 		Report: func(run *journal.Run) []byte { return report.Text(run, r.root) },
 	})
 	if err = errors.Join(err, w.Close(), ctx.Err()); err != nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
 )
 
@@ -31,7 +31,7 @@ func (r *request) overheadCommand() *cobra.Command {
 			if rounds < 1 || !(maxCPU > 0 && maxMemory > 0) {
 				return errors.New("--rounds, --max-cpu and --max-memory must be above 0")
 			}
-			return r.withNeedsMade(ctx, names, func(t *traces.Tracer, steps []*actions.Step) error {
+			return r.withNeedsMade(ctx, names, func(t *traces.Tracer, steps []*spec.Step) error {
 				costs, err := t.Overhead(ctx, steps, rounds)
 				if err != nil {
 					return err

@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tq/tq/actions"
+	"github.com/spf13/cobra"
+
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
-	"github.com/spf13/cobra"
 )
 
 func (r *request) recordCommand() *cobra.Command {
@@ -44,9 +45,9 @@ func (r *request) record(ctx context.Context, names []string) error {
 	}
 	var refused []*traces.Recording
 	var toRun []string
-	err = r.withTracer(ctx, names, func(t *traces.Tracer, steps []*actions.Step) error {
+	err = r.withTracer(ctx, names, func(t *traces.Tracer, steps []*spec.Step) error {
 		for _, step := range steps {
-			if i := slices.IndexFunc(step.Needs, func(need *actions.Step) bool { return unmade(made[need.Name]) }); i >= 0 {
+			if i := slices.IndexFunc(step.Needs, func(need *spec.Step) bool { return unmade(made[need.Name]) }); i >= 0 {
 				refused = append(refused, traces.Refuse(step, fmt.Sprintf("it needs %s, which did not pass", step.Needs[i].Name)))
 				continue
 			}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
 )
@@ -29,7 +29,7 @@ func (r *request) fileCensusCommand() *cobra.Command {
 	})
 }
 
-type checker func(*traces.Tracer, context.Context, []*actions.Step, traces.Sample) (*traces.Check, error)
+type checker func(*traces.Tracer, context.Context, []*spec.Step, traces.Sample) (*traces.Check, error)
 
 func (r *request) rerunCommand(size int, run checker, cmd *cobra.Command) *cobra.Command {
 	var sample traces.Sample
@@ -39,7 +39,7 @@ func (r *request) rerunCommand(size int, run checker, cmd *cobra.Command) *cobra
 		if sample.Size < 0 {
 			return errors.New("--sample must be at least 1, or 0 for all")
 		}
-		return r.withNeedsMade(ctx, names, func(t *traces.Tracer, steps []*actions.Step) error {
+		return r.withNeedsMade(ctx, names, func(t *traces.Tracer, steps []*spec.Step) error {
 			check, err := run(t, ctx, steps, sample)
 			if err != nil {
 				return err

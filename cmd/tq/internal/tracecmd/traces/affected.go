@@ -10,9 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cmd/tq/internal/tracecmd/gosource"
 	"github.com/tq/tq/executor"
+	"github.com/tq/tq/executor/selection"
 )
 
 // A Selection is the tests that changes may break.
@@ -30,11 +31,11 @@ type Affected struct {
 
 // Affected lists the tests whose traces the checkout no longer matches, and those with no
 // complete trace. With a ref it adds those that the changes since the merge base reach.
-func (t *Tracer) Affected(ctx context.Context, steps []*actions.Step, ref string) (*Selection, error) {
+func (t *Tracer) Affected(ctx context.Context, steps []*spec.Step, ref string) (*Selection, error) {
 	var base *baseline
 	if ref != "" {
 		var err error
-		if base, err = sinceMergeBase(ctx, t.Workspace.Project.Root, ref); err != nil {
+		if base, err = sinceMergeBase(ctx, t.Session.Project.Root, ref); err != nil {
 			return nil, err
 		}
 	}
@@ -72,19 +73,19 @@ func (s *Selection) add(id TestID, why string) {
 }
 
 // makersNow returns the keys of those makers that have a result, and that no change since ref reaches.
-func (t *Tracer) makersNow(ctx context.Context, steps []*actions.Step, ref string) (map[string]string, error) {
+func (t *Tracer) makersNow(ctx context.Context, steps []*spec.Step, ref string) (map[string]string, error) {
 	keys, needed := map[string]string{}, Needs(steps)
 	if len(needed) == 0 {
 		return keys, nil
 	}
-	var reached []*actions.Step
+	var reached []*spec.Step
 	if ref != "" {
 		var err error
-		if reached, err = t.Workspace.Select(ctx, executor.Selection{Names: needed, Changed: true, ChangedRef: ref}); err != nil {
+		if reached, err = selection.Select(ctx, t.Session, selection.Selection{Names: needed, Changed: true, ChangedRef: ref}); err != nil {
 			return nil, err
 		}
 	}
-	forecasts, _, err := t.Workspace.Preview(ctx, executor.Selection{Names: needed}, false)
+	forecasts, _, err := executor.Preview(ctx, t.Session, selection.Selection{Names: needed}, false)
 	for _, f := range forecasts {
 		if f.Cached && f.Nearest != nil {
 			keys[f.Step] = f.Nearest.Key.Hex()
@@ -97,7 +98,7 @@ func (t *Tracer) makersNow(ctx context.Context, steps []*actions.Step, ref strin
 }
 
 // Needs returns the names of the steps that steps need directly.
-func Needs(steps []*actions.Step) (names []string) {
+func Needs(steps []*spec.Step) (names []string) {
 	for _, step := range steps {
 		for _, need := range step.Needs {
 			names = append(names, need.Name)
@@ -107,8 +108,8 @@ func Needs(steps []*actions.Step) (names []string) {
 	return slices.Compact(names)
 }
 
-func (t *Tracer) selectOf(ctx context.Context, into *Selection, step *actions.Step, r *Recording, base *baseline, makers map[string]string) error {
-	s, err := t.subject(step)
+func (t *Tracer) selectOf(ctx context.Context, into *Selection, step *spec.Step, r *Recording, base *baseline, makers map[string]string) error {
+	s, err := t.subject(ctx, step)
 	if err != nil {
 		return err
 	}
@@ -159,10 +160,10 @@ func (t *Tracer) selectOf(ctx context.Context, into *Selection, step *actions.St
 // whyNotBuilt builds a package's tests, since a body that none of them runs still
 // breaks them all if it does not compile, or does not pass go test's vet.
 func (s *subject) whyNotBuilt(ctx context.Context, c *goCommand, importPath string) (string, error) {
-	if err := s.Lab.Admits(s.step); err != nil {
+	if err := s.Runner.Admits(s.step); err != nil {
 		return "tq cannot check that it builds: " + err.Error(), nil
 	}
-	binary := filepath.Join(s.Lab.Folder(), "check.test")
+	binary := filepath.Join(s.Runner.Folder(), "check.test")
 	defer os.Remove(binary)
 	a, err := s.mustPass(ctx, "its build", attempt{cmd: c.compile(binary, importPath)})
 	if refused, ok := errors.AsType[refusal](err); ok {

@@ -1,6 +1,8 @@
 package traces
 
-import "github.com/tq/tq/actions"
+import (
+	"github.com/tq/tq/actions/spec"
+)
 
 // A Census counts the tests that have complete traces.
 type Census struct {
@@ -58,7 +60,7 @@ func (r *Recording) Census() StepCensus {
 
 // Census is met if at least percent of the steps' tests are complete, and every step
 // that is known to run tests has had them counted.
-func (s Store) Census(steps []*actions.Step, percent float64) (*Census, error) {
+func (s Store) Census(steps []*spec.Step, percent float64) (*Census, error) {
 	all := &Census{}
 	for _, step := range steps {
 		r, err := s.Load(step.Name)

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 )
 
 // A Check is the outcome of running tests again, against their traces.
@@ -45,7 +45,7 @@ type Sample struct {
 type rerunner func(ctx context.Context, s *subject, b *batch, r *Rerun) error
 
 // Audit traces tests again. They must touch what their traces hold, and nothing else.
-func (t *Tracer) Audit(ctx context.Context, steps []*actions.Step, sample Sample) (*Check, error) {
+func (t *Tracer) Audit(ctx context.Context, steps []*spec.Step, sample Sample) (*Check, error) {
 	check, err := t.check(ctx, steps, sample, audit)
 	if err != nil {
 		return nil, err
@@ -119,8 +119,8 @@ func (r *Rerun) endsAlike(o *observation, b *batch) bool {
 	return r.Error == ""
 }
 
-// FileCensus runs tests with only the files of their traces in sight. They must end as they did.
-func (t *Tracer) FileCensus(ctx context.Context, steps []*actions.Step, sample Sample) (*Check, error) {
+// FileCensus runs tests with only the files of their traces in visible. They must end as they did.
+func (t *Tracer) FileCensus(ctx context.Context, steps []*spec.Step, sample Sample) (*Check, error) {
 	return t.check(ctx, steps, sample, func(ctx context.Context, s *subject, b *batch, r *Rerun) error {
 		hide, err := s.tree.allBut(b.dir, slices.Concat(r.group.files(r.trace), r.group.files(r.group.Setup)))
 		if err != nil {
@@ -135,7 +135,7 @@ func (t *Tracer) FileCensus(ctx context.Context, steps []*actions.Step, sample S
 			return err
 		}
 		if control.outcome != r.trace.Outcome {
-			r.Error = "it does not end as recorded even with every file in sight"
+			r.Error = "it does not end as recorded even with every file in visible"
 			return nil
 		}
 		r.differ("with only its recorded files in sight it %s", strings.Replace(o.outcome, skipped, "was skipped", 1))
@@ -146,7 +146,7 @@ func (t *Tracer) FileCensus(ctx context.Context, steps []*actions.Step, sample S
 	})
 }
 
-func (t *Tracer) check(ctx context.Context, steps []*actions.Step, sample Sample, rerun rerunner) (*Check, error) {
+func (t *Tracer) check(ctx context.Context, steps []*spec.Step, sample Sample, rerun rerunner) (*Check, error) {
 	check := &Check{Seed: sample.Seed, Met: true}
 	for _, step := range steps {
 		complete, err := t.completeTraces(step)
@@ -181,7 +181,7 @@ func (t *Tracer) check(ctx context.Context, steps []*actions.Step, sample Sample
 	return check, nil
 }
 
-func (t *Tracer) completeTraces(step *actions.Step) (complete []*Rerun, err error) {
+func (t *Tracer) completeTraces(step *spec.Step) (complete []*Rerun, err error) {
 	r, err := t.Store.Load(step.Name)
 	if r == nil || r.Refused != "" {
 		return nil, err
@@ -199,12 +199,12 @@ func (t *Tracer) completeTraces(step *actions.Step) (complete []*Rerun, err erro
 	return complete, nil
 }
 
-func outdated(step *actions.Step, why string) error {
+func outdated(step *spec.Step, why string) error {
 	return fmt.Errorf("the traces of %s are out of date (%s); make them again with 'tq trace record'", step.Name, why)
 }
 
-func (t *Tracer) rerunOf(ctx context.Context, step *actions.Step, byPackage map[string][]*Rerun, rerun rerunner) error {
-	s, err := t.subject(step)
+func (t *Tracer) rerunOf(ctx context.Context, step *spec.Step, byPackage map[string][]*Rerun, rerun rerunner) error {
+	s, err := t.subject(ctx, step)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 )
 
 // A goCommand is a go test command line, taken apart.
@@ -24,7 +24,7 @@ type goCommand struct {
 var errNoTests = errors.New("it is neither a plain go test command nor a step of a suite()")
 
 // goWords returns the words of a step that runs go test and nothing else.
-func goWords(step *actions.Step) []string {
+func goWords(step *spec.Step) []string {
 	words := step.Cmd
 	if len(words) == 3 && words[0] == "sh" && words[1] == "-ec" {
 		script := strings.TrimSpace(words[2])
@@ -39,7 +39,7 @@ func goWords(step *actions.Step) []string {
 	return words
 }
 
-func parseGoCommand(step *actions.Step) (*goCommand, error) {
+func parseGoCommand(step *spec.Step) (*goCommand, error) {
 	words := goWords(step)
 	if words == nil {
 		return nil, errNoTests

@@ -12,9 +12,11 @@ import (
 	"sort"
 	"strings"
 
-	"github.com/tq/tq/cmd/tq/internal/tracecmd/gosource"
-	"github.com/tq/tq/executor"
 	"golang.org/x/tools/cover"
+
+	"github.com/tq/tq/cmd/tq/internal/tracecmd/gosource"
+	"github.com/tq/tq/executor/adhoc"
+	"github.com/tq/tq/internal/access"
 )
 
 // A testBinary is one package's tests, built with coverage counters.
@@ -98,7 +100,7 @@ func (t *testBinary) setUp(ctx context.Context, b *batch) error {
 		}
 		defer a.discard()
 		t.observe(&b.setup, a, nil)
-		copies += t.copies(a.Measurement)
+		copies += t.copies(a.Result)
 		err = a.lines(func(line string) {
 			// Of examples, go test runs only some. Output of the set-up's own may stand before the name.
 			_, rest, found := strings.Cut(line, "Example")
@@ -148,7 +150,7 @@ func (t *testBinary) run(ctx context.Context, test string, hide []string) (*obse
 	if o.outcome != passed {
 		return o, nil
 	}
-	t.count(o, counters, t.copies(a.Measurement), false)
+	t.count(o, counters, t.copies(a.Result), false)
 	ended := false
 	err = a.lines(func(line string) {
 		// The testing package marks its own lines with ^V.
@@ -179,12 +181,13 @@ func (t *testBinary) reach(o *observation, functions []*gosource.Function) {
 }
 
 // copies counts the processes that ran the test binary, each of which must leave its counters.
-func (t *testBinary) copies(f *executor.Measurement) (n int) {
+func (t *testBinary) copies(f *adhoc.Result) (n int) {
 	args := map[int][]string{}
+	opened := slices.ContainsFunc(f.Trace.Accesses, func(a access.Access) bool { return a.Path == t.path && a.Did(access.Read) })
 	for _, p := range f.Profile {
 		args[p.PID] = p.Args
 		_, err := os.Stat(p.Program)
-		mayBeCopy := f.Opened[t.path] && err != nil // made from it, in a temporary folder
+		mayBeCopy := opened && err != nil // made from it, in a temporary folder
 		// A process with its parent's command line is a fork that ran nothing, as os/exec makes.
 		if (p.Program == t.path || mayBeCopy) && !slices.Equal(p.Args, args[p.Parent]) {
 			n++

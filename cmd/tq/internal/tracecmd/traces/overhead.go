@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 )
 
 // A StepOverhead compares a step's own command with its tracing, each the median of some rounds.
@@ -21,7 +21,7 @@ type StepOverhead struct {
 
 // Overhead measures the steps that are known to run tests, and stores nothing.
 // A first round warms the caches, and does not count.
-func (t *Tracer) Overhead(ctx context.Context, steps []*actions.Step, rounds int) (all []StepOverhead, err error) {
+func (t *Tracer) Overhead(ctx context.Context, steps []*spec.Step, rounds int) (all []StepOverhead, err error) {
 	for _, step := range steps {
 		if !holdsTests(step) {
 			continue
@@ -40,13 +40,13 @@ func (t *Tracer) Overhead(ctx context.Context, steps []*actions.Step, rounds int
 	return all, nil
 }
 
-func (t *Tracer) overhead(ctx context.Context, step *actions.Step, rounds int) (StepOverhead, error) {
+func (t *Tracer) overhead(ctx context.Context, step *spec.Step, rounds int) (StepOverhead, error) {
 	if err := t.Admits(step); err != nil {
 		return StepOverhead{}, err
 	}
 	var costs [2][]Cost
 	for round := range rounds + 1 {
-		for side, run := range []func(context.Context, *actions.Step) (Cost, error){t.plainCost, t.tracedCost} {
+		for side, run := range []func(context.Context, *spec.Step) (Cost, error){t.plainCost, t.tracedCost} {
 			before := ownCPU()
 			cost, err := run(ctx, step)
 			if err != nil {
@@ -60,8 +60,8 @@ func (t *Tracer) overhead(ctx context.Context, step *actions.Step, rounds int) (
 	return StepOverhead{Step: step.Name, Plain: median(costs[0]), Traced: median(costs[1])}, nil
 }
 
-func (t *Tracer) plainCost(ctx context.Context, step *actions.Step) (Cost, error) {
-	s, err := t.subject(step)
+func (t *Tracer) plainCost(ctx context.Context, step *spec.Step) (Cost, error) {
+	s, err := t.subject(ctx, step)
 	if err != nil {
 		return Cost{}, err
 	}
@@ -72,7 +72,7 @@ func (t *Tracer) plainCost(ctx context.Context, step *actions.Step) (Cost, error
 	return s.cost, err
 }
 
-func (t *Tracer) tracedCost(ctx context.Context, step *actions.Step) (Cost, error) {
+func (t *Tracer) tracedCost(ctx context.Context, step *spec.Step) (Cost, error) {
 	r, cost, err := t.record(ctx, step)
 	if err != nil {
 		return cost, err

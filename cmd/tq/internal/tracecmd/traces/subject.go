@@ -13,19 +13,21 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tq/tq/actions"
-	"github.com/tq/tq/executor"
-	"github.com/tq/tq/executor/journal"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/executor/adhoc"
+	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/executor/session"
 )
 
-// A Tracer runs the tests of a workspace from executor.OpenForRun.
+// A Tracer runs the tests of a workspace from session.OpenForRun.
 type Tracer struct {
-	Workspace *executor.Workspace
-	Lab       *executor.Lab
-	Store     Store
-	ModeEnv   map[string]string
-	Jobs      int // tests at once, of a step whose tests cannot meet
+	Session *session.Session
+	Runner  *adhoc.Runner
+	Store   Store
+	ModeEnv map[string]string
+	Jobs    int // tests at once, of a step whose tests cannot meet
 }
 
 // A refusal says why a step cannot be traced.
@@ -34,7 +36,7 @@ type refusal struct{ error }
 // A subject is one step in a tracer's hands.
 type subject struct {
 	*Tracer
-	step *actions.Step
+	step *spec.Step
 	tree *tree
 
 	mu   sync.Mutex
@@ -47,13 +49,13 @@ type Cost struct {
 	Peak int64         `json:"peak_bytes"` // 0 where it could not be read
 }
 
-func (t *Tracer) subject(step *actions.Step) (*subject, error) {
-	sight, err := t.Lab.Sight(step)
-	return &subject{Tracer: t, step: step, tree: &tree{root: t.Workspace.Project.Root, sight: sight}}, err
+func (t *Tracer) subject(ctx context.Context, step *spec.Step) (*subject, error) {
+	visible, err := t.Runner.Visibility(ctx, step)
+	return &subject{Tracer: t, step: step, tree: &tree{root: t.Session.Project.Root, visible: visible}}, err
 }
 
 // Admits returns why a step cannot be traced, as far as is known without running it.
-func (t *Tracer) Admits(step *actions.Step) error {
+func (t *Tracer) Admits(step *spec.Step) error {
 	if step.Chunk == nil {
 		if _, err := parseGoCommand(step); err != nil {
 			return refusal{err}
@@ -61,14 +63,14 @@ func (t *Tracer) Admits(step *actions.Step) error {
 	} else if step.Chunk.ExpectsFailure || step.Chunk.ExpectsTimeout {
 		return refusal{errors.New("it is not expected to pass")}
 	}
-	if err := t.Lab.Admits(step); err != nil {
+	if err := t.Runner.Admits(step); err != nil {
 		return refusal{err}
 	}
 	return nil
 }
 
 // holdsTests reports whether a step is known to run tests.
-func holdsTests(step *actions.Step) bool {
+func holdsTests(step *spec.Step) bool {
 	return step.Chunk != nil || step.TestReport != "" || goWords(step) != nil
 }
 
@@ -81,7 +83,7 @@ type attempt struct {
 }
 
 type attempted struct {
-	*executor.Measurement
+	*adhoc.Result
 	logs string
 }
 
@@ -101,11 +103,11 @@ func (a *attempted) excerpt() string {
 }
 
 func (s *subject) try(ctx context.Context, a attempt) (*attempted, error) {
-	logs, err := os.MkdirTemp(s.Lab.Folder(), "")
+	logs, err := os.MkdirTemp(s.Runner.Folder(), "")
 	if err != nil {
 		return nil, err
 	}
-	found, err := s.Lab.Try(ctx, executor.Experiment{
+	found, err := s.Runner.Run(ctx, adhoc.Command{
 		Step: s.step, Cmd: a.cmd, Dir: cmp.Or(a.dir, s.step.Dir), Env: a.env, TestReport: a.report, Logs: logs, Hide: a.hide,
 	})
 	if err != nil {
@@ -168,7 +170,7 @@ func (s *subject) batches(ctx context.Context, wanted func(pkg string) bool, use
 		if wanted != nil && !wanted(p.importPath) {
 			continue
 		}
-		place, err := os.MkdirTemp(s.Lab.Folder(), "")
+		place, err := os.MkdirTemp(s.Runner.Folder(), "")
 		if err != nil {
 			return err
 		}
@@ -183,7 +185,7 @@ func (s *subject) batches(ctx context.Context, wanted func(pkg string) bool, use
 	return nil
 }
 
-func (s *subject) suiteBatch(chunk *actions.Chunk) *batch {
+func (s *subject) suiteBatch(chunk *spec.Chunk) *batch {
 	return &batch{dir: s.step.Dir, tests: chunk.Files, run: func(ctx context.Context, file string, hide []string) (*observation, error) {
 		a, err := s.try(ctx, attempt{cmd: chunk.Command(s.step.Dir, []string{file}), report: s.step.TestReport, hide: hide})
 		if err != nil {
@@ -203,7 +205,7 @@ func (s *subject) suiteBatch(chunk *actions.Chunk) *batch {
 func (s *subject) each(ctx context.Context, n int, do func(context.Context, int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	step := s.step
-	if group.SetLimit(max(s.Jobs, 1)); !s.Lab.Isolates(step) || step.Network || step.Pool != "" || len(step.Writable)+len(step.Caches) > 0 {
+	if group.SetLimit(max(s.Jobs, 1)); s.Runner.InPlace(step) || step.Network || step.Pool != "" || len(step.Writable)+len(step.Caches) > 0 {
 		group.SetLimit(1)
 	}
 	for i := 0; i < n && ctx.Err() == nil; i++ {
@@ -214,7 +216,7 @@ func (s *subject) each(ctx context.Context, n int, do func(context.Context, int)
 }
 
 // Record traces every test of a step. Its needs must have been made, under the keys in makers.
-func (t *Tracer) Record(ctx context.Context, step *actions.Step, makers map[string]string) (*Recording, error) {
+func (t *Tracer) Record(ctx context.Context, step *spec.Step, makers map[string]string) (*Recording, error) {
 	r, _, err := t.record(ctx, step)
 	if refused, ok := errors.AsType[refusal](err); ok {
 		return Refuse(step, refused.Error()), nil
@@ -229,7 +231,7 @@ func (t *Tracer) Record(ctx context.Context, step *actions.Step, makers map[stri
 }
 
 // Refuse returns the recording of a step that cannot be traced.
-func Refuse(step *actions.Step, why string) *Recording {
+func Refuse(step *spec.Step, why string) *Recording {
 	r := &Recording{Step: step.Name, Made: time.Now().UTC(), Refused: why}
 	if step.Chunk != nil {
 		r.Untraced = new(len(step.Chunk.Files))
@@ -238,8 +240,8 @@ func Refuse(step *actions.Step, why string) *Recording {
 }
 
 // makersOf returns the names of all that a step needs, directly or not.
-func makersOf(step *actions.Step) (names []string) {
-	seen := map[*actions.Step]bool{}
+func makersOf(step *spec.Step) (names []string) {
+	seen := map[*spec.Step]bool{}
 	for queue := slices.Clone(step.Needs); len(queue) > 0; queue = queue[1:] {
 		if need := queue[0]; !seen[need] {
 			seen[need], names, queue = true, append(names, need.Name), append(queue, need.Needs...)
@@ -248,8 +250,8 @@ func makersOf(step *actions.Step) (names []string) {
 	return names
 }
 
-func (t *Tracer) record(ctx context.Context, step *actions.Step) (*Recording, Cost, error) {
-	s, err := t.subject(step)
+func (t *Tracer) record(ctx context.Context, step *spec.Step) (*Recording, Cost, error) {
+	s, err := t.subject(ctx, step)
 	if err != nil {
 		return nil, Cost{}, err
 	}

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 )
 
 // A Recording is the newest traced run of one step.
@@ -164,7 +164,7 @@ func (t *table[T]) add(items []T, less []int) (places []int) {
 }
 
 // definition is the hash of the arguments that can change what a test does.
-func (t *Tracer) definition(step *actions.Step) string {
+func (t *Tracer) definition(step *spec.Step) string {
 	cmd := step.Cmd
 	if step.Chunk != nil {
 		cmd = step.Chunk.Runner

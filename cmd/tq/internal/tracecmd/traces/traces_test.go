@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
 )
 
 func TestGoCommand(t *testing.T) {
@@ -22,7 +22,7 @@ func TestGoCommand(t *testing.T) {
 		"go test $PACKAGES":    "neither a plain go test",
 		"go vet ./...":         "neither a plain go test",
 	} {
-		c, err := parseGoCommand(actions.NewStep("s", []string{"sh", "-ec", script}))
+		c, err := parseGoCommand(spec.NewStep("s", []string{"sh", "-ec", script}))
 		got := fmt.Sprint(err)
 		if err == nil {
 			got = fmt.Sprint(c.patterns, c.build, c.binary[2:])
@@ -34,7 +34,7 @@ func TestGoCommand(t *testing.T) {
 }
 
 func TestGoCommandSelects(t *testing.T) {
-	step := actions.NewStep("s", []string{"go", "test", "-run", "A|B"})
+	step := spec.NewStep("s", []string{"go", "test", "-run", "A|B"})
 	step.Env = map[string]string{"GOFLAGS": "-skip=Slow"}
 	c, err := parseGoCommand(step)
 	if err != nil {

@@ -13,17 +13,19 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cmd/tq/internal/tracecmd/gosource"
-	"golang.org/x/sys/unix"
+	"github.com/tq/tq/internal/access"
 )
 
 // A tree is the checkout as one step sees it. It reads each file once, and is safe for concurrent use.
 type tree struct {
-	root  string
-	sight *actions.Sight
-	memos sync.Map
+	root    string
+	visible *actions.Visibility
+	memos   sync.Map
 }
 
 const (
@@ -57,7 +59,7 @@ func changeTime(abs string) int64 {
 
 func (t *tree) state(name string) (state, error) {
 	return memo(t, content, name, func() (state, error) {
-		if !t.sight.Shows(name) {
+		if !t.visible.Shows(name) {
 			return state{value: absent}, nil
 		}
 		value, err := describe(t.abs(name))
@@ -101,7 +103,7 @@ func (t *tree) entries(dir string) ([]string, error) {
 		entries, err := os.ReadDir(t.abs(dir))
 		for _, entry := range entries {
 			name := path.Join(dir, entry.Name())
-			if foreign, _ := t.sight.Foreign(name); !foreign && t.sight.Shows(name) {
+			if foreign, _ := t.visible.Foreign(name); !foreign && t.visible.Shows(name) {
 				names = append(names, entry.Name()+map[bool]string{true: "/"}[entry.IsDir()])
 			}
 		}
@@ -161,7 +163,7 @@ func (t *tree) file(name, aspect string) (File, error) {
 }
 
 // note adds to an observation the workspace paths that a command touched.
-func (t *tree) note(o *observation, accesses []actions.Access, aspectOf func(name string) string) {
+func (t *tree) note(o *observation, accesses []access.Access, aspectOf func(name string) string) {
 	add := func(name, aspect string) {
 		if f, err := t.file(name, aspect); err != nil {
 			o.doubt(unrecorded, "%v", err)
@@ -169,12 +171,12 @@ func (t *tree) note(o *observation, accesses []actions.Access, aspectOf func(nam
 			o.files = append(o.files, f)
 		}
 	}
-	for _, access := range accesses {
-		name, inside := t.relative(access.Path)
-		if !inside || !access.Passed && !access.Looked && !access.Listed {
+	for _, a := range accesses {
+		name, inside := t.relative(a.Path)
+		if !inside || !a.Did(access.Depends) {
 			continue
 		}
-		if foreign, _ := t.sight.Foreign(name); foreign {
+		if foreign, _ := t.visible.Foreign(name); foreign {
 			continue
 		}
 		if !utf8.ValidString(name) {
@@ -182,33 +184,33 @@ func (t *tree) note(o *observation, accesses []actions.Access, aspectOf func(nam
 			continue
 		}
 		switch {
-		case access.Wrote && !access.Exists:
+		case a.Did(access.Write) && !a.Exists:
 			add(name, created)
-		case aspectOf != nil && access.Exists && access.Mode.IsRegular():
+		case aspectOf != nil && a.Exists && a.Mode.IsRegular():
 			add(name, aspectOf(name))
 		default:
 			add(name, content)
 		}
-		if access.Listed {
+		if a.Did(access.List) {
 			add(name, listing)
 		}
-		if !t.agrees(name, access) {
+		if !t.agrees(name, a) {
 			o.doubt(moved, "%s", name)
 		}
 	}
 }
 
 // agrees reports whether the tree holds what the command found, and has held it since.
-func (t *tree) agrees(name string, access actions.Access) bool {
+func (t *tree) agrees(name string, a access.Access) bool {
 	s, _ := t.state(name)
 	switch {
-	case access.Unstable:
+	case a.Unstable:
 		return false
-	case !access.Exists:
-		return s.value == absent || access.Wrote
-	case !access.Mode.IsDir():
-		return s.changed == access.ChangeTime && changeTime(access.Path) == s.changed
-	case !access.Listed:
+	case !a.Exists:
+		return s.value == absent || a.Did(access.Write)
+	case !a.Mode.IsDir():
+		return s.changed == a.ChangeTime && changeTime(a.Path) == s.changed
+	case !a.Did(access.List):
 		return true
 	}
 	names, _ := t.entries(name)
@@ -216,8 +218,9 @@ func (t *tree) agrees(name string, access actions.Access) bool {
 	for _, entry := range names {
 		held[strings.TrimSuffix(entry, "/")] = true
 	}
-	for entry := range access.Entries {
-		if foreign, leads := t.sight.Foreign(path.Join(name, entry)); !held[entry] && !foreign && !leads {
+	for _, listed := range a.Entries {
+		entry := listed.Name
+		if foreign, leads := t.visible.Foreign(path.Join(name, entry)); !held[entry] && !foreign && !leads {
 			return false
 		}
 		delete(held, entry)

@@ -1,0 +1,142 @@
+// Package launch works out the world in which a step runs on this machine: its variables,
+// the host paths that it may use, and its caches.
+package launch
+
+import (
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tq/tq/actions/internal/env"
+	"github.com/tq/tq/actions/internal/toolchain"
+	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/fsutil"
+)
+
+// toolCaches names the folder that holds each tool's $CACHE.
+const toolCaches = "tools"
+
+// A Setup is what a sandbox needs to know, beyond the command and what to hide.
+type Setup struct {
+	Env      map[string]string
+	Writable []string       // host paths
+	Exposed  []string       // host paths that a private /tmp must not hide
+	Mounts   []access.Mount // writable host folders that lie in the workspace
+	Caches   []access.Mount // in place they have no Source, and the checkout's own folders serve
+
+	Unkeyed   []string // the host paths that the step is given outside its key
+	ToolCache string   // the folder of the tools' own caches
+}
+
+// A Request is one step that is about to run.
+type Request struct {
+	View    *view.View
+	Env     env.Sources
+	Tools   toolchain.Finder
+	Dirs    *CacheDirs
+	InPlace bool
+}
+
+// Prepare makes the folders that the step needs, and says what it gets.
+func Prepare(ctx context.Context, r Request) (s Setup, err error) {
+	g := r.View.Grants
+	if s.Caches, err = caches(r); err != nil {
+		return s, err
+	}
+	if s.ToolCache, err = r.Dirs.get(toolCaches); err != nil {
+		return s, err
+	}
+	s.Unkeyed = slices.Concat([]string{s.ToolCache, r.Dirs.StoreDir}, g.UnkeyedHost, g.Writable)
+	downloads, err := buildEnv(ctx, r, &s)
+	if err != nil {
+		return s, err
+	}
+	for _, path := range slices.Concat([]string{s.ToolCache}, downloads, g.Writable) {
+		if _, err := os.Lstat(path); err != nil && os.MkdirAll(path, 0o777) != nil {
+			continue // the step will say so, if it needs the folder
+		}
+		if inside, ok := g.Layout.Checkout.Rel(path); ok {
+			s.Mounts = append(s.Mounts, access.Mount{Source: path, Target: inside})
+		} else {
+			s.Writable = append(s.Writable, path)
+		}
+	}
+	s.Exposed = topTempFolders(slices.Concat(s.Exposed, r.Tools.SearchPath(r.View.Reader).Dirs, s.Unkeyed, []string{g.Layout.Checkout.Root}))
+	return s, nil
+}
+
+// buildEnv fills in the variables, with the host paths that they name. It returns the folders of downloads that the step may write.
+func buildEnv(ctx context.Context, r Request, s *Setup) (downloads []string, _ error) {
+	s.Env = map[string]string{"PATH": r.Env.Path()}
+	keyed, network := r.Env.Keyed(), r.Env.Network()
+	for _, tool := range r.Tools.Tools() {
+		in := r.Tools.Install(r.View.Reader, tool)
+		if in == nil {
+			continue
+		}
+		settings := in.Settings(ctx, filepath.Join(s.ToolCache, tool.Name))
+		maps.Copy(s.Env, settings.Env)
+		for name, flags := range settings.Flags {
+			keyed[name] = strings.TrimSpace(flags + " " + keyed[name])
+		}
+		s.Exposed = append(slices.AppendSeq(s.Exposed, maps.Values(settings.Env)), settings.Downloads...)
+		if r.Env.Step.Network {
+			own, err := in.NetworkEnv(ctx)
+			if err != nil {
+				return nil, err
+			}
+			maps.Copy(network, own)
+			downloads = append(downloads, settings.Downloads...)
+		}
+	}
+	for _, value := range network {
+		if filepath.IsAbs(value) && value != "/" { // a file of certificates or credentials
+			s.Unkeyed = append(s.Unkeyed, filepath.Clean(value), fsutil.RealPath(filepath.Clean(value)))
+		}
+	}
+	for _, env := range []map[string]string{network, keyed, r.Env.Unkeyed()} {
+		maps.Copy(s.Env, env)
+	}
+	return downloads, nil
+}
+
+// topTempFolders returns the topmost folders under /tmp and its likes that lead to paths, so
+// that a project there has the same neighbours in the sandbox as it would anywhere.
+func topTempFolders(paths []string) (tops []string) {
+	for _, path := range paths {
+		for _, temp := range []string{"/tmp/", "/var/tmp/", "/dev/shm/"} {
+			rest, ok := strings.CutPrefix(path, temp)
+			if name, _, _ := strings.Cut(rest, "/"); ok && !slices.Contains(tops, temp+name) {
+				if _, err := os.Lstat(temp + name); err == nil {
+					tops = append(tops, temp+name)
+				}
+			}
+		}
+	}
+	return tops
+}
+
+func caches(r Request) (all []access.Mount, err error) {
+	g, tools := r.View.Grants, r.View.ToolPaths()
+	for _, path := range slices.Concat(g.Step.Caches, tools.Caches) {
+		// Such a folder holds absolute paths and file times, so it serves one checkout.
+		cache, name := access.Mount{Target: path}, filepath.Join(g.Layout.Checkout.Root, path)
+		switch timed := slices.Contains(tools.Timed, path); {
+		case timed && r.InPlace:
+			continue // the checkout's own folder is keyed like any other
+		case timed:
+			cache.Source, err = r.Dirs.backdated(name, path, g.Step.Name)
+		case !r.InPlace:
+			cache.Source, err = r.Dirs.get(name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, cache)
+	}
+	return all, nil
+}

@@ -1,0 +1,184 @@
+package outputs
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/actions/internal/merkle"
+	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/disk"
+	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/cause"
+	"github.com/tq/tq/internal/paths"
+)
+
+// Made is the outputs of a step that passed.
+type Made struct {
+	Tree    *cas.Folder
+	Removed []string // by a step with automatic outputs
+
+	WithSecret string // the name of an output that holds a secret, and was not stored
+	HoldsRoot  bool   // an output holds the checkout's path
+	StoreErr   error  // why some bytes could not be stored
+
+	scanned *files.Tree
+	top     *files.Node
+}
+
+// Unchanged reports whether an output is still the file that was collected.
+func (m *Made) Unchanged(path string) bool {
+	node, reached := m.scanned.Reader().Find(m.top, path)
+	return reached && m.scanned.Reader().Stat(node).Stamp == m.scanned.FreshReader().Stat(node).Stamp
+}
+
+// A Source is where a step left its outputs.
+type Source struct {
+	Trace   *access.Trace
+	Caches  []access.Mount
+	Mounts  []string // workspace folders whose changes are no outputs
+	Secrets []string
+}
+
+// Collect finds a step's outputs, and puts their bytes in the store. Its error fails the step.
+func Collect(ctx context.Context, c Claim, from Source, store *disk.Store) (*Made, error) {
+	made, root := &Made{scanned: files.NewTree()}, c.Layout.Checkout.Root
+	needles := slices.Clone(from.Secrets)
+	if !c.Step.Relocatable {
+		needles = append(needles, root)
+	}
+	r := made.scanned.Reader()
+	scanner := &merkle.Scanner{Reader: r, AllModes: true, Hash: func(node *files.Node) (files.Info, cas.Digest, error) {
+		info := r.Stat(node)
+		if info.Kind != files.File {
+			made.HoldsRoot = made.HoldsRoot || strings.Contains(info.Target, root)
+			return info, cas.Digest{}, nil
+		}
+		digest, err := storeFile(ctx, store, node.Path(), needles, root, made)
+		return info, digest, err
+	}}
+	made.top, _, _ = r.Resolve(from.Trace.Writes)
+	var tree merkle.Builder
+	var err error
+	if c.Step.AutoOutputs {
+		made.Removed, err = addChanges(&tree, scanner, made.top, c, from)
+	} else {
+		err = scanner.AddMatches(&tree, made.top, ".", c.patterns())
+		for _, cache := range from.Caches {
+			if node, _, _ := r.Resolve(cache.Source); err == nil && cache.Source != "" && c.patterns().Reaches(cache.Target) {
+				err = scanner.AddMatches(&tree, node, cache.Target, c.patterns())
+			}
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("outputs: %w", err)
+	}
+	made.Tree = tree.Folder()
+	switch missing := c.missing(made.Tree); missing {
+	case "":
+		return made, nil
+	case paths.Join(c.Step.Dir, "auto"):
+		return nil, fmt.Errorf(`made no output %s; for whatever it changes, write outputs = "auto" with no brackets`, missing)
+	default:
+		return nil, fmt.Errorf("made no output %s", missing)
+	}
+}
+
+func addChanges(tree *merkle.Builder, scanner *merkle.Scanner, top *files.Node, c Claim, from Source) (removed []string, _ error) {
+	for _, change := range from.Trace.Changes {
+		if !c.Owns(change.Path) || paths.WithinAny(change.Path, from.Mounts) {
+			continue
+		}
+		if change.Removed || change.Replaced {
+			removed = append(removed, change.Path)
+			if dir := paths.Dir(change.Path); dir != "." {
+				tree.AddFolder(dir, 0) // it stays, even if that was all it held
+			}
+		}
+		node, reached := scanner.Reader.Find(top, change.Path)
+		if change.Removed || !reached {
+			continue
+		}
+		if info := scanner.Reader.Stat(node); info.Kind == files.Dir {
+			tree.AddFolder(change.Path, info.Stamp.Perm)
+		} else if err := scanner.Add(tree, node, change.Path, nil); err != nil {
+			return nil, err
+		}
+	}
+	return removed, nil
+}
+
+// storeFile stores an output, unless it holds a secret. Every needle but root is a secret.
+func storeFile(ctx context.Context, store *disk.Store, path string, needles []string, root string, made *Made) (cas.Digest, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return cas.Digest{}, err
+	}
+	defer file.Close()
+	found, err := search(file, needles)
+	if err != nil {
+		return cas.Digest{}, err
+	}
+	made.HoldsRoot = made.HoldsRoot || slices.Contains(found, root)
+	if slices.ContainsFunc(found, func(needle string) bool { return needle != root }) {
+		made.WithSecret = filepath.Base(path)
+	} else if digest, err := store.PutFile(ctx, path); err == nil {
+		return digest, nil
+	} else {
+		made.StoreErr = err
+	}
+	return cas.SumReader(io.NewSectionReader(file, 0, 1<<62))
+}
+
+// ForeignWrite returns a cause if a step with automatic outputs wrote where no result of it may.
+func ForeignWrite(c Claim, trace *access.Trace) cause.Cause {
+	kind := cause.WroteForeign
+	if trace.Isolated {
+		kind = cause.DroppedForeign
+	}
+	for _, change := range trace.Changes {
+		if owner := c.Layout.Owners.Of(change.Path); owner != nil && !c.Layout.Owners.Reach(change.Path) {
+			return kind.Of(change.Path, owner.Name)
+		}
+		// Even git status rewrites the index, which says nothing new.
+		if view.InGitFolder(change.Path) && !slices.Contains([]string{".git", "index", "index.lock"}, paths.Base(change.Path)) {
+			return kind.Of(change.Path)
+		}
+	}
+	return cause.Cause{}
+}
+
+// search returns the needles that a file holds.
+func search(file *os.File, needles []string) ([]string, error) {
+	if len(needles) == 0 {
+		return nil, nil
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	overlap := len(slices.MaxFunc(needles, func(a, b string) int { return len(a) - len(b) }))
+	buffer := make([]byte, min(info.Size(), 256<<10)+int64(overlap))
+	var found []string
+	for offset := int64(0); ; offset += int64(len(buffer) - overlap) {
+		n, err := file.ReadAt(buffer, offset)
+		for _, needle := range needles {
+			if !slices.Contains(found, needle) && bytes.Contains(buffer[:n], []byte(needle)) {
+				found = append(found, needle)
+			}
+		}
+		if err == io.EOF {
+			return found, nil
+		}
+		if err != nil || len(buffer) == overlap {
+			return found, err
+		}
+	}
+}

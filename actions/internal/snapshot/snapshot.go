@@ -1,0 +1,144 @@
+// Package snapshot makes the key of a run. It notes a step's inputs just before the command
+// starts, and afterwards gives a key only if nothing in it changed meanwhile.
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/actions/internal/fingerprint"
+	"github.com/tq/tq/actions/internal/key"
+	"github.com/tq/tq/actions/internal/merkle"
+	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/actions/readset"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/cause"
+)
+
+// A Snapshot is what was known of a step's inputs just before it ran.
+type Snapshot struct {
+	Subject    fingerprint.Subject
+	Unobserved cause.Cause
+	Base       key.Base
+	Reads      readset.Set            // what an unobserved step is assumed to read
+	Parts      map[string]*cas.Folder // the trees behind those reads
+	Tick       int64                  // of the file system's clock; later changes have a ctime from here on
+
+	taken time.Time
+	// folders has the ctimes of the folders that an unobserved step can see. Only they show a
+	// file that came and went, or a folder that was away for a while.
+	folders map[*files.Node]int64
+}
+
+// Take looks at the step's inputs on disk. It also returns the step's view of them.
+func Take(ctx context.Context, subject fingerprint.Subject, unobserved cause.Cause) (*Snapshot, *view.View, error) {
+	now, err := look(ctx, subject, unobserved, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, v := subject.Grants.Layout.Checkout, now.f.View
+	s := &Snapshot{Subject: subject, Unobserved: unobserved, Base: now.f.Base, Reads: now.reads, Parts: now.f.Parts}
+	// In place, the step's own writes change the folders.
+	if !unobserved.None() && unobserved.Kind != cause.OnWorker && !subject.InPlace() {
+		s.folders = map[*files.Node]int64{}
+		r := c.Tree.FreshReader()
+		for _, node := range slices.AppendSeq(now.folders, v.Named) {
+			s.folders[node] = r.Stat(node).Stamp.Ctime
+		}
+	}
+	s.Tick, s.taken = c.Tick(), time.Now()
+	return s, v, v.CheckDir()
+}
+
+// KeyedByInputs reports whether a step is unobserved and keyed only by what it declares. One
+// that merely cannot live with the observer was written to see the whole clone.
+func KeyedByInputs(step *spec.Step, unobserved cause.Cause) bool {
+	return len(step.Inputs) > 0 && !step.AutoOutputs && !unobserved.None() && unobserved.Kind != cause.Conflict
+}
+
+// assumedReads returns, without values, what an unobserved step is taken to read.
+func assumedReads(ctx context.Context, s fingerprint.Subject, unobserved cause.Cause) []readset.Read {
+	if unobserved.None() {
+		return nil
+	}
+	step := s.Grants.Step
+	reads := []readset.Read{readset.How.Of(readset.Unobserved), readset.View.Of(readset.VisiblePaths), readset.View.Of(readset.NeedsOutputs)}
+	if unobserved.Kind == cause.Conflict {
+		reads = append(reads, readset.How.Of(readset.Unobservable))
+	}
+	if !KeyedByInputs(step, unobserved) {
+		reads = append(reads, readset.View.Of(readset.Sources))
+	}
+	if unobserved.Kind == cause.OnWorker {
+		return reads // its platform stands for the programs and tools
+	}
+	if !strings.Contains(step.Cmd[0], "/") {
+		reads = append(reads, readset.Program.Of(step.Cmd[0]))
+	}
+	for _, tool := range s.Tools.Tools() {
+		reads = append(reads, readset.Tool.Of(tool.Name))
+	}
+	s.Tools.Versions(ctx) // asks them side by side, so that evaluating the reads need not wait for each
+	return reads
+}
+
+// inputs is one look at a step's inputs.
+type inputs struct {
+	f       *fingerprint.Fingerprinter
+	reads   readset.Set
+	folders []*files.Node
+}
+
+// look asks the disk again about the declared inputs and about all that an unobserved step can
+// see. Unless tick is 0, it fails if one of those files was changed at or after it.
+func look(ctx context.Context, s fingerprint.Subject, unobserved cause.Cause, tick int64) (now inputs, err error) {
+	c := s.Grants.Layout.Checkout
+	r, assumed, changed := c.Tree.FreshReader(), assumedReads(ctx, s, unobserved), ""
+	scanner := &merkle.Scanner{Reader: r, Hash: func(node *files.Node) (files.Info, cas.Digest, error) {
+		info, digest, err := r.Hash(node)
+		if info.Kind == files.Dir {
+			now.folders = append(now.folders, node)
+		}
+		if changed == "" && tick != 0 && info.ChangedSince(tick) {
+			changed, _ = c.Rel(node.Path())
+		}
+		return info, digest, err
+	}}
+	for _, read := range assumed {
+		if read.Kind == readset.View {
+			err = cmp.Or(err, rescan(scanner, s.Grants, read.Path))
+		}
+	}
+	if err == nil {
+		now.f, err = fingerprint.New(ctx, s, r)
+	}
+	if err != nil {
+		return now, err
+	}
+	for path, node := range now.f.Inputs {
+		if tick != 0 && r.Stat(node).ChangedSince(tick) {
+			changed = path
+		}
+	}
+	if changed != "" {
+		return now, cause.FileChanged.Of(changed)
+	}
+	now.reads, err = now.f.Evaluate(readset.New(assumed))
+	return now, err
+}
+
+func rescan(scanner *merkle.Scanner, g *view.Grants, part string) (err error) {
+	if part != readset.NeedsOutputs {
+		_, err = fingerprint.PartOf(view.New(g, scanner.Reader), part).Scan(scanner)
+		return err
+	}
+	for need := range g.Needs {
+		err = cmp.Or(err, scanner.AddMatches(&merkle.Builder{}, g.Layout.Checkout.Top, ".", g.Layout.Owners.Outputs(need)))
+	}
+	return err
+}

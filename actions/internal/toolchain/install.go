@@ -1,0 +1,217 @@
+package toolchain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/actions/internal/wire"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/paths"
+)
+
+// An Install is a tool as one PATH and one set of version files select it. It is safe for concurrent use.
+type Install struct {
+	Tool *spec.Tool
+
+	user      user
+	id        [32]byte // zero until it has been found
+	dir, path string   // where to ask it, and with which PATH
+	binDir    string   // the folder of PATH that holds it
+	locations map[string]string
+
+	versioned, located answer
+	locatedInFull      answer // with the settings for the network, which are never stored
+
+	settingsOnce sync.Once
+	settings     Settings
+}
+
+func newInstall(tool *spec.Tool, u user, dir, path string) *Install {
+	in := &Install{Tool: tool, user: u, dir: filepath.Join(u.checkout.Root, dir), path: path, locations: map[string]string{}}
+	for _, location := range tool.Locations {
+		in.locations[location.Name] = cmp.Or(u.checkout.Env[location.Name], in.expand(context.Background(), location.Default, ""))
+	}
+	return in
+}
+
+// choosers returns the files that may select the tool's version.
+func (in *Install) choosers() (names []string) {
+	for _, template := range in.Tool.ChosenBy {
+		if name := in.expand(context.Background(), template, ""); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// expand fills in a template. It returns "" if one of its names has no value.
+func (in *Install) expand(ctx context.Context, template, cacheDir string) string {
+	whole := true
+	text := os.Expand(template, func(name string) string {
+		value, isLocation := in.locations[name]
+		switch {
+		case isLocation:
+		case name == "HOME":
+			value = in.user.checkout.Env["HOME"]
+		case name == "CACHE":
+			value = cacheDir
+		case in.id != [32]byte{}:
+			value = in.locate(ctx, name)
+		}
+		whole = whole && value != ""
+		return value
+	})
+	if !whole {
+		return ""
+	}
+	return text
+}
+
+// ask runs one of the tool's commands, unless the store has its answer. The answer also depends on the stamps.
+func (in *Install) ask(ctx context.Context, args []string, stamps ...files.Stamp) (string, error) {
+	question := &wire.Writer{Data: slices.Clone(in.id[:])}
+	question.Strings(args)
+	for _, stamp := range stamps {
+		writeStamp(question, stamp)
+	}
+	return in.user.remembered(ctx, question.Data, func() (string, error) {
+		text, err := in.user.run(ctx, in.dir, in.path, args)
+		return withhold(text, in.Tool.NetworkEnv), err
+	})
+}
+
+// locate returns one of the values that the tool's locate command prints.
+func (in *Install) locate(ctx context.Context, name string) string {
+	if len(in.Tool.Locate) == 0 {
+		return ""
+	}
+	text, _ := in.located.get(func() (string, error) { return in.ask(ctx, in.Tool.Locate) })
+	return valueIn(text, name)
+}
+
+func (in *Install) version(ctx context.Context) (string, error) {
+	text, err := in.versioned.get(func() (string, error) {
+		// A version manager's shim stays as it is when the toolchain behind it is replaced.
+		var stamps []files.Stamp
+		r := in.user.checkout.Tree.Reader()
+		for _, folder := range in.Folders(ctx, r, in.Tool.Folders) {
+			for _, name := range in.Tool.Programs {
+				if _, info, _ := r.Resolve(filepath.Join(folder.Path, "bin", name)); info.Kind == files.File {
+					stamps = append(stamps, info.Stamp)
+				}
+			}
+		}
+		return in.ask(ctx, in.Tool.Version, stamps...)
+	})
+	return strings.Join(strings.Fields(text), " "), err
+}
+
+// Identity is what stands for the tool in a key: its version, and the variables that tq sets for it.
+func (in *Install) Identity(ctx context.Context) (string, error) {
+	version, err := in.version(ctx)
+	if err != nil {
+		return "", fmt.Errorf("tool %s does not tell its version: %w", in.Tool.Name, err)
+	}
+	settings := &wire.Writer{}
+	settings.Map(in.Tool.Env)
+	settings.Map(in.Tool.Flags)
+	return fmt.Sprintf("%s (settings %.8s)", version, cas.Sum(settings.Data).Hex()), nil
+}
+
+// A Folder is a host path that one of a tool's templates stands for.
+type Folder struct {
+	Template, Path string
+	Links          []string // on the way to Path
+}
+
+// Folders returns the paths that templates stand for, with links followed.
+func (in *Install) Folders(ctx context.Context, r *files.Reader, templates []string) (found []Folder) {
+	for _, template := range templates {
+		path := in.expand(ctx, template, "")
+		if !filepath.IsAbs(path) {
+			continue
+		}
+		matches := []string{filepath.Clean(path)}
+		if isGlob(template) {
+			matches, _ = filepath.Glob(path)
+		}
+		for _, match := range matches {
+			real, links := resolve(r, match)
+			found = append(found, Folder{template, real, links})
+		}
+	}
+	return found
+}
+
+// Settings is what a tool asks of every step.
+type Settings struct {
+	Env       map[string]string
+	Flags     map[string]string // go before the step's own value
+	Downloads []string          // folders that a step with network may write
+}
+
+// Settings returns the tool's settings, given the folder that its $CACHE stands for.
+func (in *Install) Settings(ctx context.Context, cacheDir string) Settings {
+	in.settingsOnce.Do(func() {
+		fill := func(templates map[string]string) map[string]string {
+			values := map[string]string{}
+			for name, template := range templates {
+				if value := in.expand(ctx, template, cacheDir); value != "" {
+					values[name] = value
+				}
+			}
+			return values
+		}
+		in.settings = Settings{Env: fill(in.Tool.Env), Flags: fill(in.Tool.Flags)}
+		for name, value := range in.locations {
+			if value != "" && in.settings.Env[name] == "" && !paths.MatchesName(in.Tool.NetworkEnv, name) {
+				in.settings.Env[name] = value
+			}
+		}
+		for _, folder := range in.Folders(ctx, in.user.checkout.Tree.Reader(), in.Tool.Downloads) {
+			in.settings.Downloads = append(in.settings.Downloads, folder.Path)
+		}
+	})
+	return in.settings
+}
+
+// NetworkEnv returns the variables that only a step with network gets. Call Settings first.
+func (in *Install) NetworkEnv(ctx context.Context) (map[string]string, error) {
+	env, c := map[string]string{}, in.user.checkout
+	for _, name := range c.Variables(in.Tool.NetworkEnv) {
+		env[name] = c.Env[name]
+	}
+	for name, value := range in.locations {
+		if value != "" && paths.MatchesName(in.Tool.NetworkEnv, name) {
+			env[name] = value
+		}
+	}
+	for _, name := range in.Tool.NetworkEnv {
+		// Only a tool that has had to say where it lies anyway is asked for its registries.
+		if !in.located.known.Load() || in.locate(ctx, name) != withheld {
+			continue
+		}
+		text, err := in.locatedInFull.get(func() (string, error) { return in.user.run(ctx, in.dir, in.path, in.Tool.Locate) })
+		if err != nil {
+			return nil, fmt.Errorf("tool %s does not tell its settings for the network: %w", in.Tool.Name, err)
+		}
+		env[name] = valueIn(text, name)
+	}
+	return env, nil
+}
+
+func isGlob(text string) bool { return strings.ContainsAny(text, "*?[") }
+
+func writeStamp(out *wire.Writer, s files.Stamp) {
+	out.Int(s.Size)
+	out.Int(s.Mtime)
+	out.Int(s.Ctime)
+}

@@ -1,0 +1,89 @@
+package toolchain
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/paths"
+)
+
+// platformPrograms are the shells, the POSIX utilities, and their usual company in coreutils.
+const platformPrograms = " sh bash dash [ ar awk base64 basename bc cat chgrp chmod chown cksum cmp comm cp csplit cut" +
+	" date dd df diff dirname du echo ed egrep env expand expr false fgrep file find fold getconf grep head hostname iconv id" +
+	" install join kill link ln locale logname ls m4 make md5sum mkdir mkfifo mktemp mv nice nl nm nohup nproc od paste patch" +
+	" pathchk pr printenv printf ps pwd readlink realpath rm rmdir sed seq sha1sum sha256sum sha512sum shuf sleep sort split" +
+	" stat strings strip stty sync tac tail tee test time timeout touch tput tr true truncate tsort tty uname unexpand uniq" +
+	" unlink wc which whoami xargs yes "
+
+// SystemFolders hold the operating system's own files, apart from LocalFolder. A key
+// knows those by the platform, and not by their content.
+var SystemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc"}
+
+// LocalFolder holds what was installed beside the operating system.
+const LocalFolder = "/usr/local"
+
+// A Program is where a name leads in PATH. The zero one is not there.
+type Program struct {
+	Name  string
+	Dir   string // the folder of PATH
+	File  string // after following links
+	Node  *files.Node
+	Stamp files.Stamp
+	Links []string // on the way to File
+}
+
+// OfPlatform reports whether the program is one that all machines of an operating system have alike.
+func (p Program) OfPlatform() bool {
+	return paths.WithinAny(p.File, SystemFolders) && !paths.Within(p.File, LocalFolder) &&
+		!strings.Contains(p.Name, " ") && strings.Contains(platformPrograms, " "+p.Name+" ")
+}
+
+// A SearchPath is a value of PATH, with its folders resolved.
+type SearchPath struct {
+	Dirs  []string
+	Links []string // on the way to those
+}
+
+// resolvePath resolves a value of PATH for a command that starts in dir.
+func resolvePath(r *files.Reader, value, dir string) (found SearchPath) {
+	for entry := range strings.SplitSeq(value, ":") {
+		if !filepath.IsAbs(entry) {
+			entry = filepath.Join(dir, entry)
+		}
+		real, links := resolve(r, entry)
+		if !slices.Contains(found.Dirs, real) {
+			found.Dirs = append(found.Dirs, real)
+		}
+		found.Links = append(found.Links, links...)
+	}
+	return found
+}
+
+func (s SearchPath) find(r *files.Reader, name string) Program {
+	for _, dir := range s.Dirs {
+		end, info, links := r.Resolve(paths.Join(dir, name))
+		if info.Kind == files.File && info.Stamp.Perm&0o111 != 0 {
+			return Program{name, dir, end.Path(), end, info.Stamp, pathsOf(links)}
+		}
+	}
+	return Program{}
+}
+
+// resolve follows the links in as much of a path as exists, and returns those too.
+func resolve(r *files.Reader, path string) (real string, links []string) {
+	end, info, nodes := r.Resolve(path)
+	if info.Kind == files.Absent {
+		return fsutil.RealPath(filepath.Clean(path)), pathsOf(nodes)
+	}
+	return end.Path(), pathsOf(nodes)
+}
+
+func pathsOf(nodes []*files.Node) (all []string) {
+	for _, node := range nodes {
+		all = append(all, node.Path())
+	}
+	return all
+}

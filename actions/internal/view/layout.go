@@ -1,0 +1,132 @@
+// Package view says what a step may see of the workspace.
+//
+// By default that is a fresh clone: the files that git tracks or does not ignore, less all
+// declared outputs, and the folders that hold them. The sandbox hides what a view does not
+// show, lookups hash files through the same view, and after a run what the observer saw is
+// compared with it. So a fault in hiding costs a rerun, and never gives a wrong result.
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tq/tq/actions/internal/checkout"
+	"github.com/tq/tq/actions/internal/pattern"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/paths"
+)
+
+// A Layout is what the views of all steps have in common. It is safe for concurrent use.
+type Layout struct {
+	Checkout *checkout.Checkout
+	Owners   *Owners
+
+	tools     []*spec.Tool
+	toolNames []pattern.Part // the first name of each path that a tool adds to a view
+	store     string         // the store's path in the workspace, if it lies there
+}
+
+// NewLayout returns the layout of a project. storeDir is the disk store's real path.
+func NewLayout(c *checkout.Checkout, project *spec.Project, storeDir string) *Layout {
+	l := &Layout{Checkout: c, Owners: newOwners(project.Steps), tools: project.Tools}
+	l.store, _ = c.Rel(storeDir)
+	for _, tool := range project.Tools {
+		set, _ := pattern.ParseSet(slices.Concat(tool.Visible, tool.Caches, tool.TimedCaches))
+		for _, p := range set.Include {
+			if len(p.Parts) > 0 && !slices.Contains(l.toolNames, p.Parts[0]) {
+				l.toolNames = append(l.toolNames, p.Parts[0])
+			}
+		}
+	}
+	return l
+}
+
+// Private reports whether a workspace path is tq's own.
+func (l *Layout) Private(path string) bool {
+	return paths.Within(path, checkout.OwnFolder) || l.store != "" && paths.Within(path, l.store)
+}
+
+// mayBeToolPath is a quick test that most paths fail, and that all which tools add pass.
+func (l *Layout) mayBeToolPath(path string) bool {
+	for name := range strings.SplitSeq(path, "/") {
+		for _, part := range l.toolNames {
+			if part.Match(name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// holdsRoot reports whether a path ends as one of the tools' holds_root globs does.
+func (l *Layout) holdsRoot(path string) bool {
+	dir, name := paths.Split(path)
+	tail := paths.Base(dir) + "/" + name
+	return slices.ContainsFunc(l.tools, func(t *spec.Tool) bool {
+		return paths.MatchesName(t.HoldsRoot, name) || paths.MatchesName(t.HoldsRoot, tail)
+	})
+}
+
+// InGitFolder reports whether a workspace path is a .git or lies in one.
+func InGitFolder(path string) bool {
+	return strings.Contains(path, ".git") && paths.HasName(path, ".git")
+}
+
+// Grants is how one step's view differs from a fresh clone. It never changes.
+type Grants struct {
+	Layout *Layout
+	Step   *spec.Step
+	Needs  map[*spec.Step]bool // direct or not
+
+	Inputs, Visible, Unkeyed pattern.Set
+	UnkeyedHost              []string // the host paths of unkeyed_inputs
+	Writable                 []string // host paths
+	Mounts                   []string // workspace folders whose content is not the checkout's: caches, and the like
+
+	// seesIgnored is set for a step that needs one with automatic outputs, which could be any ignored file.
+	seesIgnored bool
+}
+
+// NewGrants parses a step's patterns and finds its indirect needs.
+func NewGrants(l *Layout, step *spec.Step) (*Grants, error) {
+	g := &Grants{Layout: l, Step: step, Needs: map[*spec.Step]bool{}, Mounts: slices.Clip(step.Caches)}
+	var unkeyed []string
+	for _, path := range step.UnkeyedInputs {
+		if filepath.IsAbs(path) || strings.HasPrefix(path, "~/") {
+			g.UnkeyedHost = append(g.UnkeyedHost, l.Checkout.HostPath(path))
+		} else {
+			unkeyed = append(unkeyed, path)
+		}
+	}
+	var errs [4]error
+	g.Inputs, errs[0] = pattern.ParseSet(step.Inputs)
+	g.Visible, errs[1] = pattern.ParseSet(step.Visible)
+	g.Unkeyed, errs[2] = pattern.ParseSet(unkeyed)
+	_, errs[3] = pattern.ParseSet(step.Outputs)
+	if err := cmp.Or(errs[:]...); err != nil {
+		return nil, fmt.Errorf("%s: step %q: %w", step.Pos, step.Name, err)
+	}
+	for queue := slices.Clone(step.Needs); len(queue) > 0; queue = queue[1:] {
+		if need := queue[0]; !g.Needs[need] {
+			g.Needs[need], g.seesIgnored = true, g.seesIgnored || need.AutoOutputs
+			queue = append(queue, need.Needs...)
+		}
+	}
+	for _, path := range step.Writable {
+		path = l.Checkout.HostPath(path)
+		g.Writable = append(g.Writable, path)
+		if inside, ok := l.Checkout.Rel(path); ok {
+			g.Mounts = append(g.Mounts, inside)
+		}
+	}
+	if l.store != "" {
+		g.Mounts = append(g.Mounts, l.store)
+	}
+	return g, nil
+}
+
+// Outputs returns the step's own output patterns.
+func (g *Grants) Outputs() pattern.Set { return g.Layout.Owners.Outputs(g.Step) }

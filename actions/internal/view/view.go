@@ -1,0 +1,249 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/actions/internal/pattern"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/paths"
+)
+
+// A View is the workspace as one step sees it. It serves one goroutine.
+type View struct {
+	Grants *Grants
+	Reader *files.Reader
+
+	rules
+	walk   *walker
+	owners *Owners
+}
+
+// rules is the part of a view that its variants change.
+type rules struct {
+	everything bool // also what is ignored, and all outputs
+	inPlace    bool // nothing can be hidden, though listings leave out other steps' outputs
+	onlyNamed  bool // no source but the named ones
+
+	needs   map[*spec.Step]bool
+	named   map[string]bool // declared inputs, the step's folder, and the folders above those
+	visible pattern.Set
+	tools   func() *ToolPaths
+}
+
+// New returns a step's view, as yet without its declared inputs: see Declare.
+func New(g *Grants, r *files.Reader) *View {
+	v := &View{Grants: g, Reader: r, walk: newWalker(g.Layout.Checkout, r), owners: g.Layout.Owners}
+	v.rules = rules{everything: g.Step.AutoOutputs, needs: g.Needs, named: map[string]bool{}, visible: g.Visible}
+	v.tools = sync.OnceValue(func() *ToolPaths { return findToolPaths(g, v.walk) })
+	v.name(g.Step.Dir)
+	return v
+}
+
+// freshClone returns the view of a step that declares nothing, in a project without tools.
+func freshClone(l *Layout) *View {
+	v := New(&Grants{Layout: l, Step: &spec.Step{Dir: "."}}, l.Checkout.Tree.Reader())
+	v.tools = func() *ToolPaths { return &ToolPaths{} }
+	return v
+}
+
+func (v *View) variant(r *files.Reader, change func(*rules)) *View {
+	other := *v
+	other.Reader, other.walk = r, newWalker(v.walk.checkout, r)
+	change(&other.rules)
+	return &other
+}
+
+// InPlace returns the view of the same step when it runs with nothing hidden.
+func (v *View) InPlace() *View { return v.variant(v.Reader, func(r *rules) { r.inPlace = true }) }
+
+// WithReader returns the same view on another reader.
+func (v *View) WithReader(r *files.Reader) *View { return v.variant(r, func(*rules) {}) }
+
+// OnlyDeclared returns the view of an unobserved step that is keyed by its declared inputs alone.
+func (v *View) OnlyDeclared() *View {
+	return v.variant(v.Reader, func(r *rules) { r.onlyNamed = true })
+}
+
+// ToolPaths returns what the project's tools add to the view.
+func (v *View) ToolPaths() *ToolPaths { return v.tools() }
+
+// name shows a path and the folders above it.
+func (v *View) name(path string) {
+	for above := range paths.Upwards(path) {
+		if v.named[above] {
+			break
+		}
+		v.named[above] = true
+	}
+}
+
+// Named yields the folders that the view shows because the step names something in them.
+func (v *View) Named(yield func(*files.Node) bool) {
+	for _, f := range v.walk.folders {
+		if v.named[f.path] && !yield(f.node) {
+			return
+		}
+	}
+}
+
+// Find returns the node that the step finds at a path, or nil if it finds none. behindLink
+// is set where the path leads through a link, which Find does not follow.
+func (v *View) Find(path string) (node *files.Node, behindLink bool) {
+	p, reached := v.walk.locate(path)
+	kind := v.walk.kind(p)
+	if v.inPlace && v.owners.Of(p.path) == v.Grants.Step || !v.inPlace && !v.shows(p, kind) {
+		return nil, false
+	}
+	if !reached {
+		return nil, kind == files.Link
+	}
+	return p.node, false
+}
+
+// Shows reports whether something stands at path that counts as seen by the step.
+func (v *View) Shows(path string) bool {
+	p, reached := v.walk.locate(path)
+	return reached && v.shows(p, v.walk.kind(p))
+}
+
+// List returns the entries of a folder that count in its listing.
+func (v *View) List(path string) ([]files.Entry, error) {
+	p, _ := v.walk.locate(path)
+	entries, err := v.Reader.List(p.node)
+	dir := v.walk.enter(p)
+	return slices.DeleteFunc(slices.Clone(entries), func(entry files.Entry) bool {
+		child := dir.child(entry.Node)
+		return !v.listable(child.path) || !v.shows(child, entry.Kind)
+	}), err
+}
+
+// CountsAsListed reports whether a name that the observer saw in a folder is one that List would give.
+func (v *View) CountsAsListed(path string, kind files.Kind) bool {
+	mayBeLeftOut := v.inPlace && !v.everything && v.owners.Of(path) != nil || kind == files.Dir && v.MadeByTq(path)
+	return v.listable(path) && (!mayBeLeftOut || v.Shows(path))
+}
+
+func (v *View) listable(path string) bool {
+	return !v.Unkeyed(path) && !v.Grants.Layout.Private(path) && (!v.inPlace || path != ".git")
+}
+
+// Unkeyed reports whether reads of a path stay out of the key.
+func (v *View) Unkeyed(path string) bool { return v.Grants.Unkeyed.Covers(path) || v.InCache(path) }
+
+// InCache reports whether a path lies in a folder that is kept between runs, outside the key.
+func (v *View) InCache(path string) bool {
+	if paths.WithinAny(path, v.Grants.Mounts) {
+		return true
+	}
+	// In place, a cache that is judged by file times is the checkout's own folder, and is keyed.
+	return v.Grants.Layout.mayBeToolPath(path) && paths.WithinAny(path, v.tools().Caches) && (!v.inPlace || !paths.WithinAny(path, v.tools().Timed))
+}
+
+// MadeByTq reports whether a folder may exist only to hold a cache or, in place, outputs.
+func (v *View) MadeByTq(dir string) bool {
+	return paths.HoldsAny(dir, v.Grants.Mounts) || v.Grants.Layout.mayBeToolPath(dir) && paths.HoldsAny(dir, v.tools().Caches) ||
+		v.inPlace && v.owners.Reach(dir)
+}
+
+// HoldsRoot reports whether a path is one into which an installer writes the checkout's own path, as in a .venv.
+func (v *View) HoldsRoot(path string) bool {
+	return v.toolVisible(path).Covers(path) && v.Grants.Layout.holdsRoot(path)
+}
+
+// Ignores reports whether git ignores a file at path, whether or not one is there.
+func (v *View) Ignores(path string) bool {
+	p, reached := v.walk.locate(path)
+	return reached && v.walk.ignores(p, false)
+}
+
+// CheckDir returns an error unless the step has a folder to start in.
+func (v *View) CheckDir() error {
+	if p, reached := v.walk.locate(v.Grants.Step.Dir); !reached || v.walk.kind(p) != files.Dir {
+		return fmt.Errorf("dir: %s is not a folder of the workspace", v.Grants.Step.Dir)
+	}
+	return nil
+}
+
+// shows is the rule itself: whether the step sees what stands at a place.
+func (v *View) shows(p place, kind files.Kind) bool {
+	switch {
+	case p.path == ".":
+		return true
+	case kind == files.Absent || v.Grants.Layout.Private(p.path):
+		return false
+	case v.everything:
+		return true
+	case kind == files.Dir:
+		f := v.walk.enter(p)
+		return f.shown.get(func() bool { return v.showsFolder(f) })
+	}
+	if owner := v.owners.Of(p.path); owner != nil {
+		return v.needs[owner]
+	}
+	return v.inPlace || v.named[p.path] || v.inClone(p, false) || v.madeVisible(p.path)
+}
+
+// showsFolder follows git, which has a folder only for the files that it holds.
+func (v *View) showsFolder(f *folder) bool {
+	owner := v.owners.Of(f.path)
+	switch {
+	case v.named[f.path] || v.needs[owner]:
+		return true
+	case owner != nil && v.owners.outputs[owner].CoversAll(f.path):
+		return false
+	case v.inPlace:
+		if !v.MadeByTq(f.path) {
+			return true
+		}
+	case owner == nil && v.Grants.seesIgnored && !v.owners.Reach(f.path) && v.inClone(f.place(), true):
+		return true
+	case !v.inClone(f.place(), true) && !v.grantsBelow(f.path):
+		return false
+	}
+	for _, entry := range v.Reader.Peek(f.node) {
+		if child := f.child(entry.Node); (!v.inPlace || !v.Unkeyed(child.path)) && v.shows(child, entry.Kind) {
+			v.Reader.Stat(entry.Node) // the answer depends on this entry alone
+			return true
+		}
+	}
+	_, _ = v.Reader.List(f.node) // now it depends on all; a folder that cannot be listed holds nothing for git either
+	return owner == nil && v.madeVisible(f.path)
+}
+
+// inClone reports whether git would bring a path to a fresh clone.
+func (v *View) inClone(p place, isDir bool) bool {
+	return !v.onlyNamed && !InGitFolder(p.path) && (v.Grants.seesIgnored || !v.walk.ignores(p, isDir))
+}
+
+// madeVisible reports whether an argument of the step, or a tool, lets it see a path.
+func (v *View) madeVisible(path string) bool { return v.anyVisible(path, pattern.Set.Covers) }
+
+func (v *View) anyVisible(path string, fits func(pattern.Set, string) bool) bool {
+	return fits(v.visible, path) || fits(v.Grants.Unkeyed, path) || fits(v.toolVisible(path), path)
+}
+
+// toolVisible spares most paths the search for the tools' marker files.
+func (v *View) toolVisible(path string) pattern.Set {
+	if !v.Grants.Layout.mayBeToolPath(path) {
+		return pattern.Set{}
+	}
+	return v.tools().Visible
+}
+
+// grantsBelow reports whether the step may see something in a folder that a clone lacks.
+func (v *View) grantsBelow(dir string) bool {
+	if v.anyVisible(dir, pattern.Set.Reaches) {
+		return true
+	}
+	if len(v.needs) > 0 && v.owners.Reach(dir) {
+		for need := range v.needs {
+			if v.owners.outputs[need].Reaches(dir) {
+				return true
+			}
+		}
+	}
+	return false
+}

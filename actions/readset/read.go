@@ -1,0 +1,96 @@
+// Package readset is the record of what a step read and what it found: the part of a key
+// that no one declares. Package classify makes read sets, and package fingerprint fills in their values.
+package readset
+
+import (
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// A Kind says how the path of a read is to be found on any machine.
+type Kind string
+
+// The kinds of read. Their names are stored.
+const (
+	File     Kind = "file"     // a path in the workspace
+	Skimmed  Kind = "skimmed"  // a document in the workspace, without its content
+	Written  Kind = "written"  // a workspace path that was only written: whether a file can go there
+	Above    Kind = "above"    // a name in any of the folders above the root
+	Nearby   Kind = "nearby"   // a host path, relative to the root
+	Host     Kind = "host"     // a host path
+	Program  Kind = "program"  // a name in PATH
+	Tool     Kind = "tool"     // a tool, by its version
+	Package  Kind = "package"  // a file of an installed package: see InTool
+	Download Kind = "download" // whether a tool's download is there: see InTool
+	View     Kind = "view"     // a part of all that an unobserved step could see
+	How      Kind = "how"      // how the step was run
+	Stamp    Kind = "stamp"    // a host path by its size and times, which count on one machine only
+)
+
+// The paths of View.
+const (
+	Sources      = "sources"
+	VisiblePaths = "visible paths"
+	NeedsOutputs = "outputs of needs"
+)
+
+// The paths of How.
+const (
+	InPlace      = "in place"
+	Unobserved   = "unobserved"
+	Unobservable = "unobservable"  // it cannot live with the observer
+	CheckoutPath = "checkout path" // its outputs hold that path
+	Machine      = "machine"       // what it did holds on this machine only
+)
+
+// validPaths has an entry for each kind. It guards against a read set from a remote that points anywhere.
+var validPaths = map[Kind]func(string) bool{
+	File: isLocal, Skimmed: isLocal, Written: isLocal,
+	Host: isAbsolute, Stamp: isAbsolute,
+	Above: isName, Program: isName,
+	Nearby: isText, Tool: isText, Package: isText, Download: isText, View: isText, How: isText,
+}
+
+func isLocal(p string) bool    { return path.Clean(p) == p && filepath.IsLocal(p) }
+func isAbsolute(p string) bool { return path.Clean(p) == p && path.IsAbs(p) }
+func isName(p string) bool     { return !strings.Contains(p, "/") && p != "." && p != ".." }
+func isText(string) bool       { return true }
+
+// A Read is one thing that a step depends on, and what it found there.
+type Read struct {
+	Kind    Kind   `json:"kind"`
+	Listing bool   `json:"listing,omitempty"` // of the names in a folder
+	Path    string `json:"path"`
+	Value   string `json:"value"`
+}
+
+// Of returns a read of this kind, without a value.
+func (k Kind) Of(path string) Read { return Read{Kind: k, Path: path} }
+
+// ListingOf is Of for the names in a folder.
+func (k Kind) ListingOf(path string) Read { return Read{Kind: k, Path: path, Listing: true} }
+
+// InWorkspace reports whether Path is a path in the workspace.
+func (r Read) InWorkspace() bool { return r.Kind == File || r.Kind == Skimmed || r.Kind == Written }
+
+// Subject is the read without its value.
+func (r Read) Subject() Read {
+	r.Value = ""
+	return r
+}
+
+func (r Read) valid() bool {
+	valid := validPaths[r.Kind]
+	return valid != nil && r.Path != "" && len(r.Path) <= 1<<16 && !strings.ContainsRune(r.Path, 0) && valid(r.Path)
+}
+
+// InTool is the path of a Package or a Download: a tool, one of its folder templates, and a path within that.
+func InTool(tool, template, inside string) string { return tool + " " + template + "//" + inside }
+
+// SplitInTool undoes InTool.
+func SplitInTool(path string) (tool, template, inside string) {
+	tool, rest, _ := strings.Cut(path, " ")
+	template, inside, _ = strings.Cut(rest, "//")
+	return tool, template, inside
+}

@@ -1,0 +1,50 @@
+package spec
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A Chunk is the files of a suite that one step runs. Its paths are workspace paths.
+type Chunk struct {
+	Suite  string
+	Runner []string // the step's command, without the files
+	Files  []string // in the order in which they run
+	Seed   string   // of that order, if it is shuffled
+
+	SharedList   string // the suite's list of shared files, or ""
+	Expectations string // the suite's expectations file, or ""
+
+	// A file that is not expected to pass is a chunk by itself.
+	ExpectsTimeout bool
+	ExpectsFailure bool
+	FailingTests   []string // the only tests that may fail; none means the file as a whole
+}
+
+// Command returns the command that runs files from the folder dir.
+func (c *Chunk) Command(dir string, files []string) []string {
+	cmd := slices.Grow(slices.Clone(c.Runner), len(files))
+	for _, file := range files {
+		if dir != "." {
+			file, _ = filepath.Rel(dir, file)
+		}
+		if strings.HasPrefix(file, "-") {
+			file = "./" + file
+		}
+		cmd = append(cmd, file)
+	}
+	return cmd
+}
+
+// expectation is the part of the expectations file that concerns the chunk.
+func (c *Chunk) expectation() []string {
+	switch {
+	case c == nil:
+	case c.ExpectsTimeout:
+		return []string{"TIMEOUT"}
+	case c.ExpectsFailure:
+		return append([]string{"FAIL"}, c.FailingTests...)
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package deliver
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/fsutil"
+)
+
+// An Aside is a folder that holds paths of a checkout, at their own relative paths,
+// while a step runs in place. It needs no other record, so any later run can put
+// them back after a crash.
+type Aside struct{ Root, Folder string }
+
+// Take moves the current outputs away.
+func (a Aside) Take(have *cas.Folder, owns func(string) bool) error {
+	return MoveOutputs(a.Root, a.Folder, have, owns)
+}
+
+// MoveOutputs moves what a tree names from one folder to another, and leaves the
+// folders that only lead to outputs or that hold something else.
+func MoveOutputs(from, to string, outputs *cas.Folder, owns func(string) bool) error {
+	var folders []string
+	for path, entry := range outputs.All() {
+		source, target := filepath.Join(from, path), filepath.Join(to, path)
+		var err error
+		if !entry.Mode.IsDir() {
+			err = fsutil.MoveInto(source, target)
+		} else if owns(path) {
+			folders = append(folders, source)
+			_ = os.Chmod(source, entry.Mode.Perm()|0o700)
+			if err = os.MkdirAll(target, 0o777); err == nil {
+				err = os.Chmod(target, entry.Mode.Perm()|0o700)
+			}
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	for i := len(folders) - 1; i >= 0; i-- {
+		_ = os.Remove(folders[i])
+	}
+	return nil
+}
+
+// Discard drops the old outputs, have, once the new ones are in place. Those that the store lacks are displaced.
+func (a Aside) Discard(have, made *cas.Folder, displacer *Displacer) error {
+	for path, entry := range have.All() {
+		if again, _ := made.Find(path); !entry.Mode.IsDir() && again != entry && !displacer.Stored(entry) {
+			if err := displacer.displace(filepath.Join(a.Folder, path), path); err != nil {
+				return err
+			}
+		}
+	}
+	// A half-removed folder would be put back over the new outputs after a crash.
+	gone := a.Folder + ".gone"
+	if err := os.Rename(a.Folder, gone); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.RemoveAll(gone)
+}
+
+// Restore puts everything back. What has taken a file's place is displaced or,
+// with no displacer, stays in favour of the old file.
+func (a Aside) Restore(displacer *Displacer) error {
+	if err := a.restore(".", displacer); err != nil {
+		return err
+	}
+	return os.RemoveAll(a.Folder)
+}
+
+func (a Aside) restore(dir string, displacer *Displacer) error {
+	fsutil.AllowChanges(filepath.Join(a.Folder, dir))
+	entries, err := os.ReadDir(filepath.Join(a.Folder, dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		from, to := filepath.Join(a.Folder, path), filepath.Join(a.Root, path)
+		switch info, statErr := os.Lstat(to); {
+		case statErr != nil:
+			err = fsutil.Move(from, to)
+		case info.IsDir() && entry.IsDir():
+			restoreMode := fsutil.AllowChanges(to)
+			err = a.restore(path, displacer)
+			restoreMode()
+		case displacer != nil:
+			if err = displacer.displace(to, path); err == nil {
+				err = fsutil.Move(from, to)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return err
+}

@@ -1,0 +1,38 @@
+package deliver
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/fsutil"
+)
+
+// A Displacer moves aside, and keeps, the files that are in tq's way.
+type Displacer struct {
+	Folder string // made when first needed
+	// Stored reports whether the store could bring an entry back.
+	Stored func(cas.Entry) bool
+	// Displaced is where files went, and Paths where they stood in the workspace.
+	Displaced, Paths []string
+}
+
+// displace moves what stands at from to a name of its own, after its workspace path.
+func (r *Displacer) displace(from, path string) error {
+	to := filepath.Join(r.Folder, path)
+	for n := 2; ; n++ {
+		if _, err := os.Lstat(to); os.IsNotExist(err) {
+			break
+		} else if n > 10000 {
+			return fmt.Errorf("%s is in the way, and %s has no room for it", path, r.Folder)
+		}
+		to = filepath.Join(r.Folder+"."+strconv.Itoa(n), path)
+	}
+	if err := fsutil.MoveInto(from, to); err != nil {
+		return fmt.Errorf("%s is in the way, and cannot be moved: %w", path, err)
+	}
+	r.Displaced, r.Paths = append(r.Displaced, to), append(r.Paths, path)
+	return nil
+}

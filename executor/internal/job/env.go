@@ -1,0 +1,39 @@
+// Package job takes one step through its phases: look up, run, judge, record and deliver.
+package job
+
+import (
+	"context"
+	"sync"
+
+	"github.com/tq/tq/actions"
+	"github.com/tq/tq/executor/internal/runner"
+	"github.com/tq/tq/executor/internal/writes"
+	"github.com/tq/tq/executor/session"
+)
+
+// An Env is what the jobs of one run share.
+type Env struct {
+	Worker *runner.Worker // nil without an engine
+
+	session  *session.Session
+	cache    *actions.Cache
+	local    *runner.Local
+	checkout *writes.Checkout
+	// whole ends at an interrupt only. A pass is recorded under it, even if another step's failure has stopped the run.
+	whole context.Context
+	// A retry that has lost its worker runs here with no job slot, so only one does at a time.
+	slotless sync.Mutex
+}
+
+// NewEnv returns the Env of a run that lasts as long as ctx.
+func NewEnv(ctx context.Context, s *session.Session, cache *actions.Cache) *Env {
+	env := &Env{
+		session: s, cache: cache, whole: ctx,
+		local:    &runner.Local{Machine: s.Machine, Getenv: s.Options.Getenv},
+		checkout: &writes.Checkout{Root: s.Project.Root, Store: s.Store, Scratch: s.Scratch},
+	}
+	if s.Engine != nil {
+		env.Worker = &runner.Worker{Engine: s.Engine, Scratch: s.Scratch, Warn: s.Events.Warn}
+	}
+	return env
+}

@@ -1,0 +1,55 @@
+package job
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/scope"
+	"github.com/tq/tq/cas"
+	"github.com/tq/tq/executor/internal/writes"
+	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/cause"
+)
+
+// Take looks a step up, and delivers its result if it has one that passes check, which may be nil.
+// Otherwise it leaves the cause in the record, and reports false.
+func Take(ctx context.Context, env *Env, a *actions.Action, record *journal.Step, check func(*actions.Result) error) bool {
+	words := env.session.Options.Words
+	hit, why, err := actions.Lookup(ctx, a, false)
+	if err != nil {
+		why.Cause = cause.From(err) // running the step meets the same error, and fails it
+	}
+	if hit == nil {
+		record.Cause = words.Miss(why)
+		return false
+	}
+	if check != nil {
+		err = check(hit.Result)
+	}
+	if err == nil {
+		var report writes.Report
+		env.cache.Throttle(func() { report, err = env.checkout.DeliverHit(ctx, a, hit.Result, env.cache.CopyBlob) })
+		addReport(record, report)
+	}
+	if err != nil {
+		record.Cause = words.Cause(actions.WhyLost(err))
+		return false
+	}
+	actions.SaveMemo(ctx, a, hit)
+	MarkCached(record, hit.Result)
+	return true
+}
+
+// MarkCached fills in the record of a step that took a result.
+func MarkCached(s *journal.Step, result *actions.Result) {
+	s.Status, s.Key, s.Scope = journal.Cached, cas.Digest(result.Key).Hex(), string(result.Scope)
+	s.FromCI, s.Saved = result.Scope != scope.Local, result.Duration
+	if len(result.Tests) > 0 && json.Unmarshal(result.Tests, &s.Tests) != nil {
+		s.Tests = &journal.Tests{Problems: []string{"the result's test counts cannot be read"}}
+	}
+}
+
+func addReport(record *journal.Step, report writes.Report) {
+	record.Notes, record.Displaced = append(record.Notes, report.Notes...), append(record.Displaced, report.Displaced...)
+}

@@ -1,0 +1,148 @@
+// Package redact replaces secrets in text, streams and files.
+package redact
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tq/tq/internal/fsutil"
+)
+
+const masked = "***"
+
+// spellings returns the forms in which secrets turn up in a log, longest first: as
+// they are, inside JSON, and a line at a time.
+func spellings(secrets []string) []string {
+	all := slices.Clone(secrets)
+	for _, secret := range secrets {
+		quoted, _ := json.Marshal(secret)
+		all = append(all, string(quoted[1:len(quoted)-1]))
+		for line := range strings.Lines(secret) {
+			if line = strings.TrimSpace(line); len(line) >= 8 {
+				all = append(all, line)
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b string) int { return len(b) - len(a) })
+	return all
+}
+
+// Replacer masks the secrets in a text.
+func Replacer(secrets []string) *strings.Replacer {
+	var pairs []string
+	for _, spelling := range spellings(secrets) {
+		pairs = append(pairs, spelling, masked)
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// copyMasked holds back only what could be the start of a secret, so that a log stays live.
+func copyMasked(to io.Writer, from io.Reader, secrets []string) error {
+	needles := spellings(secrets)
+	chunk := make([]byte, 64<<10)
+	var held []byte
+	for {
+		n, readErr := from.Read(chunk)
+		var out []byte
+		out, held = maskSome(append(held, chunk[:n]...), needles, readErr != nil)
+		if _, err := to.Write(out); err != nil {
+			return err
+		}
+		if readErr == io.EOF {
+			return nil
+		} else if readErr != nil {
+			return readErr
+		}
+	}
+}
+
+func maskSome(text []byte, needles []string, last bool) (out, held []byte) {
+	var starts [256]bool
+	for _, needle := range needles {
+		starts[needle[0]] = true
+	}
+	out = make([]byte, 0, len(text))
+next:
+	for len(text) > 0 {
+		if starts[text[0]] {
+			for _, needle := range needles {
+				if len(text) >= len(needle) && string(text[:len(needle)]) == needle {
+					out, text = append(out, masked...), text[len(needle):]
+					continue next
+				}
+				if !last && len(text) < len(needle) && needle[:len(text)] == string(text) {
+					return out, bytes.Clone(text)
+				}
+			}
+		}
+		out, text = append(out, text[0]), text[1:]
+	}
+	return out, nil
+}
+
+// Streams replaces each file by a pipe that leads to it, and masks what passes. Call flush once the writers have ended.
+func Streams(secrets []string, streams ...**os.File) (flush func(), err error) {
+	if len(secrets) == 0 {
+		return func() {}, nil
+	}
+	var copies sync.WaitGroup
+	var ends [][2]*os.File
+	flush = func() {
+		for _, pipe := range ends {
+			pipe[1].Close()
+			_ = pipe[0].SetReadDeadline(time.Now().Add(5 * time.Second)) // a daemon may have been handed the pipe
+		}
+		copies.Wait()
+	}
+	pipes := map[*os.File]*os.File{}
+	for _, stream := range streams {
+		log := *stream
+		if pipes[log] == nil {
+			from, to, err := os.Pipe()
+			if err != nil {
+				flush()
+				return nil, err
+			}
+			pipes[log], ends = to, append(ends, [2]*os.File{from, to})
+			copies.Go(func() {
+				defer from.Close()
+				if copyMasked(log, from, secrets) != nil {
+					_, _ = io.Copy(io.Discard, from) // a full disk must not block the step
+				}
+			})
+		}
+		*stream = pipes[log]
+	}
+	return flush, nil
+}
+
+// Folder masks the secrets in every file below dir, and removes the files where it cannot.
+func Folder(dir string, secrets []string) {
+	if len(secrets) == 0 {
+		return
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() && maskFile(path, secrets) != nil {
+			_ = os.Remove(path)
+		}
+		return nil
+	})
+}
+
+func maskFile(path string, secrets []string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return errors.Join(os.Remove(path), fsutil.Create(path, func(to *os.File) error { return copyMasked(to, file, secrets) }))
+}

@@ -1,0 +1,75 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/tq/tq/executor/internal/host"
+	"github.com/tq/tq/executor/internal/machine"
+	"github.com/tq/tq/executor/internal/redact"
+	"github.com/tq/tq/executor/internal/sandbox"
+)
+
+// Local runs commands in this machine's sandbox, isolated or in place.
+type Local struct {
+	Machine *machine.Machine
+	Getenv  func(string) string
+
+	masks sync.Map // the sandbox knows a mask by its address
+}
+
+// Run implements Runner.
+func (r *Local) Run(ctx context.Context, c Command) (*Attempt, error) {
+	pool, err := r.Machine.Sandbox()
+	if err != nil {
+		return nil, err
+	}
+	spec, action := r.spec(c), c.Launch.Action
+	if action.Step.Ports > 0 {
+		base, release, err := host.Ports(r.Getenv, action.Step.Ports)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		spec.Env = append(spec.Env, "TQ_PORT_BASE="+strconv.Itoa(base))
+	}
+	a := &Attempt{Command: c, LogStart: c.Log.End()}
+	flush, err := redact.Streams(action.Secrets(), &spec.Stdout, &spec.Stderr)
+	if err == nil {
+		a.Result, err = pool.Run(ctx, spec)
+		flush()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the sandbox failed: %w", err)
+	}
+	return a, nil
+}
+
+func (r *Local) spec(c Command) *sandbox.Spec {
+	l, step := c.Launch, c.Launch.Action.Step
+	spec := &sandbox.Spec{
+		Args: c.Args, Dir: c.Dir, Stdout: c.Log.Stdout, Stderr: c.Log.Stderr, Timeout: c.Timeout,
+		Unhide: l.Hiding.Unhide, Hide: l.Hiding.Hide, Expose: l.Exposed,
+		Writable: slices.Concat(l.Writable, c.Extras.Writable), Network: step.Network,
+		Unconfined: !step.Sandbox, Observe: l.Unobserved.None(), Profile: c.Extras.Profile,
+	}
+	if mask := l.Hiding.Mask; mask != nil {
+		same, _ := r.masks.LoadOrStore(mask, &sandbox.Mask{Paths: mask.Paths})
+		spec.Mask = same.(*sandbox.Mask)
+	}
+	env := maps.Clone(l.Env)
+	maps.Copy(env, c.Extras.Env)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		spec.Env = append(spec.Env, name+"="+env[name])
+	}
+	if !l.InPlace {
+		for _, mount := range slices.Concat(l.Mounts, l.Caches) {
+			spec.Binds = append(spec.Binds, sandbox.Bind(mount))
+		}
+	}
+	return spec
+}

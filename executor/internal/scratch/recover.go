@@ -1,0 +1,83 @@
+package scratch
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/fsutil"
+)
+
+// Recover clears up after runs that were killed. alone says that the caller holds the checkout's lock.
+func Recover(root string, alone bool, emit func(journal.Event)) error {
+	if !alone {
+		if err := journal.Prepare(root); err != nil {
+			return err
+		}
+	}
+	entries, _ := os.ReadDir(InTq(root))
+	for _, entry := range entries {
+		if !strings.HasSuffix(entry.Name(), ".tmp") {
+			continue
+		}
+		// Half of a state file, unless another process is writing it.
+		if info, err := entry.Info(); alone || err == nil && time.Since(info.ModTime()) > time.Minute {
+			_ = os.Remove(InTq(root, entry.Name()))
+		}
+	}
+	entries, _ = os.ReadDir(InTq(root, "tmp"))
+	for _, entry := range entries {
+		if err := recoverFolder(root, InTq(root, "tmp", entry.Name()), emit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func recoverFolder(root, path string, emit func(journal.Event)) error {
+	folder, err := lockFile(path, os.O_RDONLY)
+	if err != nil {
+		return nil // its owner lives
+	}
+	defer folder.Close()
+	awaitHelpers(path, emit)
+	displaced, err := restore(root, path)
+	if len(displaced) > 0 {
+		emit(journal.Warning{Text: "an earlier run was killed; its old outputs are back, and what stood in their place is in " + filepath.Dir(displaced[0])})
+	}
+	if err != nil {
+		return err
+	}
+	if err := fsutil.RemoveAll(path); err != nil {
+		emit(journal.Warning{Text: "what an earlier run left cannot be removed: " + err.Error()})
+	}
+	return nil
+}
+
+// maxHelperWait bounds the wait for a step that SIGKILL does not end.
+const maxHelperWait = 10 * time.Second
+
+// awaitHelpers waits for the steps of a killed run, which outlive it by a moment
+// and may write all the while. Their helpers lock the sandbox's folder.
+func awaitHelpers(scratch string, emit func(journal.Event)) {
+	entries, _ := os.ReadDir(scratch)
+	deadline := time.Now().Add(maxHelperWait)
+	for _, entry := range entries {
+		for said := false; entry.IsDir() && time.Now().Before(deadline); said = true {
+			folder, err := lockFile(filepath.Join(scratch, entry.Name()), os.O_RDONLY)
+			if !errors.Is(err, unix.EWOULDBLOCK) {
+				folder.Close()
+				break
+			}
+			if !said {
+				emit(journal.Waiting{Reason: "the steps of a killed run are ending"})
+			}
+			time.Sleep(5 * time.Millisecond)
+		}
+	}
+}

@@ -1,0 +1,134 @@
+// Package scratch keeps a process's temporary files in a checkout's .tq, and clears up after processes that were killed.
+package scratch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/executor/internal/deliver"
+	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/fsutil"
+)
+
+// Paths with these endings hold files that were moved out of the checkout. They go back when the folder is removed.
+const (
+	OldOutputs = ".aside"
+	OldCache   = ".cache-aside"
+)
+
+// A Dir is this process's folder in .tq/tmp, made when first needed. Its lock tells a
+// later run whether the owner is alive. It is safe for concurrent use.
+type Dir struct {
+	Root string // of the checkout
+
+	count   atomic.Int64
+	mu      sync.Mutex
+	folder  *os.File
+	cleanUp []func()
+}
+
+// InTq returns a path in the .tq of the checkout at root.
+func InTq(root string, names ...string) string {
+	return filepath.Join(append([]string{root, ".tq"}, names...)...)
+}
+
+// Name returns a path in the scratch folder that nothing else uses.
+func (s *Dir) Name(suffix string) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.folder == nil {
+		if err := s.create(); err != nil {
+			return "", fmt.Errorf("tq needs to write in %s: %w", InTq(s.Root), err)
+		}
+	}
+	return filepath.Join(s.folder.Name(), strconv.FormatInt(s.count.Add(1), 36)+suffix), nil
+}
+
+func (s *Dir) create() error {
+	if err := journal.Prepare(s.Root); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(InTq(s.Root, "tmp"), 0o777); err != nil {
+		return err
+	}
+	path, err := os.MkdirTemp(InTq(s.Root, "tmp"), "")
+	if err != nil {
+		return err
+	}
+	// Another process may take it for a leftover before it is locked: then try again.
+	folder, err := lockFile(path, os.O_RDONLY)
+	if _, statErr := os.Stat(path); err == nil && statErr == nil {
+		s.folder = folder
+	} else if err == nil {
+		folder.Close()
+	} else if !errors.Is(err, unix.EWOULDBLOCK) && !os.IsNotExist(err) {
+		return err
+	}
+	return nil
+}
+
+// NewFolder makes an empty folder in the scratch folder.
+func (s *Dir) NewFolder() (string, error) {
+	path, err := s.Name("")
+	if err != nil {
+		return "", err
+	}
+	return path, os.Mkdir(path, 0o777)
+}
+
+// AtClose adds to what Close does.
+func (s *Dir) AtClose(cleanUp func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cleanUp = append(s.cleanUp, cleanUp)
+}
+
+// Close puts back what was moved aside, and removes the folder.
+func (s *Dir) Close() error {
+	for _, cleanUp := range s.cleanUp {
+		cleanUp()
+	}
+	if s.folder == nil {
+		return nil
+	}
+	defer s.folder.Close()
+	if _, err := restore(s.Root, s.folder.Name()); err != nil {
+		return err
+	}
+	return fsutil.RemoveAll(s.folder.Name())
+}
+
+// restore puts the user's files in a scratch folder back.
+func restore(root, folder string) (displaced []string, err error) {
+	entries, err := os.ReadDir(folder)
+	if err != nil && !os.IsNotExist(err) && !errors.Is(err, unix.ENOTDIR) {
+		return nil, fmt.Errorf("files that were moved aside cannot be put back: %w", err)
+	}
+	displacer := &deliver.Displacer{Folder: DisplacedFolder(root)}
+	for _, entry := range entries {
+		aside := deliver.Aside{Root: root, Folder: filepath.Join(folder, entry.Name())}
+		if strings.HasSuffix(entry.Name(), OldOutputs) {
+			err = aside.Restore(displacer)
+		} else if strings.HasSuffix(entry.Name(), OldCache) {
+			err = aside.Restore(nil)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("files that were moved aside to %s cannot be put back: %w", aside.Folder, err)
+		}
+	}
+	return displacer.Displaced, nil
+}
+
+// DisplacedFolder returns a new name for a folder of files that were in the way of outputs.
+func DisplacedFolder(root string) string {
+	return InTq(root, "displaced", time.Now().UTC().Format("20060102-150405")+"-"+strconv.Itoa(os.Getpid()))
+}
