@@ -114,7 +114,10 @@ func (f Finder) choosingFolder(r *files.Reader, tool *spec.Tool) string {
 	})
 	for dir := range paths.Upwards(f.Dir) {
 		node, reached := r.Find(f.Host.user.checkout.Top, dir)
-		present := func(name string) bool { return r.KindAt(node, name) != files.Absent }
+		present := func(name string) bool {
+			first, _, _ := strings.Cut(name, "/") // it may be a link
+			return r.KindAt(node, first) != files.Absent
+		}
 		if dir == "." || !reached || r.Stat(node).Kind != files.Dir || slices.ContainsFunc(names, present) {
 			return dir
 		}

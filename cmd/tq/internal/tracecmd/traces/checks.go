@@ -119,7 +119,7 @@ func (r *Rerun) endsAlike(o *observation, b *batch) bool {
 	return r.Error == ""
 }
 
-// FileCensus runs tests with only the files of their traces in visible. They must end as they did.
+// FileCensus runs tests with only the files of their traces in sight. They must end as they did.
 func (t *Tracer) FileCensus(ctx context.Context, steps []*spec.Step, sample Sample) (*Check, error) {
 	return t.check(ctx, steps, sample, func(ctx context.Context, s *subject, b *batch, r *Rerun) error {
 		hide, err := s.tree.allBut(b.dir, slices.Concat(r.group.files(r.trace), r.group.files(r.group.Setup)))
@@ -135,7 +135,7 @@ func (t *Tracer) FileCensus(ctx context.Context, steps []*spec.Step, sample Samp
 			return err
 		}
 		if control.outcome != r.trace.Outcome {
-			r.Error = "it does not end as recorded even with every file in visible"
+			r.Error = "it does not end as recorded even with every file in sight"
 			return nil
 		}
 		r.differ("with only its recorded files in sight it %s", strings.Replace(o.outcome, skipped, "was skipped", 1))
