@@ -16,6 +16,7 @@ type Trace struct {
 	Incomplete string
 
 	Accesses []Access // one for each path, in the order of first use
+	Calls    []Call   // one for each successful exec, in order
 	Refused  []string // addresses beyond loopback that it tried without being allowed the network
 	Private  []string // absolute folders that were its own: HOME, TMPDIR, a private /tmp
 
@@ -61,7 +62,8 @@ const (
 // An Access is the use of one path, and what was there before the command changed it.
 type Access struct {
 	Path string // absolute and clean, with no link before its last name
-	Ops  Op
+	Ops  Op     // the union of Uses
+	Uses []Use  // sorted by Call
 
 	// Exists is false for the first missing name of a path. Beyond then holds a
 	// few of the rests, relative to Path, that were sought below it.

@@ -71,7 +71,7 @@ func (p *Pool) Run(ctx context.Context, spec *Spec) (*Result, error) {
 			Writable: spec.Writable, Network: network, Unconfined: spec.Unconfined,
 		},
 		Observe:  spec.Observe && can.Observe.OK,
-		Observer: observe.Options{Network: network, Profile: spec.Profile, TraceAll: p.traceAll},
+		Observer: observe.Options{Network: network, Profile: spec.Profile, Inspect: spec.Inspect, TraceAll: p.traceAll},
 	}
 	out, err := p.runOnHelper(ctx, cmd, isolated, spec.Mask, spec.Stdout, spec.Stderr)
 	if err == nil && out.Report.SetupError != "" { // the command has not run

@@ -74,7 +74,8 @@ type Spec struct {
 	Network    bool
 	Unconfined bool // in place, with no limit on writes or on the network
 	Observe    bool
-	Profile    bool // fill Result.Profile, if the command is observed
+	Profile    bool     // fill Result.Profile, if the command is observed
+	Inspect    []string // base names, as given to exec, of the programs whose Calls get Args, Env and Dir
 }
 
 func (s *Spec) check() error {

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,7 @@ type call struct {
 	files    *recorder
 	network  network
 	isolated bool
+	inspect  []string
 	buffer   [unix.PathMax]byte
 }
 
@@ -79,6 +81,21 @@ func (c *call) text(address uint64) (string, bool) {
 		}
 	}
 	return "", false
+}
+
+// texts reads an exec's arguments or environment: pointers to strings, up to a null pointer.
+func (c *call) texts(address uint64) (list []string) {
+	var pointer [8]byte
+	for ; address != 0 && c.read(address, pointer[:]) == len(pointer) && pointer != [8]byte{}; address += 8 {
+		var text []byte
+		for ended := false; !ended; {
+			n := c.read(binary.NativeEndian.Uint64(pointer[:])+uint64(len(text)), c.buffer[:])
+			part, _, found := bytes.Cut(c.buffer[:n], []byte{0})
+			text, ended = append(text, part...), found || n == 0
+		}
+		list = append(list, string(text))
+	}
+	return list
 }
 
 // decode reads a path's arguments. An empty name stands for the descriptor dir itself.

@@ -23,6 +23,7 @@ func (d *dispatcher) handle(tid int, number uint64, args [6]uint64) effect {
 	defer d.mu.Unlock()
 	c := &d.current
 	c.tid, c.args, c.effect = tid, args, effect{conflict: d.conflict}
+	c.files.enter(tid)
 	if handle := ruleFor(number).handle; handle != nil {
 		handle(c)
 	}

@@ -2,16 +2,19 @@ package observe
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"io/fs"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/executor/internal/sandbox/isolate"
+	"github.com/tq/tq/executor/internal/sandbox/kernel"
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/paths"
 )
@@ -56,10 +59,23 @@ func escapes(what string) handler {
 	return func(c *call) { c.files.markIncomplete(programName(c.tid) + " " + what) }
 }
 
+// executes is for calls in which the path is followed by the arguments and the environment.
 func executes(p pathArg) handler {
 	return func(c *call) {
-		n := c.path(p)
-		c.files.exec(c.tid, n)
+		dir, name, follow, ok := c.decode(p)
+		if !ok {
+			return
+		}
+		n := c.files.resolve(c.tid, dir, name, follow)
+		attempt := access.Call{Interpreter: c.files.exec(c.tid, n)}
+		if n != nil && n.now.exists {
+			attempt.Program = n.path
+			if slices.Contains(c.inspect, filepath.Base(cmp.Or(name, n.path))) {
+				attempt.Args, attempt.Env = c.texts(c.args[p.name+1]), c.texts(c.args[p.name+2])
+				attempt.Dir = c.files.procLinkTarget(kernel.ProcPath(c.tid, "cwd"))
+			}
+		}
+		c.files.lineage.attempts[c.tid] = attempt
 		// In a user namespace the bit has no effect, with or without a tracer.
 		if n != nil && n.now.mode&fs.ModeSetuid != 0 && !c.isolated && os.Geteuid() != 0 {
 			c.effect.conflict = n.path + " is set-user-id, which has no effect under a tracer"

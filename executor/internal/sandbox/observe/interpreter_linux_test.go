@@ -29,7 +29,7 @@ func TestInterpreterOf(t *testing.T) {
 		program.String():             loader,
 		program.String()[:100]:       "",
 	} {
-		if got := interpreterOf(strings.NewReader(content)); got != want {
+		if got := interpreterOf(strings.NewReader(content)).path; got != want {
 			t.Errorf("%q: got %q, want %q", content, got, want)
 		}
 	}
@@ -39,7 +39,7 @@ func FuzzInterpreterOf(f *testing.F) {
 	f.Add("#! /bin/sh -e\n")
 	f.Add(elf.ELFMAG + "\x02" + strings.Repeat("\x01\x00", 100))
 	f.Fuzz(func(t *testing.T, content string) {
-		if name := interpreterOf(strings.NewReader(content)); !strings.Contains(content, name) || strings.Contains(name, "\x00") {
+		if name := interpreterOf(strings.NewReader(content)).path; !strings.Contains(content, name) || strings.Contains(name, "\x00") {
 			t.Errorf("found %q", name)
 		}
 	})

@@ -13,9 +13,10 @@ import (
 
 // Options say how to observe one command.
 type Options struct {
-	Network  bool // it may reach addresses beyond loopback
-	Profile  bool // fill Report.Profile
-	TraceAll bool // send calls to the tracer even where the listener would do
+	Network  bool     // it may reach addresses beyond loopback
+	Profile  bool     // fill Report.Profile
+	Inspect  []string // base names of the programs whose arguments are recorded
+	TraceAll bool     // send calls to the tracer even where the listener would do
 }
 
 // A Report is what the observer saw.

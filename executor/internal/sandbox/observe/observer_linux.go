@@ -52,7 +52,7 @@ func (o *Observer) Run(job *process.Job, launcher kernel.Thread, view *isolate.V
 	}
 	defer unix.Close(l.files.fd)
 	d := &dispatcher{launcher: l.thread, kill: job.Kill, pipeOpens: map[int][6]uint64{}}
-	d.current = call{files: l.files, isolated: view.Isolated, network: network{allowed: options.Network, ownNames: map[string]bool{}}}
+	d.current = call{files: l.files, isolated: view.Isolated, inspect: options.Inspect, network: network{allowed: options.Network, ownNames: map[string]bool{}}}
 	startErr := l.findErr
 	if l.filterErr != nil {
 		report.SetupError = l.filterErr.Error()

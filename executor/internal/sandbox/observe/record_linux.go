@@ -245,12 +245,12 @@ func (r *recorder) list(n *node) {
 }
 
 // exec records a program that the thread tid is about to execute, and its interpreters,
-// which the kernel opens without another system call.
-func (r *recorder) exec(tid int, n *node) {
-	for range maxInterpreters {
+// which the kernel opens without another system call. For a script, it returns the first of them.
+func (r *recorder) exec(tid int, n *node) (scriptRunner string) {
+	for depth := range maxInterpreters {
 		r.note(n, access.Exec)
 		if n == nil || !n.now.isFile() || n.now.mode&0o111 == 0 {
-			return
+			break
 		}
 		version := programVersion{n.path, n.now}
 		interpreter, known := r.interpreters[version]
@@ -258,7 +258,7 @@ func (r *recorder) exec(tid int, n *node) {
 			file, err := r.openNode(n, 0)
 			if err != nil {
 				r.markIncomplete("cannot read the program " + n.path + ": " + err.Error())
-				return
+				break
 			}
 			interpreter = interpreterOf(file)
 			file.Close()
@@ -266,39 +266,47 @@ func (r *recorder) exec(tid int, n *node) {
 				r.interpreters[version] = interpreter
 			}
 		}
-		if interpreter == "" {
-			return
+		if interpreter.path == "" {
+			break
 		}
-		n = r.resolve(tid, unix.AT_FDCWD, interpreter, true)
+		n = r.resolve(tid, unix.AT_FDCWD, interpreter.path, true)
+		if depth == 0 && interpreter.ofScript && n != nil {
+			scriptRunner = n.path
+		}
 	}
+	return scriptRunner
 }
 
-// running records the program that a process runs after an exec, and returns its path.
-// exec cannot always foresee that, because binfmt_misc may choose an interpreter.
-func (r *recorder) running(pid int) string {
+// executed records that an exec by the thread tid has succeeded, and returns the program that its
+// process now runs. exec cannot always foresee that, because binfmt_misc may choose an interpreter.
+func (r *recorder) executed(tid, pid int) string {
+	r.enter(tid)
 	program := r.procLinkTarget(kernel.ProcPath(pid, "exe"))
 	if program != "" {
-		if n := r.find(pid, program, false); n != nil && (n.access == nil || !n.access.Did(access.Exec)) {
+		if n := r.find(pid, program, false); n != nil && r.actor.uses[n.access]&access.Exec == 0 {
 			r.exec(pid, n)
 		}
 	}
+	r.lineage.executed(tid, pid)
 	return program
 }
 
 // trace returns what was recorded, once the command has ended. It has Changes only in
 // place: an overlay's upper folder tells them more exactly.
 func (r *recorder) trace() access.Trace {
+	r.enter(0)
 	var changes []access.Change
 	if !r.view.Isolated {
 		if root := r.find(0, r.view.Root, false); root != nil {
 			changes = r.changes(nil, root, "")
 		}
 	}
+	calls := r.lineage.finish()
 	accesses := make([]access.Access, len(r.accesses))
 	for i, a := range r.accesses {
 		accesses[i] = *a
 	}
-	return access.Trace{Observed: true, Incomplete: r.incomplete, Accesses: accesses, Changes: changes}
+	return access.Trace{Observed: true, Incomplete: r.incomplete, Accesses: accesses, Calls: calls, Changes: changes}
 }
 
 // changes appends what the command changed below dir, whose path in the workspace is prefix.

@@ -29,6 +29,8 @@ type recorder struct {
 	fd           int      // the command's root folder
 	top          *node
 	accesses     []*access.Access
+	lineage      *lineage
+	actor        *actor // makes the current call
 	incomplete   string
 	linkBuffer   [unix.PathMax]byte
 }
@@ -41,6 +43,8 @@ func newRecorder(view *isolate.View, interpreters interpreterCache, logs ...*os.
 	}
 	view.Zones["/proc"], view.Zones["/sys"], view.Zones["/dev"] = isolate.ZoneProc, isolate.ZoneSystem, isolate.ZoneSystem
 	r := &recorder{view: view, interpreters: interpreters, fd: fd, top: &node{path: "/", zone: view.Zones["/"]}}
+	r.lineage = newLineage()
+	r.enter(0)
 	for _, log := range logs {
 		path, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(int(log.Fd())))
 		r.logs = append(r.logs, path)
@@ -49,6 +53,9 @@ func newRecorder(view *isolate.View, interpreters interpreterCache, logs ...*os.
 	r.top.was, r.top.parent = r.top.now, r.top
 	return r, nil
 }
+
+// enter says that the uses which follow are those of the thread tid, or of none if it is 0.
+func (r *recorder) enter(tid int) { r.actor = r.lineage.actorOf(tid) }
 
 // markIncomplete says that the trace may lack something. The first reason is kept.
 func (r *recorder) markIncomplete(reason string) { r.incomplete = cmp.Or(r.incomplete, reason) }
@@ -63,6 +70,7 @@ func (r *recorder) note(n *node, ops access.Op) {
 	}
 	if ops != 0 {
 		r.accessOf(n).Ops |= ops
+		r.actor.uses[n.access] |= ops
 	}
 }
 

@@ -41,14 +41,19 @@ func (t *tracer) attach(pid int, started time.Time) error {
 // event handles one result of wait. A thread can be killed at any moment, so any
 // request about it may fail. That needs no handling, as its end is then the next event.
 func (t *tracer) event(tid int, status unix.WaitStatus) {
+	_, known := t.owners[tid]
+	if !known {
+		t.calls.record(func(r *recorder) { r.lineage.appeared(tid) })
+	}
 	if status.Exited() || status.Signaled() {
+		t.calls.record(func(r *recorder) { r.lineage.ended(tid) })
 		if p := t.owners[tid]; p != nil && p.PID == tid {
 			p.End = time.Now()
 		}
 		delete(t.owners, tid)
 		return
 	}
-	if _, known := t.owners[tid]; !known {
+	if !known {
 		t.onNewThread(tid)
 	}
 	request, deliver := unix.PTRACE_CONT, unix.Signal(0)
@@ -68,6 +73,10 @@ func (t *tracer) event(tid int, status unix.WaitStatus) {
 	case unix.PTRACE_EVENT_SECCOMP:
 		if t.onCall(tid) {
 			request = unix.PTRACE_SYSCALL
+		}
+	case unix.PTRACE_EVENT_FORK, unix.PTRACE_EVENT_VFORK, unix.PTRACE_EVENT_CLONE:
+		if child, err := unix.PtraceGetEventMsg(tid); err == nil {
+			t.calls.record(func(r *recorder) { r.lineage.created(tid, int(child)) })
 		}
 	case unix.PTRACE_EVENT_EXEC:
 		t.onExec(tid)
@@ -153,11 +162,13 @@ func (t *tracer) onNewThread(tid int) {
 
 // onExec runs when a process has loaded a program, before the program's first instruction.
 func (t *tracer) onExec(pid int) {
+	tid := pid
 	if former, err := unix.PtraceGetEventMsg(pid); err == nil && int(former) != pid {
-		delete(t.owners, int(former)) // a thread took over its process's id
+		tid = int(former) // a thread took over its process's id
+		delete(t.owners, tid)
 	}
 	var program string
-	t.calls.record(func(r *recorder) { program = r.running(pid) })
+	t.calls.record(func(r *recorder) { program = r.executed(tid, pid) })
 	if p := t.owners[pid]; p != nil && t.options.Profile {
 		p.Program, p.Args = program, kernel.CommandLine(pid)
 	}
