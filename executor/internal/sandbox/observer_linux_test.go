@@ -71,6 +71,8 @@ var callCases = map[string]struct {
 	"read":             {func() { read("f") }, "f:r"},
 	"stat and access":  {func() { stat("f"); _ = unix.Access("g", unix.R_OK) }, "f:s g:s"},
 	"statx":            {func() { _ = unix.Statx(unix.AT_FDCWD, "l", unix.AT_SYMLINK_NOFOLLOW, 0, new(unix.Statx_t)) }, "l:s"},
+	"inotify":          {func() { _, _ = unix.InotifyAddWatch(-1, "f", unix.IN_MODIFY) }, "f:s"},
+	"fanotify":         {func() { _ = unix.FanotifyMark(-1, unix.FAN_MARK_ADD, unix.FAN_MODIFY, open("d", unix.O_PATH), "in") }, "d/in:s d:ts"},
 	"readlink":         {func() { _, _ = os.Readlink("l") }, "l:s"},
 	"through a link":   {func() { read("l") }, "f:r l:t"},
 	"up from a link":   {func() { read("dl/../in") }, "d/in:r d/sub:t d:t dl:t"},
@@ -135,6 +137,10 @@ func init() {
 	roles["io_uring"] = func([]string) error {
 		_, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, 1, 0, 0)
 		fmt.Print(errno)
+		return nil
+	}
+	roles["fspick"] = func([]string) error {
+		_, _ = unix.Fspick(unix.AT_FDCWD, "none", 0)
 		return nil
 	}
 	roles["secretive"] = func([]string) error {
@@ -260,6 +266,23 @@ func TestOthersChangesMakeItUnstable(t *testing.T) {
 	})
 }
 
+func TestSharedMemoryIsTheHostsInPlace(t *testing.T) {
+	observedBothWays(t, func(b *bench) {
+		dir, err := os.MkdirTemp("/dev/shm", "bench")
+		if err != nil {
+			testenv.Skip(b, "no shared memory: %v", err)
+		}
+		defer os.RemoveAll(dir)
+		check(os.WriteFile(dir+"/in", nil, 0o644))
+		o := b.pass(b.shell("mkdir -p " + dir + "; cd " + dir + "; cat in || :; echo x > out"))
+		want := []access.Op{access.Read, access.Write}
+		if b.isolated {
+			want = []access.Op{0, 0}
+		}
+		b.equal("uses", []access.Op{o.access(dir + "/in").Ops, o.access(dir + "/out").Ops}, want)
+	})
+}
+
 func TestWhatEscapesTheObserver(t *testing.T) {
 	observedBothWays(t, func(b *bench) {
 		b.write("f=x")
@@ -269,6 +292,7 @@ func TestWhatEscapesTheObserver(t *testing.T) {
 			b.Errorf("a process that is not dumpable: exit %d, and its read is lost", o.ExitCode)
 		}
 		b.contains(b.run(b.shell("chroot . true")).Incomplete, "chroot changed its view")
+		b.contains(b.run(b.role("fspick")).Incomplete, "changed its view")
 		if runtime.GOARCH == "amd64" {
 			b.compile("foreign", `int main(void) { int pid = 20; __asm__ volatile("int $0x80" : "+a"(pid)); return pid < 0; }`)
 			if o := b.run(b.shell("./foreign")); o.ExitCode == 0 { // else the kernel has no 32-bit calls

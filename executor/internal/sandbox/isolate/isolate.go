@@ -36,6 +36,6 @@ const (
 	ZoneWorkspace             // other processes may change it meanwhile
 	ZoneShared                // writable, and other commands may write there too
 	ZonePrivate               // the command's own temporary folders
-	ZoneSystem                // /dev and /sys
+	ZoneSystem                // /sys, and /dev apart from /dev/shm
 	ZoneProc
 )

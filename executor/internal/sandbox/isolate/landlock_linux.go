@@ -19,7 +19,7 @@ func HasLandlock() bool { return landlockRights() != 0 }
 // The command's output files stay writable, because it may open them again as /dev/stdout.
 func (p *InPlace) ConfinedView(r *Request, outputs ...*os.File) (*View, error) {
 	v := p.View()
-	v.Zones = map[string]Zone{}
+	v.Zones = map[string]Zone{"/dev/shm": ZoneShared} // unlike the rest of /dev, it holds plain files
 	writable := slices.Concat([]string{p.root, "/dev", "/proc"}, v.Private)
 	for _, path := range r.Writable {
 		path, err := filepath.EvalSymlinks(path)

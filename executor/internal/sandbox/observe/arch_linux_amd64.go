@@ -62,6 +62,7 @@ func addLegacyRules(t *table) {
 	secondLink := pathArg{none, 1, none, false}
 	t.on(func(c *call) { onOpen(c, plainPath, int(c.args[1])) }, unix.SYS_OPEN)
 	t.on(func(c *call) { onOpen(c, plainPath, unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC) }, unix.SYS_CREAT)
+	t.on(func(c *call) { onOpen(c, plainPath, unix.O_RDONLY) }, unix.SYS_USELIB)
 	t.on(lists, unix.SYS_GETDENTS)
 	t.on(stats(plainPath), unix.SYS_STAT, unix.SYS_ACCESS)
 	t.on(stats(plainLink), unix.SYS_LSTAT, unix.SYS_READLINK)

@@ -28,6 +28,7 @@ var rules = sync.OnceValue(func() *table {
 	t.on(stats(flagsAt(4)), unix.SYS_FILE_GETATTR)
 	t.on(stats(pathArg{0, 1, 4, false}), unix.SYS_NAME_TO_HANDLE_AT)
 	t.on(stats(pathArg{none, 1, none, true}), unix.SYS_INOTIFY_ADD_WATCH)
+	t.on(stats(pathArg{3, 4, none, true}), unix.SYS_FANOTIFY_MARK)
 
 	t.on(makes(linkAt), unix.SYS_MKDIRAT, unix.SYS_MKNODAT)
 	t.on(makes(pathArg{1, 2, none, false}), unix.SYS_SYMLINKAT)
@@ -52,7 +53,9 @@ var rules = sync.OnceValue(func() *table {
 	t[unix.SYS_SENDMMSG] = rule{handle: func(c *call) { onMessages(c, int(uint32(c.args[2]))) }, route: routeGuard}
 
 	t.on(escapes("changed its view of the file system"), unix.SYS_CHROOT, unix.SYS_PIVOT_ROOT, unix.SYS_SETNS,
-		unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_MOVE_MOUNT, unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_FSMOUNT)
+		unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_MOVE_MOUNT, unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_FSMOUNT,
+		unix.SYS_FSCONFIG, unix.SYS_FSPICK, unix.SYS_MOUNT_SETATTR)
+	t.on(escapes("gave the kernel a file for swap, quotas or accounting"), unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_QUOTACTL, unix.SYS_ACCT)
 	t.on(escapes("opened a file by its handle"), unix.SYS_OPEN_BY_HANDLE_AT)
 	t[unix.SYS_IO_URING_SETUP] = rule{route: routeMissing} // a ring opens files without system calls
 
