@@ -18,6 +18,7 @@ type Trace struct {
 	Accesses []Access // one for each path, in the order of first use
 	Calls    []Call   // one for each successful exec, in order
 	Refused  []string // addresses beyond loopback that it tried without being allowed the network
+	Outside  []string // in place and without the network: loopback addresses at which it reached a process not its own
 	Private  []string // absolute folders that were its own: HOME, TMPDIR, a private /tmp
 
 	// Changes is what it changed in the workspace, outside mounted folders, parents first.

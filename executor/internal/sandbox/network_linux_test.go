@@ -38,6 +38,19 @@ func init() {
 		must(io.ReadAll(client))
 		return client.Close()
 	}
+	// No socket is bound but by listening or sending.
+	roles["use any port"] = func([]string) error {
+		at := func(fd int) *unix.SockaddrInet4 {
+			return &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: must(unix.Getsockname(fd)).(*unix.SockaddrInet4).Port}
+		}
+		socket := func(kind int) int { return must(unix.Socket(unix.AF_INET, kind, 0)) }
+		listener, server, client := socket(unix.SOCK_STREAM), socket(unix.SOCK_DGRAM), socket(unix.SOCK_DGRAM)
+		check(unix.Listen(listener, 1))
+		check(unix.Connect(socket(unix.SOCK_STREAM), at(listener)))
+		check(unix.Bind(server, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+		check(unix.Sendto(client, []byte("x"), 0, at(server)))
+		return unix.Sendto(server, []byte("x"), 0, at(client))
+	}
 	roles["take the port"] = func([]string) error { // without SO_REUSEADDR
 		return unix.Bind(must(unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)), &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: 7000})
 	}
@@ -93,6 +106,37 @@ func TestLoopbackIsAsNewEachTime(t *testing.T) {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
 	b.contains(b.run(b.role("dial", "tcp", listener.Addr().String())).log, "refused")
+}
+
+func TestOthersOnTheLoopback(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, true)
+	b.need("observer", b.Abilities().Observe)
+	b.equal("its own", b.pass(b.role("use any port")).Outside, []string{})
+	for _, host := range []string{"127.0.0.1", "[::1]"} {
+		listener, err := net.Listen("tcp", host+":0")
+		if err != nil {
+			t.Logf("%s is left out: %v", host, err)
+			continue
+		}
+		defer listener.Close()
+		packets := must(net.ListenPacket("udp", host+":0"))
+		defer packets.Close()
+		b.equal("its own", b.pass(b.role("talk to itself", "tcp", host+":0")).Outside, []string{})
+		for _, address := range []net.Addr{listener.Addr(), packets.LocalAddr()} {
+			spec := b.role("dial", address.Network(), address.String())
+			b.equal("another's", b.pass(spec).Outside, []net.Addr{address})
+			spec.Network = true
+			b.equal("with the network", b.pass(spec).Outside, []string{})
+		}
+	}
+
+	deaf := must(unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
+	defer unix.Close(deaf)
+	check(unix.Bind(deaf, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	o := b.run(b.role("dial", "tcp", fmt.Sprint("127.0.0.1:", must(unix.Getsockname(deaf)).(*unix.SockaddrInet4).Port)))
+	b.contains(o.log, "refused")
+	b.equal("nobody listens", o.Outside, []string{})
 }
 
 func TestUnixSockets(t *testing.T) {

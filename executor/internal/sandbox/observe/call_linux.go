@@ -33,9 +33,11 @@ type effect struct {
 
 // A network is what the observer knows of a command's use of sockets.
 type network struct {
-	allowed, used bool
-	ownNames      map[string]bool // the abstract Unix sockets that it has bound
-	refused       []string
+	allowed, used    bool
+	guarded          bool            // it shares the host's network, and only the observer keeps it to the loopback
+	ownNames         map[string]bool // the abstract Unix sockets that it has bound
+	ownSockets       map[uint64]bool // if guarded, the inodes of the sockets at which it may receive
+	refused, outside []string
 }
 
 // none is the position of an argument that a call does not have.

@@ -125,8 +125,15 @@ func recordOpen(c *call, n *node, flags int) {
 	c.effect.waitsForPipe = n.now.mode&fs.ModeNamedPipe != 0 && flags&(unix.O_NONBLOCK|unix.O_PATH|unix.O_RDWR) == 0
 }
 
-// maxRefused bounds the refused addresses that are reported.
-const maxRefused = 32
+// maxAddresses bounds each list of addresses that is reported.
+const maxAddresses = 32
+
+func addAddress(list []string, a netip.AddrPort) []string {
+	if len(list) == maxAddresses || slices.Contains(list, a.String()) {
+		return list
+	}
+	return append(list, a.String())
+}
 
 // An address is a struct sockaddr: an IP address, a path, an abstract name that
 // begins with @, or none of these.
@@ -167,6 +174,8 @@ func onBind(c *call) {
 		c.files.create(c.files.resolve(c.tid, unix.AT_FDCWD, a.path, false))
 	case a.abstract != "":
 		c.network.ownNames[a.abstract] = true
+	default:
+		ownsSocket(c)
 	}
 }
 
@@ -203,12 +212,14 @@ func contact(c *call, a address) {
 		if !c.network.ownNames[a.abstract] && (!c.isolated || c.network.allowed) {
 			hostSocket = a.abstract
 		}
-	case ip.IsValid() && !ip.IsLoopback() && !ip.IsUnspecified() && !c.network.allowed:
-		refused := &c.network.refused
-		if text := a.ip.String(); len(*refused) < maxRefused && !slices.Contains(*refused, text) {
-			*refused = append(*refused, text)
+	case ip.IsLoopback(), ip.IsUnspecified():
+		ownsSocket(c)
+		if c.network.guarded && reachesOutside(c, a.ip) {
+			c.network.outside = addAddress(c.network.outside, a.ip)
 		}
-		if !c.isolated { // a network namespace refuses by itself
+	case ip.IsValid() && !c.network.allowed:
+		c.network.refused = addAddress(c.network.refused, a.ip)
+		if c.network.guarded { // a network namespace refuses by itself
 			c.effect.refusal = unix.ENETUNREACH
 		}
 	}

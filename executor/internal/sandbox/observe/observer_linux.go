@@ -52,7 +52,8 @@ func (o *Observer) Run(job *process.Job, launcher kernel.Thread, view *isolate.V
 	}
 	defer unix.Close(l.files.fd)
 	d := &dispatcher{launcher: l.thread, kill: job.Kill, pipeOpens: map[int][6]uint64{}}
-	d.current = call{files: l.files, isolated: view.Isolated, inspect: options.Inspect, network: network{allowed: options.Network, ownNames: map[string]bool{}}}
+	d.current = call{files: l.files, isolated: view.Isolated, inspect: options.Inspect}
+	d.current.network = network{allowed: options.Network, guarded: guardsNetwork(view, options), ownNames: map[string]bool{}, ownSockets: map[uint64]bool{}}
 	startErr := l.findErr
 	if l.filterErr != nil {
 		report.SetupError = l.filterErr.Error()
@@ -64,8 +65,12 @@ func (o *Observer) Run(job *process.Job, launcher kernel.Thread, view *isolate.V
 		exit.Code, exit.Signal = job.ReportFailure(startErr), 0
 	}
 	report.Trace, report.Conflict, report.UsedNetwork = l.files.trace(), d.conflict, d.current.network.used
-	report.Trace.Refused = d.current.network.refused
+	report.Trace.Refused, report.Trace.Outside = d.current.network.refused, d.current.network.outside
 	return exit, report, nil
+}
+
+func guardsNetwork(view *isolate.View, options Options) bool {
+	return !view.Isolated && !options.Network
 }
 
 // setUp runs on the launcher. Once it has the filter, that thread must name no path, as nobody answers yet.
@@ -79,7 +84,7 @@ func (o *Observer) setUp(job *process.Job, view *isolate.View, options Options) 
 	}
 	l.program, l.findErr = job.Find(func(path string) { l.files.note(l.files.resolve(0, unix.AT_FDCWD, path, true), access.Stat) })
 	if l.findErr == nil {
-		l.listener, l.filterErr = installFilter(compile(rules(), nativeArch, options.TraceAll, !view.Isolated && !options.Network))
+		l.listener, l.filterErr = installFilter(compile(rules(), nativeArch, options.TraceAll, guardsNetwork(view, options)))
 	}
 	return l
 }

@@ -47,6 +47,7 @@ var rules = sync.OnceValue(func() *table {
 
 	t.on(onBind, unix.SYS_BIND)
 	t[unix.SYS_SOCKET] = rule{handle: func(c *call) { c.network.used = true }, when: argIsNot(0, unix.AF_UNIX)}
+	t[unix.SYS_LISTEN] = rule{handle: ownsSocket, route: routeGuard}
 	t[unix.SYS_CONNECT] = rule{handle: contacts(1, 2), route: routeTracer}
 	t[unix.SYS_SENDTO] = rule{handle: contacts(4, 5), route: routeTracer, when: argIsNot(5, 0)}
 	t[unix.SYS_SENDMSG] = rule{handle: func(c *call) { onMessages(c, 1) }, route: routeGuard}
