@@ -85,7 +85,8 @@ type Access struct {
 	// that the command looked at and then changed.
 	SHA256 *[32]byte
 	// Unstable means that two looks at a workspace path differed, with no write
-	// of the command's between them.
+	// of the command's between them. In place, it also means that both the command
+	// and someone else wrote the file, where that could be told.
 	Unstable bool
 }
 

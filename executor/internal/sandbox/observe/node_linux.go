@@ -38,6 +38,7 @@ type node struct {
 	children map[string]*node
 	was, now state          // before the command, and at the last check
 	access   *access.Access // nil until a use is recorded
+	writes   *writeCount    // nil unless it is watched for other writers
 	listed   int64          // the folder's ctime when it was last listed
 
 	touched bool // the command may have changed it

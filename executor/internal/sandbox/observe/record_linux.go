@@ -40,7 +40,14 @@ func (r *recorder) write(n *node, ops access.Op, noEffect bool) {
 // touch marks n as about to change. In place, that is the last chance to hash a file that the command has read.
 func (r *recorder) touch(n *node) {
 	n.touched = true
-	if a := n.access; !r.view.Isolated && n.zone == isolate.ZoneWorkspace && !n.changed && n.now.isFile() && a != nil && a.Did(access.Depends) && a.SHA256 == nil {
+	if r.view.Isolated || n.zone != isolate.ZoneWorkspace {
+		return
+	}
+	if r.writers == nil {
+		r.writers = newWriteCounter()
+	}
+	r.writers.watch(n)
+	if a := n.access; !n.changed && n.now.isFile() && a != nil && a.Did(access.Depends) && a.SHA256 == nil {
 		hash := sha256.New()
 		file, err := r.openNode(n, 0)
 		if err == nil {
@@ -79,6 +86,9 @@ func (r *recorder) open(n *node, flags int) {
 	default:
 		r.note(n, access.Read)
 	}
+	if flags&unix.O_ACCMODE != unix.O_RDONLY {
+		n.writes.expect(eventClosed)
+	}
 }
 
 // alter records a change, such as chmod, after which some of a file's old bytes can still be read.
@@ -111,6 +121,9 @@ func (r *recorder) remove(n *node, folder bool) {
 		r.list(n) // the call succeeds only if the folder is empty
 	}
 	r.write(n, access.Stat, !n.now.exists || n.now.isDir() != folder)
+	if n.now.exists {
+		n.writes.expect(eventLeft)
+	}
 }
 
 // link records that a file gets another name, under which it can be read.
@@ -153,6 +166,10 @@ func (r *recorder) rename(from, to *node, flags uint64) {
 		r.moveAway(to, &budget)
 	}
 	r.write(to, depends, false)
+	expectRename(from, to)
+	if exchange {
+		expectRename(to, from)
+	}
 	if from.now.isDir() && to.touched {
 		markMovedIn(to)
 	}
@@ -299,6 +316,11 @@ func (r *recorder) trace() access.Trace {
 	if !r.view.Isolated {
 		if root := r.find(0, r.view.Root, false); root != nil {
 			changes = r.changes(nil, root, "")
+		}
+	}
+	if r.writers != nil {
+		for _, n := range r.writers.finish() {
+			r.markUnstable(n)
 		}
 	}
 	calls := r.lineage.finish()

@@ -30,7 +30,8 @@ type recorder struct {
 	top          *node
 	accesses     []*access.Access
 	lineage      *lineage
-	actor        *actor // makes the current call
+	actor        *actor        // makes the current call
+	writers      *writeCounter // nil until it changes the workspace in place
 	incomplete   string
 	linkBuffer   [unix.PathMax]byte
 }
