@@ -305,10 +305,14 @@ func TestWhatEscapesTheObserver(t *testing.T) {
 func TestTracersConflict(t *testing.T) {
 	observedBothWays(t, func(b *bench) {
 		b.compile("checked", "int main(void) { return 0; }", "-fsanitize=leak")
-		spec := b.shell("./checked; sleep 1000")
-		o := b.run(spec)
-		b.contains(o.Conflict, "uses ptrace")
-		spec = b.shell("./checked")
+		for _, b.traceAll = range []bool{false, true} {
+			o := b.run(b.shell("./checked || :; echo went on; exit 7"))
+			b.contains(o.Conflict, "uses ptrace")
+			b.contains(o.Incomplete, "uses ptrace")
+			b.contains(o.log, "went on")
+			b.equal("exit", o.ExitCode, 7)
+		}
+		spec := b.shell("./checked")
 		spec.Observe = false
 		b.pass(spec)
 	})

@@ -3,8 +3,8 @@
 // of helper processes; package helper joins the other parts.
 //
 // No process of a command outlives Run, or the program that called it. Observing
-// never changes what a command does: where it would, Run says so and the caller
-// runs it again unobserved. The sandbox guards against accidents, not hostile code.
+// changes what a command does only where Result.Conflict says so, and Run never starts
+// a command twice. The sandbox guards against accidents, not hostile code.
 package sandbox
 
 import (
@@ -113,8 +113,8 @@ type Result struct {
 	Profile   []Process
 
 	access.Trace
-	// Conflict says why the command cannot run under the observer. It was
-	// killed, so its exit code means nothing.
+	// Conflict says what the command tried that does not work under the observer. It ran on
+	// to its end, and the trace is Incomplete. Unobserved, its exit code may have been another.
 	Conflict string
 
 	release func()

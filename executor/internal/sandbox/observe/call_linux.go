@@ -27,7 +27,7 @@ type call struct {
 type effect struct {
 	refusal        unix.Errno // it must fail with this; only the tracer can do that
 	incompleteIfOK string     // why the trace is incomplete if it succeeds; only the tracer learns that
-	conflict       string     // why the command cannot run under the observer
+	conflict       string     // why it may fail only because it is observed
 	waitsForPipe   bool       // it will block until the pipe's other end is opened
 }
 

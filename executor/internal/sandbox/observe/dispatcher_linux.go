@@ -17,12 +17,12 @@ type dispatcher struct {
 	current   call              // reused for every call, so it keeps the recorder and the network
 }
 
-// handle records a call by the thread tid. After a conflict, every effect repeats it.
+// handle records a call by the thread tid.
 func (d *dispatcher) handle(tid int, number uint64, args [6]uint64) effect {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	c := &d.current
-	c.tid, c.args, c.effect = tid, args, effect{conflict: d.conflict}
+	c.tid, c.args, c.effect = tid, args, effect{}
 	c.files.enter(tid)
 	if handle := ruleFor(number).handle; handle != nil {
 		handle(c)
@@ -31,10 +31,7 @@ func (d *dispatcher) handle(tid int, number uint64, args [6]uint64) effect {
 	if c.effect.waitsForPipe {
 		d.pipeOpens[tid] = args
 	}
-	if d.conflict == "" && c.effect.conflict != "" {
-		d.conflict = c.effect.conflict
-		d.kill()
-	}
+	d.conflict = cmp.Or(d.conflict, c.effect.conflict)
 	return c.effect
 }
 

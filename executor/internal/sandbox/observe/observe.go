@@ -25,7 +25,7 @@ type Report struct {
 	Processes   int
 	Profile     []Process
 	UsedNetwork bool   // it may have changed its network namespace
-	Conflict    string // why it cannot run under the observer; it was killed
+	Conflict    string // why it may have behaved differently under the observer
 	SetupError  string // why the observer could not start; the command did not run
 }
 

@@ -64,6 +64,7 @@ func (o *Observer) Run(job *process.Job, launcher kernel.Thread, view *isolate.V
 	if startErr != nil {
 		exit.Code, exit.Signal = job.ReportFailure(startErr), 0
 	}
+	l.files.markIncomplete(d.conflict)
 	report.Trace, report.Conflict, report.UsedNetwork = l.files.trace(), d.conflict, d.current.network.used
 	report.Trace.Refused, report.Trace.Outside = d.current.network.refused, d.current.network.outside
 	return exit, report, nil
@@ -156,10 +157,10 @@ func listen(listener listener, d *dispatcher) {
 			return
 		}
 		fromLauncher := int(n.tid) == d.launcher
-		// After a conflict the caller is left waiting until it is killed, so that it prints no error.
-		if fromLauncher || d.handle(int(n.tid), uint64(n.number), n.args).conflict == "" {
-			_ = listener.resume(&n) // fails if the caller has died
+		if !fromLauncher {
+			d.handle(int(n.tid), uint64(n.number), n.args)
 		}
+		_ = listener.resume(&n) // fails if the caller has died
 		if fromLauncher && int32(n.args[2]) == stopListening {
 			return
 		}

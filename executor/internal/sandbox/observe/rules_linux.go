@@ -61,6 +61,8 @@ var rules = sync.OnceValue(func() *table {
 	t[unix.SYS_IO_URING_SETUP] = rule{route: routeMissing} // a ring opens files without system calls
 
 	t[unix.SYS_PTRACE] = rule{handle: onPtrace, route: routeListener}
+	// LeakSanitizer starts its tracer so. The child's calls fail if they need our tracer, and it may never reach ptrace.
+	t[unix.SYS_CLONE] = rule{handle: onPtrace, route: routeTracer, when: argHas(0, unix.CLONE_UNTRACED)}
 	t[unix.SYS_SECCOMP] = rule{handle: onNewListener, when: argHas(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)}
 	t[unix.SYS_DUP3] = rule{handle: func(*call) {}, route: routeListener, when: argIs(0, gateFD)}
 	return t

@@ -50,13 +50,16 @@ func evaluate(t *testing.T, code []unix.SockFilter, arch, number uint32, args [6
 // A jump has only 8 bits, so this also fails if the rules outgrow the search.
 func TestFilterFindsEveryRule(t *testing.T) {
 	code := compile(rules(), nativeArch, false, true)
-	everyConditionHolds := [6]uint32{0: gateFD, 1: unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, 5: 16}
 	for number, r := range rules() {
+		conditionHolds := [6]uint32{0: gateFD, 1: unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, 5: 16}
+		if number == unix.SYS_CLONE {
+			conditionHolds[0] = unix.CLONE_UNTRACED
+		}
 		want := uint32(allow)
 		if r.handle != nil || r.route == routeMissing {
 			want = r.route.action(false)
 		}
-		if got := evaluate(t, code, nativeArch, uint32(number), everyConditionHolds); got != want {
+		if got := evaluate(t, code, nativeArch, uint32(number), conditionHolds); got != want {
 			t.Errorf("call %d: got %#x, want %#x", number, got, want)
 		}
 	}
@@ -81,6 +84,7 @@ func TestFilterActions(t *testing.T) {
 		"sendmsg":                 {number: unix.SYS_SENDMSG, want: allow},
 		"sendmsg, guarded":        {number: unix.SYS_SENDMSG, guard: true, want: trace},
 		"filter with no listener": {number: unix.SYS_SECCOMP, args: [6]uint32{1: unix.SECCOMP_FILTER_FLAG_TSYNC}, want: allow},
+		"a plain clone":           {number: unix.SYS_CLONE, args: [6]uint32{unix.CLONE_VM}, want: allow},
 		"io_uring":                {number: unix.SYS_IO_URING_SETUP, want: missing},
 		"newer than the rules":    {number: newestCall + 1, want: missing},
 		"x32":                     {number: foreignBit | unix.SYS_READ, want: trace},
