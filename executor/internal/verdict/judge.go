@@ -78,6 +78,11 @@ func (v *Verdict) Failures() []journal.Test {
 	return slices.DeleteFunc(slices.Clone(v.Tests.Cases), func(test journal.Test) bool { return !outcomes.FailedItself(test) })
 }
 
+// passedOnRunnersRetry reports whether the command passed only because its test runner retried a test.
+func (v *Verdict) passedOnRunnersRetry() bool {
+	return v.Status == journal.Pass && v.Tests != nil && v.Tests.Flaky > 0
+}
+
 // ExplainedByTests reports whether a complete report accounts for the failure.
 func (v *Verdict) ExplainedByTests() bool {
 	return v.Status == journal.Fail && v.ExitCode <= 128 && len(v.Failures()) > 0 &&
@@ -121,6 +126,9 @@ func Judge(rules Rules, exit Exit, report Report) Verdict {
 		v.Fail(tooFewTests(v.Tests, step))
 	case step.TestBudget > 0:
 		applyBudget(&v, step.TestBudget, rules.TimeScale, report.Untimed)
+	}
+	if v.passedOnRunnersRetry() {
+		v.NotStored = cause.PassedOnRetry.Of()
 	}
 	if v.Status.Failed() {
 		v.Again = rerunCommand(rules, v.Tests)

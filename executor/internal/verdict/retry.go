@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/internal/cause"
 	"github.com/tq/tq/internal/outcomes"
@@ -140,6 +142,9 @@ func (s *State) afterVerdict(o Outcome) {
 	v := o.Verdict
 	if v.Status == journal.Pass && s.held != "" {
 		v.Status, v.Failure = journal.Flaky, fmt.Sprintf("%s, then passed on attempt %d", s.held, s.Try.Number)
+	}
+	if v.passedOnRunnersRetry() {
+		v.Status, v.Failure = journal.Flaky, english.Plural(v.Tests.Flaky, "test", "")+" passed only when the runner retried"
 	}
 	s.Verdict = v
 	mayRetry := v.Status.Failed() && !o.Stopped && !s.policy.Once

@@ -33,12 +33,15 @@ func failureDetails(step *journal.Step, log string, colour bool) []string {
 	return shorten(lines)
 }
 
-// FailedTests gives the failed tests among those that a step reported.
+// FailedTests gives the failed tests among those that a step reported. In a flaky step, these include
+// the ones that passed when the runner retried them.
 func FailedTests(step *journal.Step) []journal.Test {
 	if step.Tests == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(step.Tests.Cases), func(test journal.Test) bool { return test.Outcome != journal.TestFailed })
+	return slices.DeleteFunc(slices.Clone(step.Tests.Cases), func(test journal.Test) bool {
+		return test.Outcome != journal.TestFailed && (!test.Flaky || step.Status != journal.Flaky)
+	})
 }
 
 func location(test journal.Test) string {
