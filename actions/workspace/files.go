@@ -8,6 +8,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/tq/tq/actions/internal/pattern"
+	"github.com/tq/tq/actions/workspace/internal/nodepackages"
 )
 
 // glob(include, exclude = []) lists files by their paths from the root.
@@ -70,4 +71,29 @@ func (l *loader) read(_ *starlark.Thread, b *starlark.Builtin, positional starla
 		return nil, fmt.Errorf("read: there is no file %s", file)
 	}
 	return fallback, nil
+}
+
+// _node_folders(dir, manager) lists the folders of a Node project's packages, for node.star.
+func (l *loader) nodeFolders(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
+	var dir, manager string
+	if err := starlark.UnpackArgs(b.Name(), positional, args, "dir", &dir, "manager", &manager); err != nil {
+		return nil, err
+	}
+	dir, err := resolvePath(".", dir)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", b.Name(), err)
+	}
+	read := func(file string) ([]byte, error) {
+		data, err := l.options.Read(file)
+		return plainText(data), err
+	}
+	folders, err := nodepackages.Find(nodepackages.Tree{Root: l.project.Root, Glob: l.options.Glob, Read: read}, dir, manager)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", b.Name(), err)
+	}
+	list := make([]starlark.Value, len(folders))
+	for i, folder := range folders {
+		list[i] = starlark.String(folder)
+	}
+	return starlark.NewList(list), nil
 }

@@ -69,6 +69,8 @@ func newLoader(root, file string, options Options) *loader {
 		"glob":      starlark.NewBuiltin("glob", l.glob),
 		"read":      starlark.NewBuiltin("read", l.read),
 		"json":      json.Module,
+
+		"_node_folders": starlark.NewBuiltin("node_workspace", l.nodeFolders),
 	}
 	return l
 }

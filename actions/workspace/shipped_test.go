@@ -59,6 +59,12 @@ node_script("test", node, needs = [":build"])`, files)
 	}
 }
 
+func TestNodeInstallCoversAPackageBesideTheProject(t *testing.T) {
+	p := mustLoad(t, `load("@tq//node.star", "node_install", "node_workspace")
+node_install("install", node_workspace("web"))`, tree{"web/package.json": `{"workspaces": ["../shared"]}`, "shared/package.json": "{}"})
+	equal(t, p.Steps[0].Outputs, []string{"shared/node_modules", "web/node_modules"})
+}
+
 func TestOwnToolReplacesTheShippedOne(t *testing.T) {
 	p := mustLoad(t, `tool("go", version = "go version", locations = {"Z": "$HOME/z", "A": "$Z/a"})
 step("a", cmd = "x")`, nil)

@@ -1,9 +1,9 @@
 // Package workspace turns a WORKSPACE file, which is Starlark, into an
 // spec.Project.
 //
-// Loading starts no process, and sees the workspace only through Options, so
-// the same files give the same project. Every error names a file, a line and a
-// cause. The tools and the @tq// files that tq ships are embedded here.
+// Loading starts no process, and sees the workspace only through Options (but
+// for links to Node packages), so the same files give the same project. Every error
+// names a file, a line and a cause. The tools and the @tq// files that tq ships are embedded here.
 package workspace
 
 import (

@@ -1,7 +1,12 @@
-"""Steps for a Node package, or for the packages of an npm or pnpm workspace."""
+"""Steps for a Node package, or for the packages of an npm, pnpm or Yarn workspace."""
 
 def _join(dir, name):
     return name if dir == "." else dir + "/" + name
+
+def _relative(dir, path):
+    if dir == "." or path.startswith(dir + "/"):
+        return path.removeprefix(dir + "/")
+    return "../" * len(dir.split("/")) + path
 
 def _manifest(dir):
     file = _join(dir, "package.json")
@@ -10,28 +15,11 @@ def _manifest(dir):
         fail("%s is not a JSON object" % file)
     return manifest
 
-def _pnpm_patterns(file, text):
-    """Returns the list under the key "packages", in block or flow style."""
-    patterns, inside = [], False
-    for line in text.splitlines():
-        line = (" " + line).partition(" #")[0][1:].rstrip()
-        if line and line[0] not in " -[]":
-            key, _, line = line.partition(":")
-            inside = key.strip("'\" ") == "packages"
-        item = line.strip()
-        if inside and item:
-            if item[0] in "*&|>":
-                fail("%s: write packages as a plain list of folders" % file)
-            items = [item[1:]] if item[0] == "-" else item.strip("[]").split(",")
-            patterns += [each.strip().strip("'\"") for each in items if each.strip()]
-    return patterns
-
 def node_workspace(dir = ".", manager = None):
     """Reads the packages. The other functions take what it returns."""
     dir = "/".join([name for name in dir.split("/") if name not in ("", ".")]) or "."
     root = _manifest(dir)
-    pnpm_file = _join(dir, "pnpm-workspace.yaml")
-    pnpm = read(pnpm_file, None)
+    pnpm = read(_join(dir, "pnpm-workspace.yaml"), None)
     names = ["pnpm-lock.yaml", "yarn.lock", "package-lock.json", "npm-shrinkwrap.json"]
     locks = [file.rpartition("/")[2] for file in glob([_join(dir, name) for name in names])]
     manager = manager or root.get("packageManager", "").partition("@")[0]
@@ -40,21 +28,8 @@ def node_workspace(dir = ".", manager = None):
     if manager not in _COMMANDS:
         fail("node_workspace: the package manager is %r; say manager = \"npm\", \"pnpm\" or \"yarn\"" % manager)
 
-    patterns = root.get("workspaces", [])
-    if type(patterns) == "dict":
-        patterns = patterns.get("packages", [])
-    if manager == "pnpm":
-        patterns = _pnpm_patterns(pnpm_file, pnpm or "")
-    folders = [dir]
-    if patterns:
-        files = glob(
-            [_join(dir, p + "/package.json") for p in patterns if not p.startswith("!")],
-            exclude = [_join(dir, p[1:] + "/package.json") for p in patterns if p.startswith("!")] + [_join(dir, "package.json")],
-        )
-        folders = [file.rpartition("/")[0] for file in files if "node_modules" not in file.split("/")]
-
     packages = {}
-    for folder in folders:
+    for folder in _node_folders(dir, manager):
         manifest = _manifest(folder)
         name = manifest.get("name") or folder
         if name in packages:
@@ -94,7 +69,7 @@ def node_install(name, node, **kwargs):
     """Defines a step that fetches every package's node_modules."""
     dir = node["dir"]
     folders = sorted(set(["node_modules"] + [
-        _join(package["dir"], "node_modules").removeprefix(dir + "/")
+        _relative(dir, _join(package["dir"], "node_modules"))
         for package in node["packages"].values()
     ]))
     install = _COMMANDS[node["manager"]][0 if node["locked"] else 1]

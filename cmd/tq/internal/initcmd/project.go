@@ -10,8 +10,10 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // A project is the folder that gets a WORKSPACE.
@@ -68,8 +70,9 @@ func (p *project) glob(patterns ...string) (files []string) {
 
 // load loads source as if it were the project's file of that name.
 func (p *project) load(name, source string) (*spec.Project, error) {
-	return workspace.Load(filepath.Join(p.dir, name), workspace.Options{
-		Glob: func(patterns []string) ([]string, error) { return p.glob(patterns...), nil },
+	root := fsutil.RealPath(p.dir)
+	return workspace.Load(filepath.Join(root, name), workspace.Options{
+		Glob: actions.OpenCheckout(root, os.Environ()).Glob,
 		Read: func(path string) ([]byte, error) {
 			if path == name {
 				return []byte(source), nil
