@@ -20,6 +20,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrDamaged means that bytes differ from their digest or checksum.
 	ErrDamaged = errors.New("damaged")
+	// ErrDenied means that a server refused the caller's credentials, or their absence.
+	ErrDenied = errors.New("denied")
 )
 
 // A Source opens a blob's bytes from the start. A store may call it again to retry.

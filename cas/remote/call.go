@@ -167,7 +167,7 @@ func (e *serverError) Unwrap() error {
 	case codes.DataLoss:
 		return cas.ErrDamaged
 	case codes.Unauthenticated, codes.PermissionDenied:
-		return ErrDenied
+		return cas.ErrDenied
 	}
 	return nil
 }
@@ -185,7 +185,7 @@ func (c *Client) finalError(failure *status.Status) error {
 
 // annotate adds the blob or result to err, unless the error is about the server as a whole.
 func annotate(kind string, digest cas.Digest, err error) error {
-	if errors.Is(err, ErrUnavailable) || errors.Is(err, ErrDenied) {
+	if errors.Is(err, ErrUnavailable) || errors.Is(err, cas.ErrDenied) {
 		return err
 	}
 	return fmt.Errorf("%s %s: %w", kind, digest, err)

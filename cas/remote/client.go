@@ -29,12 +29,8 @@ import (
 	"github.com/tq/tq/cas/internal/instances"
 )
 
-var (
-	// ErrUnavailable means that the client has given up on the server for good.
-	ErrUnavailable = errors.New("unavailable")
-	// ErrDenied means that the server refused the caller's credentials, or their absence.
-	ErrDenied = errors.New("denied")
-)
+// ErrUnavailable means that the client has given up on the server for good.
+var ErrUnavailable = errors.New("unavailable")
 
 const (
 	maxMessageBytes = 32 << 20

@@ -117,7 +117,7 @@ func TestRefusedTokenIsNotEchoed(t *testing.T) {
 		put(ctx, client, randomBytes(small)), put(ctx, client, randomBytes(large)),
 		get(ctx, client, randomBytes(small)), get(ctx, client, randomBytes(large)),
 	} {
-		wantError(t, err, remote.ErrDenied)
+		wantError(t, err, cas.ErrDenied)
 		wantNoSecret(t, err)
 	}
 }
@@ -136,8 +136,8 @@ printf '{"headers": {"Authorization": ["Bearer `+secret+`%d"]}, "unknown": 1}' $
 	}{
 		{secret + "1", cas.ErrNotFound, 1},
 		{secret + "2", cas.ErrNotFound, 2},
-		{"none that the helper gives", remote.ErrDenied, 3},
-		{"still none", remote.ErrDenied, 3},
+		{"none that the helper gives", cas.ErrDenied, 3},
+		{"still none", cas.ErrDenied, 3},
 	} {
 		mock.SetFaults(remotetest.Faults{Token: c.accepted})
 		for range 3 {
@@ -196,9 +196,9 @@ func TestGitHubToken(t *testing.T) {
 	}{
 		{"for the address", mock.Address, nil, cas.ErrNotFound, 1},
 		{"for a stated audience, beside headers", "tq", env{"TQ_OIDC_AUDIENCE": "tq", "TQ_REMOTE_HEADERS": "x-team=web"}, cas.ErrNotFound, 1},
-		{"not beside a token", mock.Address, env{"TQ_TOKEN": "other"}, remote.ErrDenied, 0},
-		{"not beside headers", mock.Address, env{"TQ_REMOTE_HEADERS": "x-key=other"}, remote.ErrDenied, 0},
-		{"not without the permission", mock.Address, env{"ACTIONS_ID_TOKEN_REQUEST_TOKEN": ""}, remote.ErrDenied, 0},
+		{"not beside a token", mock.Address, env{"TQ_TOKEN": "other"}, cas.ErrDenied, 0},
+		{"not beside headers", mock.Address, env{"TQ_REMOTE_HEADERS": "x-key=other"}, cas.ErrDenied, 0},
+		{"not without the permission", mock.Address, env{"ACTIONS_ID_TOKEN_REQUEST_TOKEN": ""}, cas.ErrDenied, 0},
 		{"refused by GitHub", "another", nil, remote.ErrUnavailable, 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -239,7 +239,7 @@ func TestRefusedUploadsLeaveReadsWorking(t *testing.T) {
 			t.Errorf("%+v: CanWrite = %t, %v", faults, can, err)
 		}
 		for _, data := range [][]byte{randomBytes(small), randomBytes(large)} {
-			if err := put(t.Context(), client, data); err == nil || errors.Is(err, remote.ErrDenied) != faults.ReadOnly {
+			if err := put(t.Context(), client, data); err == nil || errors.Is(err, cas.ErrDenied) != faults.ReadOnly {
 				t.Errorf("%+v: Put gave %v", faults, err)
 			}
 			mock.AddBlob(data)

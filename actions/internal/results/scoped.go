@@ -113,7 +113,10 @@ func (s scopedCache) publish(ctx context.Context, k keyed) error {
 // that do so at once may lose one, which costs a rerun.
 func (s scopedCache) index(ctx context.Context, k keyed) error {
 	action, shape := k.base.Action(), k.reads.Shape()
-	old, _ := s.get(ctx, action)
+	old, err := s.get(ctx, action)
+	if err != nil && !lost(err) {
+		return err
+	}
 	entry := metadata{Kind: kindIndex, Step: k.result.Step}.entry(time.Now())
 	others := slices.DeleteFunc(old.GetOutputFiles(), func(f *repb.OutputFile) bool { return f.GetPath() == shape })
 	entry.OutputFiles = append([]*repb.OutputFile{{Path: shape, Digest: k.result.ReadsDigest().Proto()}}, others[:min(len(others), maxIndex-1)]...)

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -144,8 +145,11 @@ func (s *search) try(reads readset.Set) *Hit {
 	for _, in := range s.Scopes {
 		entry := state.EntryStamp{Instance: in.Instance(s.stores.instance), Key: action.In(in).Key()}
 		entry.Stamp = s.stores.disk.ResultStamp(entry.Instance, entry.Key)
-		result, from := s.newest(in, action, entry.Stamp != 0)
+		result, from, err := s.newest(in, action, entry.Stamp != 0)
 		switch {
+		case err != nil && !s.keysOnly: // the entry may be a withdrawal
+			s.miss.Cause = cause.NotFetched.Of(err.Error())
+			return nil
 		case result == nil:
 		case result.Withdrawn:
 			s.miss.Cause = cause.Withdrawn.Of(string(in))
@@ -169,31 +173,36 @@ func (s *search) try(reads readset.Set) *Hit {
 }
 
 // newest returns what a scope holds for an action, if it has not expired, and from where.
-func (s *search) newest(in scope.Scope, action key.Action, onDisk bool) (result *Result, from scopedCache) {
+// With an error, one of the stores could not be read and may hold something newer.
+func (s *search) newest(in scope.Scope, action key.Action, onDisk bool) (result *Result, from scopedCache, err error) {
 	from = s.stores.onDisk(in)
 	if onDisk {
-		result = s.unexpired(from, action)
+		result, err = s.unexpired(from, action)
 	}
 	// The remote is asked only once the disk has failed, so a result of the same age may mend the disk's.
 	if remote, ok := s.stores.onRemote(in); ok && s.withRemote {
-		if other := s.unexpired(remote, action); other != nil && (result == nil || !other.Made.Before(result.Made)) {
-			return other, remote
+		other, remoteErr := s.unexpired(remote, action)
+		if other != nil && (result == nil || !other.Made.Before(result.Made)) {
+			result, from = other, remote
 		}
+		err = cmp.Or(err, remoteErr)
 	}
-	return result, from
+	return result, from, err
 }
 
-func (s *search) unexpired(c scopedCache, action key.Action) *Result {
+func (s *search) unexpired(c scopedCache, action key.Action) (*Result, error) {
 	result, err := c.result(s.ctx, action)
+	s.note(c, err)
 	switch {
+	case lost(err), errors.Is(err, cas.ErrDenied): // a fork's job may read only some of its scopes
 	case err != nil:
-		s.note(c, err)
+		return nil, err
 	case !Expired(result.Made, s.TTL):
-		return result
+		return result, nil
 	case !result.Withdrawn:
 		s.miss.Cause = cause.Expired.Of()
 	}
-	return nil
+	return nil, nil
 }
 
 // hostChanged reports whether a file of a tool or of the platform has changed since this machine made a result.

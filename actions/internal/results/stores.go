@@ -139,11 +139,14 @@ func (s *Stores) upload(ctx context.Context, k keyed) {
 	})
 }
 
+// lost reports whether a read failed because the store has nothing of use there. After any other
+// error, what the store holds is unknown.
+func lost(err error) bool { return errors.Is(err, cas.ErrNotFound) || errors.Is(err, cas.ErrDamaged) }
+
 // CopyBlob writes a blob of a result to an empty file. One that the disk has lost is fetched again.
 func (s *Stores) CopyBlob(ctx context.Context, digest cas.Digest, to *os.File) error {
 	err := s.disk.CopyTo(ctx, digest, to)
-	lost := errors.Is(err, cas.ErrNotFound) || errors.Is(err, cas.ErrDamaged)
-	if !lost || s.remote == nil || copyBlobs(ctx, s.disk, s.remote, []cas.Digest{digest}) != nil {
+	if !lost(err) || s.remote == nil || copyBlobs(ctx, s.disk, s.remote, []cas.Digest{digest}) != nil {
 		return err
 	}
 	_, err = to.Seek(0, io.SeekStart)

@@ -121,7 +121,7 @@ func (e *Engine) receive(ctx context.Context, c *Command, made *repb.ActionResul
 
 // Lost reports whether an error of Run would also happen to every other command.
 func Lost(err error) bool {
-	return errors.Is(err, remote.ErrUnavailable) || errors.Is(err, remote.ErrDenied) || errors.Is(err, errors.ErrUnsupported)
+	return errors.Is(err, remote.ErrUnavailable) || errors.Is(err, cas.ErrDenied) || errors.Is(err, errors.ErrUnsupported)
 }
 
 // pack returns the key of the command's Action, and all the blobs behind it.

@@ -172,7 +172,7 @@ func TestSIGHUPReplacesTokens(t *testing.T) {
 		write := func(token string) error {
 			return p.client(t, map[string]string{"TQ_TOKEN": token}).PutResult(t.Context(), "trusted", cas.Key(cas.Sum(nil)), &repb.ActionResult{})
 		}
-		if yes, no := write(admitted), write(refused); yes != nil || !errors.Is(no, remote.ErrDenied) {
+		if yes, no := write(admitted), write(refused); yes != nil || !errors.Is(no, cas.ErrDenied) {
 			t.Errorf("the right token: %v; the wrong one: %v", yes, no)
 		}
 	}
