@@ -40,6 +40,11 @@ func Record(ctx context.Context, l *Launch, pass Pass) (*Hit, cause.Cause) {
 		return nil, why
 	}
 	a, made := l.Action, pass.Outputs
+	if !pass.Trace.Observed && !a.OnWorker {
+		if err := a.tools().CheckLocated(ctx); err != nil {
+			return nil, cause.From(err)
+		}
+	}
 	k, err := snapshot.KeyOf(ctx, l.before, snapshot.Run{
 		Trace: pass.Trace, Unkeyed: l.Unkeyed, Opened: l.openedDocuments(), Outputs: made.Tree, Removed: made.Removed, HoldsRoot: made.HoldsRoot,
 		DeliveredTo: func(dir string) bool { return a.cache.tracker().MayHaveChanged(dir, l.position) },

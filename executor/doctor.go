@@ -65,7 +65,7 @@ func Examine(ctx context.Context, options session.Options) (findings []Finding, 
 	for _, tool := range actions.Plan(cache, spec.NewStep("doctor", nil)).ToolVersions(ctx) {
 		f := Finding{Name: "tool " + tool.Name, OK: tool.Err == nil, Detail: tool.Version}
 		if !f.OK {
-			f.Detail, f.Remedy = tool.Err.Error(), "mend the install; until then, steps that run it are not stored"
+			f.Detail, f.Remedy = tool.Err.Error(), "mend the install or its tool(); until then, steps that may run it are not stored"
 		}
 		findings = append(findings, f)
 	}

@@ -104,6 +104,8 @@ func (h host) tool(name string) (string, error) {
 	}
 	if identity, err := in.Identity(h.ctx); err == nil {
 		return identity, nil
+	} else if errors.Is(err, toolchain.ErrNotLocated) {
+		return "not located", h.ctx.Err() // no result is stored with this
 	}
 	// A step that is known to have run such a tool is not stored, so only unobserved keys hold this.
 	return "has no version", h.ctx.Err()

@@ -3,6 +3,7 @@ package toolchain
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -64,7 +65,7 @@ func (in *Install) expand(ctx context.Context, template, cacheDir string) string
 		case name == "CACHE":
 			value = cacheDir
 		case in.id != [32]byte{}:
-			value = in.locate(ctx, name)
+			value = in.locatedValue(ctx, name)
 		}
 		whole = whole && value != ""
 		return value
@@ -88,15 +89,25 @@ func (in *Install) ask(ctx context.Context, args []string, stamps ...files.Stamp
 	})
 }
 
-// locate returns one of the values that the tool's locate command prints.
-func (in *Install) locate(ctx context.Context, name string) string {
+// ErrNotLocated means that a tool runs, but its locate command fails. Its folders, packages and variables are then unknown.
+var ErrNotLocated = errors.New("its locate command fails")
+
+// locate returns what the tool's locate command prints.
+func (in *Install) locate(ctx context.Context) (string, error) {
 	if len(in.Tool.Locate) == 0 {
-		return ""
+		return "", nil
 	}
-	text, _ := in.located.get(func() (string, error) { return in.ask(ctx, in.Tool.Locate) })
+	return in.located.get(func() (string, error) { return in.ask(ctx, in.Tool.Locate) })
+}
+
+// locatedValue returns one of those values. A failure is for version to report, since a step
+// that does not use the tool must still run.
+func (in *Install) locatedValue(ctx context.Context, name string) string {
+	text, _ := in.locate(ctx)
 	return valueIn(text, name)
 }
 
+// version fails unless both of the tool's commands work.
 func (in *Install) version(ctx context.Context) (string, error) {
 	text, err := in.versioned.get(func() (string, error) {
 		// A version manager's shim stays as it is when the toolchain behind it is replaced.
@@ -111,14 +122,20 @@ func (in *Install) version(ctx context.Context) (string, error) {
 		}
 		return in.ask(ctx, in.Tool.Version, stamps...)
 	})
-	return strings.Join(strings.Fields(text), " "), err
+	if err != nil {
+		return "", fmt.Errorf("it does not tell its version: %w", err)
+	}
+	if _, err := in.locate(ctx); err != nil {
+		return "", fmt.Errorf("%w: %w", ErrNotLocated, err)
+	}
+	return strings.Join(strings.Fields(text), " "), nil
 }
 
 // Identity is what stands for the tool in a key: its version, and the variables that tq sets for it.
 func (in *Install) Identity(ctx context.Context) (string, error) {
 	version, err := in.version(ctx)
 	if err != nil {
-		return "", fmt.Errorf("tool %s does not tell its version: %w", in.Tool.Name, err)
+		return "", fmt.Errorf("tool %s: %w", in.Tool.Name, err)
 	}
 	settings := &wire.Writer{}
 	settings.Map(in.Tool.Env)
@@ -196,7 +213,7 @@ func (in *Install) NetworkEnv(ctx context.Context) (map[string]string, error) {
 	}
 	for _, name := range in.Tool.NetworkEnv {
 		// Only a tool that has had to say where it lies anyway is asked for its registries.
-		if !in.located.known.Load() || in.locate(ctx, name) != withheld {
+		if !in.located.known.Load() || in.locatedValue(ctx, name) != withheld {
 			continue
 		}
 		text, err := in.locatedInFull.get(func() (string, error) { return in.user.run(ctx, in.dir, in.path, in.Tool.Locate) })

@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -183,6 +185,16 @@ func (f Finder) Versions(ctx context.Context) []Version {
 	}
 	asked.Wait()
 	return slices.DeleteFunc(versions, func(v Version) bool { return v.Name == "" })
+}
+
+// CheckLocated fails if a tool that runs does not say where it lies. An unobserved step may have used any of them.
+func (f Finder) CheckLocated(ctx context.Context) error {
+	for _, v := range f.Versions(ctx) {
+		if errors.Is(v.Err, ErrNotLocated) {
+			return fmt.Errorf("tool %s: %w", v.Name, v.Err)
+		}
+	}
+	return nil
 }
 
 // WriteDefinition writes a tool's definition, and the user's variables that it depends on, for a digest.
