@@ -9,8 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/spec"
@@ -83,9 +85,9 @@ func Exec(ctx context.Context, options session.Options, step *spec.Step, stdout,
 		}
 	}
 	ended := make(chan struct{})
-	var passing sync.WaitGroup
-	passing.Go(func() { follow(stdout, j.Log.Stdout, ended) })
-	passing.Go(func() { follow(stderr, j.Log.Stderr, ended) })
+	var passing errgroup.Group
+	passing.Go(func() error { return follow(stdout, j.Log.Stdout, ended) })
+	passing.Go(func() error { return follow(stderr, j.Log.Stderr, ended) })
 	if !cached {
 		j.KeptShown = filepath.Join(".tq", "exec", filepath.Base(scratch.DisplacedFolder(options.Dir)))
 		j.Kept = filepath.Join(options.Dir, j.KeptShown)
@@ -93,12 +95,11 @@ func Exec(ctx context.Context, options session.Options, step *spec.Step, stdout,
 		pruneExecs(options.Dir)
 	}
 	close(ended)
-	passing.Wait()
-	return j.Record, exitCode, nil
+	return j.Record, exitCode, passing.Wait()
 }
 
 // follow passes on a file as it grows, until it has ended.
-func follow(to io.Writer, file *os.File, ended <-chan struct{}) {
+func follow(to io.Writer, file *os.File, ended <-chan struct{}) error {
 	var sent int64
 	for last := false; !last; {
 		select {
@@ -106,9 +107,13 @@ func follow(to io.Writer, file *os.File, ended <-chan struct{}) {
 			last = true
 		case <-time.After(20 * time.Millisecond):
 		}
-		n, _ := io.Copy(to, io.NewSectionReader(file, sent, 1<<62)) // a reader that has gone does not fail the command
+		n, err := io.Copy(to, io.NewSectionReader(file, sent, 1<<62))
+		if err != nil && last && !errors.Is(err, syscall.EPIPE) { // a reader that has gone does not fail the command
+			return fmt.Errorf("what the command printed could not be passed on: %w", err)
+		}
 		sent += n
 	}
+	return nil
 }
 
 func pruneExecs(root string) {

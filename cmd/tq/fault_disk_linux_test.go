@@ -130,6 +130,26 @@ func TestFaultCheckoutOnAFullDisk(t *testing.T) {
 	}
 }
 
+// The part of a log that fitted shows a pass, and the rest a failure.
+func TestFaultACutLogIsNotJudged(t *testing.T) {
+	t.Parallel()
+	if !inOwnMounts(t) {
+		return
+	}
+	for _, secrets := range []string{`[]`, `["TOKEN"]`} {
+		p := tqtest.New(t, map[string]string{"WORKSPACE": `step("s", test_report = "tap", secrets = ` + secrets + `,
+    cmd = "echo 1..1; echo ok 1; yes '# chatter' | head -n 200000 || :; echo not ok 2 || :")`})
+		p.Env["TOKEN"] = "abcdefghijkl"
+		tqtest.Check(t, os.Mkdir(p.Path(".tq"), 0o700))
+		tqtest.Check(t, unix.Mount(mountTmpfs(t, "size=1m"), p.Path(".tq"), "", unix.MS_BIND, ""))
+		t.Cleanup(func() { _ = unix.Unmount(p.Path(".tq"), unix.MNT_DETACH) })
+		out := p.Try("run")
+		out.Says(t, "FAIL s", "its log could not be written whole", "no space left")
+		tqtest.Check(t, unix.Unmount(p.Path(".tq"), unix.MNT_DETACH))
+		p.Run("s=FAIL")
+	}
+}
+
 // wantClear is for a run that may fail, but not crash.
 func (f *faultProject) wantClear(out tqtest.Output) {
 	f.t.Helper()

@@ -97,7 +97,7 @@ step("make", cmd = "cat a >a.out", inputs = ["a"], outputs = ["a.out"])
 step("whole", ` + list + `)
 step("declared", ` + list + `, inputs = ["a"], needs = ["make"], visible = ["vendored"])
 step("env", inputs = ["a"], env = {"SET": "x y"}, pass_env = ["PASSED"], unkeyed_env = ["LOOSE"], caches = ["cache"],
-     cmd = 'echo "$SET,$PASSED,$LOOSE,${OTHER-unset},$TQ_STEP,$TZ,$(ls -A "$HOME" "$TMPDIR" cache | grep -vc -e : -e ^$)"; cat; echo err >&2; echo out')
+     cmd = 'echo "$SET,$PASSED,$LOOSE,${OTHER-unset},$TQ_STEP,$TZ,$(ls -A "$HOME" "$TMPDIR" cache | grep -vc -e : -e ^$)"; cat; echo err >/dev/stderr; echo out')
 step("net", cmd = "true", network = True)
 step("mine", cmd = "true", local = True)
 step("secret", cmd = "true", secrets = ["TOKEN"])`,
@@ -127,12 +127,13 @@ func checkWorkerVerdicts(t *testing.T, address string) {
 step("fail", cmd = "echo why; echo picture >shot.png; echo half >half; exit 124", outputs = ["half"])
 step("stuck", cmd = "trap '' TERM; echo began; sleep 600", timeout = "2s")
 step("litter", cmd = "sleep 600 &")
+step("daemon", cmd = "echo 1..1; echo ok 1; setsid sh -c ': >held; while echo; do sleep 1; done' & until [ -e held ]; do sleep 0.01; done", test_report = "tap")
 step("absent", cmd = ["no-such-program"])
 step("nothing", cmd = "true", outputs = ["promised"])
 step("junit", cmd = "mkdir r; cat report.xml >r/1.xml", test_report = "junit:**/*.xml")
 step("tap", cmd = "echo 1..1; echo ok 1", test_report = "tap", min_tests = 1)`,
 	})
-	report, steps := runOnWorkers(p, "fail=FAIL stuck=STUCK litter=PASS absent=FAIL nothing=FAIL junit=FAIL tap=PASS", "fail stuck litter absent nothing junit tap")
+	report, steps := runOnWorkers(p, "fail=FAIL stuck=STUCK litter=PASS daemon=PASS absent=FAIL nothing=FAIL junit=FAIL tap=PASS", "fail stuck litter daemon absent nothing junit tap")
 	tqtest.Contains(t, report, "FAIL fail (exit 124, on a worker)", "  why\n", "  began\n", "exit 127", "made no output promised", "2 is not 3", "local = True keeps it here")
 	if tests := steps["junit"].Tests; tests.Passed != 1 || tests.Failed != 1 {
 		t.Errorf("only the report that the step wrote counts, got %+v", tests)

@@ -137,6 +137,9 @@ func (r *Runner) Run(ctx context.Context, c Command) (*Result, error) {
 		return nil, context.Canceled
 	}
 	launch.Ran(&ran.Trace)
+	if attempt.LogErr != nil {
+		return nil, attempt.LogErr
+	}
 	ran.Incomplete = cmp.Or(ran.Conflict, ran.Incomplete)
 	v := verdict.Judge(verdict.Rules{Step: &spec.Step{Cmd: c.Cmd, Dir: c.Dir}}, attempt.Exit(), reports.Read(c.TestReport, attempt))
 	result := &Result{Step: journal.Step{Status: v.Status, Failure: v.Failure, Tests: v.Tests}, Killed: ran.TimedOut || ran.Signal != 0, Trace: &ran.Trace}

@@ -95,9 +95,15 @@ func (e *Engine) run(ctx context.Context, request *repb.ExecuteRequest) (*repb.A
 	e.lock.Lock()
 	e.executions = append(e.executions, Execution{request, action})
 	e.lock.Unlock()
-	var stdout, stderr bytes.Buffer
+	// As on real engines, the log is a file.
+	stdout, err := os.CreateTemp(e.dir, "log")
+	if err != nil {
+		return nil, err
+	}
+	defer stdout.Close()
+	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, command.GetArguments()[0], command.GetArguments()[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{}, &stdout, &stderr
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, []string{}, stdout, &stderr
 	for _, variable := range command.GetEnvironmentVariables() {
 		cmd.Env = append(cmd.Env, variable.GetName()+"="+variable.GetValue())
 	}
@@ -105,9 +111,13 @@ func (e *Engine) run(ctx context.Context, request *repb.ExecuteRequest) (*repb.A
 	if cmd.ProcessState == nil { // it did not start
 		return nil, err
 	}
+	printed, err := os.ReadFile(stdout.Name())
+	if err != nil {
+		return nil, err
+	}
 	result := &repb.ActionResult{
 		ExitCode:     int32(cmd.ProcessState.ExitCode()),
-		StdoutDigest: e.AddBlob(stdout.Bytes()).Proto(), StderrDigest: e.AddBlob(stderr.Bytes()).Proto(),
+		StdoutDigest: e.AddBlob(printed).Proto(), StderrDigest: e.AddBlob(stderr.Bytes()).Proto(),
 	}
 	for _, path := range command.GetOutputPaths() {
 		folder, err := e.uploadFolder(filepath.Join(dir, path))

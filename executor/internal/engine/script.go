@@ -26,22 +26,33 @@ const cleanupTime = 10 * time.Second
 // Not all engines enforce the time limit, so the script does where the worker has timeout(1).
 // That program starts a process group, which the script always kills at the end. The
 // file "ended" tells a timeout from a command that exits with 124 by itself.
+//
+// An engine's log is often a file, which a command could empty by opening /dev/stderr, so the command
+// writes to a pipe. Its reader is stopped soon after the command's end, in case a daemon holds the pipe.
 const scriptStart = `tq_top=$PWD
 command -p mkdir -p back home tmp || exit
 export PATH HOME="${HOME:-$tq_top/home}" TMPDIR="${TMPDIR:-$tq_top/tmp}"
 cd ./%[1]s || exit
 unset OLDPWD
 set -- /bin/sh -c '(exec "$@"); tq_code=$?; : >"$0"; exit $tq_code' "$tq_top/ended" "$@"
+command -p mkfifo "$tq_top/log" || exit
+"$(command -pv cat)" <"$tq_top/log" &
+tq_reader=$!
 if tq_limit=$(command -pv timeout); then
-	"$tq_limit" -k 3 %[2]f "$@" </dev/null 2>&1 &
+	"$tq_limit" -k 3 %[2]f "$@" >"$tq_top/log" 2>&1 </dev/null &
 	wait $!
 	tq_code=$?
 	kill -s KILL -- -$! 2>/dev/null
 else
-	"$@" </dev/null 2>&1
+	"$@" >"$tq_top/log" 2>&1 </dev/null
 	tq_code=$?
 fi
 cd "$tq_top" || exit
+(cd / && command -p sleep 3 && kill $tq_reader) >/dev/null 2>&1 &
+wait $tq_reader 2>/dev/null
+tq_copied=$?
+kill $! 2>/dev/null
+case $tq_copied in 0 | 143) ;; *) exit $tq_copied ;; esac
 case $tq_code in 124 | 137 | 143) [ -e ended ] || : >back/timed-out ;; esac
 tq_return() {
 	[ -e "$2" ] || [ -L "$2" ] || return 0

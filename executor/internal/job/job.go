@@ -88,6 +88,10 @@ func (j *Job) attempt(ctx context.Context, try verdict.Try) verdict.Outcome {
 	var o verdict.Outcome
 	r, err := j.runCommand(ctx, try)
 	switch {
+	case err == nil && r.attempt.LogErr != nil:
+		defer r.attempt.Result.Release()
+		r.reject()
+		o.Verdict.Fail(r.attempt.LogErr.Error())
 	case err == nil:
 		defer r.attempt.Result.Release()
 		o = r.conclude(try)

@@ -11,8 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/tq/tq/internal/fsutil"
 )
@@ -45,8 +43,12 @@ func Replacer(secrets []string) *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-// copyMasked holds back only what could be the start of a secret, so that a log stays live.
-func copyMasked(to io.Writer, from io.Reader, secrets []string) error {
+// Copy masks the secrets in a stream. It holds back only what could be the start of a secret, so that a log stays live.
+func Copy(to io.Writer, from io.Reader, secrets []string) error {
+	if len(secrets) == 0 {
+		_, err := io.Copy(to, from)
+		return err
+	}
 	needles := spellings(secrets)
 	chunk := make([]byte, 64<<10)
 	var held []byte
@@ -89,42 +91,6 @@ next:
 	return out, nil
 }
 
-// Streams replaces each file by a pipe that leads to it, and masks what passes. Call flush once the writers have ended.
-func Streams(secrets []string, streams ...**os.File) (flush func(), err error) {
-	if len(secrets) == 0 {
-		return func() {}, nil
-	}
-	var copies sync.WaitGroup
-	var ends [][2]*os.File
-	flush = func() {
-		for _, pipe := range ends {
-			pipe[1].Close()
-			_ = pipe[0].SetReadDeadline(time.Now().Add(5 * time.Second)) // a daemon may have been handed the pipe
-		}
-		copies.Wait()
-	}
-	pipes := map[*os.File]*os.File{}
-	for _, stream := range streams {
-		log := *stream
-		if pipes[log] == nil {
-			from, to, err := os.Pipe()
-			if err != nil {
-				flush()
-				return nil, err
-			}
-			pipes[log], ends = to, append(ends, [2]*os.File{from, to})
-			copies.Go(func() {
-				defer from.Close()
-				if copyMasked(log, from, secrets) != nil {
-					_, _ = io.Copy(io.Discard, from) // a full disk must not block the step
-				}
-			})
-		}
-		*stream = pipes[log]
-	}
-	return flush, nil
-}
-
 // Folder masks the secrets in every file below dir, and removes the files where it cannot.
 func Folder(dir string, secrets []string) {
 	if len(secrets) == 0 {
@@ -144,5 +110,5 @@ func maskFile(path string, secrets []string) error {
 		return err
 	}
 	defer file.Close()
-	return errors.Join(os.Remove(path), fsutil.Create(path, func(to *os.File) error { return copyMasked(to, file, secrets) }))
+	return errors.Join(os.Remove(path), fsutil.Create(path, func(to *os.File) error { return Copy(to, file, secrets) }))
 }

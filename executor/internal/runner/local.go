@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/tq/tq/executor/internal/host"
 	"github.com/tq/tq/executor/internal/machine"
-	"github.com/tq/tq/executor/internal/redact"
 	"github.com/tq/tq/executor/internal/sandbox"
 )
 
@@ -38,13 +38,16 @@ func (r *Local) Run(ctx context.Context, c Command) (*Attempt, error) {
 		spec.Env = append(spec.Env, "TQ_PORT_BASE="+strconv.Itoa(base))
 	}
 	a := &Attempt{Command: c, LogStart: c.Log.End()}
-	flush, err := redact.Streams(action.Secrets(), &spec.Stdout, &spec.Stderr)
-	if err == nil {
+	cut, err := throughPipes(c.Log, action.Secrets(), func(stdout, stderr *os.File) (err error) {
+		spec.Stdout, spec.Stderr = stdout, stderr
 		a.Result, err = pool.Run(ctx, spec)
-		flush()
-	}
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("the sandbox failed: %w", err)
+	}
+	if cut != nil {
+		a.LogErr = fmt.Errorf("its log could not be written whole: %w; make room there and run it again", cut)
 	}
 	return a, nil
 }
@@ -52,7 +55,7 @@ func (r *Local) Run(ctx context.Context, c Command) (*Attempt, error) {
 func (r *Local) spec(c Command) *sandbox.Spec {
 	l, step := c.Launch, c.Launch.Action.Step
 	spec := &sandbox.Spec{
-		Args: c.Args, Dir: c.Dir, Stdout: c.Log.Stdout, Stderr: c.Log.Stderr, Timeout: c.Timeout,
+		Args: c.Args, Dir: c.Dir, Timeout: c.Timeout,
 		Unhide: l.Hiding.Unhide, Hide: l.Hiding.Hide, Expose: l.Exposed,
 		Writable: slices.Concat(l.Writable, c.Extras.Writable), Network: step.Network,
 		Unconfined: !step.Sandbox, Observe: l.Unobserved.None(), Profile: c.Extras.Profile,

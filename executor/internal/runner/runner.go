@@ -60,6 +60,7 @@ type Attempt struct {
 	Command  Command
 	Result   *sandbox.Result
 	LogStart int64
+	LogErr   error // set if the log lacks some of what it printed, so that it must not be judged
 }
 
 // Stdout returns what the command wrote to its standard output.
