@@ -167,24 +167,6 @@ func byNameAndTag(w *session.Session, s Selection, named map[*spec.Step]bool) ([
 	return steps, nil
 }
 
-// affected keeps the steps that the changes reach, by their own reads or through a need.
-func affected(ctx context.Context, w *session.Session, cache *actions.Cache, steps []*spec.Step, ref string) ([]*spec.Step, error) {
-	changes, err := actions.ChangesSince(w.Checkout, ref, w.Policy.DefaultBranch)
-	if err != nil {
-		return nil, fmt.Errorf("--changed: %w", err)
-	}
-	reached := map[*spec.Step]bool{}
-	for _, step := range withNeeds(steps) {
-		reached[step] = slices.ContainsFunc(step.Needs, func(need *spec.Step) bool { return reached[need] })
-		if !reached[step] {
-			if reached[step], err = actions.Affected(ctx, actions.Plan(cache, step), changes); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return slices.DeleteFunc(steps, func(step *spec.Step) bool { return !reached[step] }), nil
-}
-
 func shardOf(getenv func(string) string, steps []*spec.Step, s Selection) ([]*spec.Step, string, error) {
 	var index, total int
 	var err error

@@ -6,7 +6,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -73,25 +75,56 @@ func (r Repo) MergeBase(refs []string) (string, error) {
 	return "", fmt.Errorf("git knows no %s; fetch it, or name another with --changed=REF", strings.Join(refs, " or "))
 }
 
-// Changed returns the paths below Dir that differ from a commit, uncommitted work
-// included. The value is true for those that were added or removed.
+// Top returns the path from Dir to the top of the work tree.
+func (r Repo) Top() (string, error) {
+	up, err := r.run("rev-parse", "--show-cdup")
+	return filepath.Clean(strings.TrimSpace(up)), err
+}
+
+// Changed returns the paths of the whole work tree, relative to Dir, that differ from a commit,
+// uncommitted work included. The value is true for those that were added or removed.
 func (r Repo) Changed(commit string) (map[string]bool, error) {
-	diff, err := r.run("diff", "-z", "--name-status", "--no-renames", "--relative", commit, "--")
+	up, err := r.Top()
 	if err != nil {
 		return nil, err
 	}
-	untracked, err := r.run("ls-files", "-z", "--others", "--exclude-standard")
+	top := Repo{filepath.Join(r.Dir, up), r.Env}
+	diff, err := top.run("diff", "-z", "--name-status", "--no-renames", commit, "--")
+	if err != nil {
+		return nil, err
+	}
+	untracked, err := top.run("ls-files", "-z", "--others", "--exclude-standard")
 	if err != nil {
 		return nil, err
 	}
 	changed := map[string]bool{}
+	add := func(path string, addedOrRemoved bool) {
+		path, _ = filepath.Rel(r.Dir, filepath.Join(top.Dir, path)) // both are absolute
+		changed[path] = addedOrRemoved
+	}
 	for fields := strings.Split(diff, "\x00"); len(fields) >= 2; fields = fields[2:] {
-		changed[fields[1]] = fields[0] != "M"
+		add(fields[1], fields[0] != "M")
 	}
 	for path := range strings.SplitSeq(untracked, "\x00") {
 		if path != "" {
-			changed[strings.TrimSuffix(path, "/")] = true
+			add(path, true)
 		}
 	}
 	return changed, nil
+}
+
+// FileAt returns what a path, relative to Dir, held in a commit. If nothing, its error is fs.ErrNotExist.
+func (r Repo) FileAt(commit, path string) ([]byte, error) {
+	entry, err := r.run("--literal-pathspecs", "ls-tree", commit, "--", path)
+	fields := strings.Fields(entry)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(fields) < 3:
+		return nil, fs.ErrNotExist
+	case !strings.HasPrefix(fields[0], "100"):
+		return nil, fmt.Errorf("%s was no plain file in %s", path, commit)
+	}
+	text, err := r.run("cat-file", "blob", fields[2])
+	return []byte(text), err
 }
