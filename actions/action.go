@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"strings"
 
+	"github.com/tq/tq/actions/internal/outputs"
+
 	"github.com/tq/tq/actions/internal/env"
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/fingerprint"
@@ -34,20 +36,20 @@ type Action struct {
 
 // Plan returns the action of one of the project's steps. It reads nothing yet.
 func Plan(c *Cache, step *spec.Step) *Action {
-	return &Action{
-		Step: step, OnWorker: c.config.Engine != "" && step.NeedsThisMachine() == "",
-		cache: c, env: env.Sources{Checkout: c.checkout, Step: step, Mode: c.config.ModeEnv},
-	}
+	a := &Action{Step: step, cache: c, env: env.Sources{Checkout: c.checkout, Step: step, Mode: c.config.ModeEnv}}
+	// A worker would be sent the outputs of its needs.
+	a.OnWorker = c.config.Engine != "" && step.NeedsThisMachine() == "" && len(a.reachingSecrets()) == 0
+	return a
 }
 
 // Here returns the action of the same step on this machine.
 func (a *Action) Here() *Action { return &Action{Step: a.Step, cache: a.cache, env: a.env} }
 
-// Secrets returns the values that must not be shown or kept, longest first.
-func (a *Action) Secrets() []string { return a.env.Secrets() }
-
 // Claim returns the paths that the step's outputs may take.
-func (a *Action) Claim() Claim { return Claim{Layout: a.cache.layout(), Step: a.Step} }
+func (a *Action) Claim() Claim {
+	subject, _ := a.subject() // a lookup or a launch has reported its error
+	return outputs.ClaimOf(subject.Grants)
+}
 
 // Stores reports whether a pass of the step is kept in this run.
 func (a *Action) Stores() bool { return a.Step.Cache && a.cache.config.Policy.Write != "" }
@@ -149,12 +151,12 @@ func (a *Action) subject() (fingerprint.Subject, error) {
 	if a.planned == nil {
 		grants, err := view.NewGrants(a.cache.layout(), a.Step)
 		if err != nil {
-			return fingerprint.Subject{}, err
+			return fingerprint.Subject{Grants: grants}, err
 		}
 		a.planned = &fingerprint.Subject{
-			Shared: &a.cache.fingerprints, Grants: grants, Tools: a.tools(), InPlace: a.InPlace,
+			Shared: &a.cache.fingerprints, Grants: grants, Tools: a.tools(), InPlace: a.InPlace, Secrets: a.reachingSecrets,
 			Command: key.NewCommand(key.Declared{
-				Step: a.Step, Env: a.env.Keyed(), SecretsSet: a.env.SecretsSet(), Secrets: a.Secrets(),
+				Step: a.Step, Env: a.env.Stored(), SecretsSet: a.env.SecretsSet(), Secrets: a.Secrets(),
 				Platform: a.cache.config.Project.Platform, Worker: a.worker(),
 			}),
 		}

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"github.com/tq/tq/actions/internal/env"
 
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/internal/files"
@@ -44,6 +47,8 @@ type Config struct {
 	Ask func(ctx context.Context, dir, path string, args []string) (string, error)
 	// EmptyCache returns an empty folder, which is emptied again when the run ends.
 	EmptyCache func(name string) (string, error)
+	// Killed is when a run began that was killed in this checkout, or zero.
+	Killed time.Time
 	// Warn hears of trouble that changes no verdict. It may hear of one twice.
 	Warn func(text string)
 }
@@ -61,6 +66,8 @@ type Cache struct {
 	layout   func() *view.Layout
 	tracker  func() *outputs.Tracker
 
+	secrets func() []string // the values of all the project's
+
 	fingerprints fingerprint.Shared
 	stamps       files.Shared[cas.Digest, string]
 	rewritten    atomic.Bool
@@ -72,14 +79,20 @@ func NewCache(co *Checkout, config Config) *Cache {
 	c := &Cache{config: config, checkout: co.get(), working: make(chan struct{}, 2*runtime.GOMAXPROCS(0))}
 	c.stores = results.NewStores(config.Store, config.Remote, config.Project.Instance, config.Warn)
 	c.tools = toolchain.NewHost(c.checkout, config.Project.Tools, config.Store, config.Ask)
-	c.dirs = &launch.CacheDirs{Store: config.Store, StoreDir: fsutil.RealPath(config.Store.Dir()), Empty: config.EmptyCache, Warn: config.Warn}
+	c.dirs = &launch.CacheDirs{Store: config.Store, StoreDir: fsutil.RealPath(config.Store.Dir()), Empty: config.EmptyCache}
 	if len(config.Policy.Take) > 0 {
 		c.dirs.Scope = config.Policy.Take[0]
 	}
 	c.fingerprints.MachineID = config.Store.Identity
-	c.settings = sync.OnceValue(func() [32]byte { return digestSettings(config, c.checkout.Env) })
+	c.secrets = sync.OnceValue(func() []string { return env.ProjectSecrets(c.checkout, config.Project) })
+	c.settings = sync.OnceValue(func() [32]byte { return digestSettings(config, c.checkout.Env, c.secrets()) })
 	c.layout = sync.OnceValue(func() *view.Layout { return view.NewLayout(c.checkout, config.Project, c.dirs.StoreDir) })
 	c.tracker = sync.OnceValue(func() *outputs.Tracker { return &outputs.Tracker{Layout: c.layout(), Rewritten: &c.rewritten} })
+	for _, step := range config.Project.Steps {
+		if !config.Killed.IsZero() {
+			Plan(c, step).Claim().Doubt(config.Killed)
+		}
+	}
 	return c
 }
 
@@ -133,7 +146,7 @@ func (c *Cache) Close() {
 }
 
 // digestSettings digests what all steps' lookups depend on, other than files and the store.
-func digestSettings(config Config, env map[string]string) [32]byte {
+func digestSettings(config Config, vars map[string]string, secrets []string) [32]byte {
 	project := config.Project
 	out := &wire.Writer{Data: make([]byte, 0, 64*len(project.Steps)+4096)}
 	out.Strings([]string{key.Salt, config.Machine(), config.Store.Dir(), project.Instance, string(config.Policy.Write)})
@@ -141,17 +154,20 @@ func digestSettings(config Config, env map[string]string) [32]byte {
 		out.String(string(s))
 	}
 	out.Map(project.Platform)
+	out.Strings(secrets)
 	for _, name := range []string{"PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"} {
-		out.String(env[name])
+		out.String(vars[name])
 	}
 	for _, tool := range project.Tools {
-		toolchain.WriteDefinition(out, tool, env)
+		toolchain.WriteDefinition(out, tool, vars)
 	}
 	// What a step sees depends on the others' outputs, and on whom it needs.
 	for _, step := range project.Steps {
 		out.String(step.Name)
 		out.Strings(step.Outputs)
 		out.Bool(step.AutoOutputs)
+		out.Bool(step.Shareable)
+		out.Strings(step.Secrets)
 		out.Uint(uint64(len(step.Needs)))
 		for _, need := range step.Needs {
 			out.String(need.Name)

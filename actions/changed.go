@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/tq/tq/actions/internal/key"
-	"github.com/tq/tq/actions/internal/snapshot"
 	"github.com/tq/tq/actions/readset"
 	"github.com/tq/tq/internal/paths"
 )
@@ -46,9 +45,6 @@ func Affected(ctx context.Context, a *Action, changes *Changes) (bool, error) {
 	if slices.ContainsFunc(changes.paths, g.Inputs.Covers) {
 		return true, nil
 	}
-	if len(a.Step.Inputs) > 0 && snapshot.KeyedByInputs(a.Step, a.Unobserved()) {
-		return slices.ContainsFunc(changes.paths, g.Visible.Covers), nil
-	}
 	reads := lastReads(ctx, a, subject.Command)
 	if reads == nil || reads.Ran(readset.Unobserved) && len(changes.touched) > 0 {
 		return true, nil
@@ -58,8 +54,12 @@ func Affected(ctx context.Context, a *Action, changes *Changes) (bool, error) {
 		return false, err
 	}
 	return slices.ContainsFunc(reads, func(read readset.Read) bool {
+		if read.Kind == readset.Git || read.Kind == readset.Unhashed {
+			today, err := f.Value(read, false)
+			return err != nil || today != read.Value || read.Path != readset.GitPlace && read.Kind == readset.Git
+		}
 		places := changes.placesOf(a, read)
-		if len(places) == 0 || read.InWorkspace() && g.Layout.Owners.Of(read.Path) != nil {
+		if len(places) == 0 || read.InWorkspace() && f.View.Owner(read.Path) != nil {
 			return false
 		}
 		byContent := read.Kind != readset.Skimmed && read.Kind != readset.Written

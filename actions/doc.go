@@ -45,12 +45,22 @@ type (
 	Delivery = outputs.Delivery
 	// A Placed is a path that a delivery put in place or removed.
 	Placed = outputs.Placed
+	// A Standing is whose content a file in the checkout has.
+	Standing = outputs.Standing
 	// Hiding says which workspace paths a step must not see.
 	Hiding = view.Hiding
 	// A Mask is the paths that most steps do not see.
 	Mask = view.Mask
 	// A DerivedFile holds something worked out from one file of the checkout.
 	DerivedFile = checkout.DerivedFile
+)
+
+// The standings.
+const (
+	Foreign  = outputs.Foreign
+	Guessed  = outputs.Guessed
+	Doubtful = outputs.Doubtful
+	MadeByTq = outputs.MadeByTq
 )
 
 // Compare lists how the keys of two passes differ, and how their outputs do.

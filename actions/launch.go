@@ -1,7 +1,9 @@
 package actions
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -28,7 +30,6 @@ type Launch struct {
 	Action     *Action
 	InPlace    bool
 	Unobserved cause.Cause
-	Cold       bool // its caches must start empty
 	Hiding     Hiding
 	launch.Setup
 
@@ -50,11 +51,19 @@ func Prepare(ctx context.Context, a *Action) (*Launch, error) {
 		return nil, err
 	}
 	c, tracker := a.cache, a.cache.tracker()
-	l := &Launch{Action: a, InPlace: a.InPlace(), Unobserved: a.Unobserved(), Cold: len(c.config.Policy.Take) == 0, position: tracker.Position()}
+	l := &Launch{Action: a, InPlace: a.InPlace(), Unobserved: a.Unobserved(), position: tracker.Position()}
 	if !a.OnWorker {
-		request := launch.Request{View: view.New(subject.Grants, c.checkout.Tree.Reader()), Env: a.env, Tools: subject.Tools, Dirs: c.dirs, InPlace: l.InPlace}
-		if err := request.View.CheckDir(); err != nil {
+		r := c.checkout.Tree.Reader()
+		if len(a.Step.Caches) > 0 {
+			r = c.checkout.Tree.FreshReader()
+		}
+		today, err := a.fingerprint(ctx, r)
+		if err = cmp.Or(err, view.New(subject.Grants, r).CheckDir()); err != nil {
 			return nil, err
+		}
+		request := launch.Request{
+			Today: today, View: today.View, Env: a.env, Tools: subject.Tools, Dirs: c.dirs,
+			InPlace: l.InPlace, Observed: l.Unobserved.None(), Secret: len(a.reachingSecrets()) > 0,
 		}
 		if l.Setup, err = launch.Prepare(ctx, request); err != nil {
 			return nil, err
@@ -70,11 +79,7 @@ func Prepare(ctx context.Context, a *Action) (*Launch, error) {
 		l.Env, l.Files, l.Wanted = a.env.Unkeyed(), workerFiles(a.Step, l.before), wanted(subject.Grants)
 		maps.Copy(l.Env, a.env.Keyed())
 	case !l.InPlace:
-		v = v.WithReader(c.checkout.Tree.Reader()) // hiding may walk far, and need not ask the disk again
-		if snapshot.KeyedByInputs(a.Step, l.Unobserved) {
-			v = v.OnlyDeclared()
-		}
-		l.Hiding = tracker.Masker.Hiding(v)
+		l.Hiding = tracker.Masker.Hiding(v.WithReader(c.checkout.Tree.Reader())) // hiding may walk far, and need not ask the disk again
 	}
 	return l, nil
 }
@@ -111,13 +116,20 @@ func (l *Launch) openedDocuments() classify.OpenedDocuments {
 	return classify.OpenedDocuments{Dir: l.ToolCache, Step: l.Action.cache.checkout.Root + "\x00" + l.Action.Step.Name}
 }
 
+// GuessesOutputs reports whether nothing tells which files the step makes, but that they appear while it runs.
+func (l *Launch) GuessesOutputs() bool {
+	return l.InPlace && !l.Unobserved.None() && l.Action.Step.AutoOutputs && l.Action.Claim().HidesOld()
+}
+
 // Ran takes note of what the step wrote beyond its sandbox, so that later lookups see it. Call it after every run.
-func (l *Launch) Ran(trace *access.Trace) {
+func (l *Launch) Ran(ctx context.Context, trace *access.Trace) {
 	c, g := l.Action.cache, l.before.Subject.Grants
 	l.openedDocuments().Add(trace, c.checkout.Root, c.config.Project.Tools)
 	written := g.Writable
-	if !trace.Isolated && !trace.Observed && (!g.Step.Sandbox || g.Step.AutoOutputs) {
-		written = append(slices.Clip(written), "/", c.checkout.Root)
+	if !trace.Isolated && !trace.Observed {
+		if written = append(slices.Clip(written), c.checkout.Root); !g.Step.Sandbox || g.Step.AutoOutputs {
+			written = append(written, "/")
+		}
 	} else if !trace.Isolated {
 		v := view.New(g, c.checkout.Tree.Reader())
 		for _, a := range trace.Accesses {
@@ -130,13 +142,27 @@ func (l *Launch) Ran(trace *access.Trace) {
 	for _, path := range written {
 		c.tracker().Refresh(path)
 	}
+	if !trace.Observed && !l.Action.OnWorker {
+		var err error
+		if trace.Calls, err = l.GitCalls(); err != nil {
+			trace.Incomplete = err.Error()
+		}
+	}
+	for _, read := range l.Generations() {
+		if f, err := l.Action.fingerprint(ctx, c.checkout.Tree.FreshReader()); err != nil || !snapshot.Holds(f, read) {
+			l.DropGeneration(read.Path)
+		}
+	}
+	if l.GuessesOutputs() {
+		trace.Changes = snapshot.NewIgnoredFiles(ctx, l.before)
+	}
 }
 
 // SawUndeclaredOutput returns an output that was delivered while the step ran and that it saw (or, if unobserved,
 // could have seen) without needing its maker. One that a wildcard matches cannot be hidden before it has a name.
 func (l *Launch) SawUndeclaredOutput(trace *access.Trace) string {
 	c, g := l.Action.cache, l.before.Subject.Grants
-	if !trace.Isolated || g.Step.AutoOutputs || l.Action.OnWorker {
+	if !trace.Isolated || l.Action.OnWorker {
 		return ""
 	}
 	v := sync.OnceValue(func() *view.View { return view.New(g, c.checkout.Tree.Reader()) })
@@ -152,6 +178,15 @@ func (l *Launch) SawUndeclaredOutput(trace *access.Trace) string {
 	return ""
 }
 
+// Strays returns what others have put among the outputs of one of the step's needs.
+func (l *Launch) Strays(need *spec.Step) []string {
+	c := l.Action.cache
+	return c.tracker().Masker.Strays(view.New(l.before.Subject.Grants, c.checkout.Tree.Reader()), need)
+}
+
+// Needs yields the step's needs, direct or not.
+func (l *Launch) Needs() iter.Seq[*spec.Step] { return maps.Keys(l.before.Subject.Grants.Needs) }
+
 // MissingNeeds names the steps whose outputs this one sought without needing them.
 func (l *Launch) MissingNeeds(trace *access.Trace) []string {
 	return hints.MissingNeeds(l.before.Subject.Grants, trace)
@@ -161,6 +196,6 @@ func (l *Launch) MissingNeeds(trace *access.Trace) []string {
 func (l *Launch) Hints(ctx context.Context, trace *access.Trace, log string) []string {
 	return hints.ForFailure(ctx, hints.Run{
 		Grants: l.before.Subject.Grants, Tools: l.before.Subject.Tools, Trace: trace, Env: l.Env,
-		OnlyInputs: snapshot.KeyedByInputs(l.Action.Step, l.Unobserved), OnWorker: l.Action.OnWorker,
+		OnWorker: l.Action.OnWorker,
 	}, log)
 }

@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tq/tq/actions/internal/snapshot"
+	"github.com/tq/tq/internal/access"
+
 	"github.com/tq/tq/actions/internal/explain"
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/fingerprint"
@@ -50,9 +53,11 @@ func WhyLost(err error) cause.Cause { return results.Loss(err, cause.NotDelivere
 
 // Withdraw is for a step whose command has failed by itself. It ends, for the readers of the
 // run's own scope, every pass that a lookup would have found, and returns the key of one.
-func Withdraw(ctx context.Context, a *Action) (_ cas.Key, found bool) {
+func Withdraw(ctx context.Context, l *Launch, trace *access.Trace) (_ cas.Key, found bool) {
+	a := l.Action
 	a.SetNotStored(cause.Cause{})
-	if !a.Stores() {
+	// A lookup is of the checkout as it is now, which may not be what failed.
+	if !a.Stores() || !snapshot.Unchanged(ctx, l.before, trace) {
 		return cas.Key{}, false
 	}
 	query, _, err := newQuery(ctx, a)

@@ -143,7 +143,9 @@ func TestLookupHonoursScopesExpiryAndWithdrawal(t *testing.T) {
 	w.policy, w.step.TTL = own, time.Nanosecond
 	w.expect("expired")
 	w.step.TTL = time.Hour
-	if _, found := actions.Withdraw(t.Context(), w.plan()); !found {
+	launch, err := actions.Prepare(t.Context(), w.plan())
+	w.must(err)
+	if _, found := actions.Withdraw(t.Context(), launch, &access.Trace{Isolated: true, Observed: true}); !found {
 		t.Error("there was no pass to withdraw")
 	}
 	w.expect("withdrawn")

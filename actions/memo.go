@@ -52,7 +52,7 @@ func SaveMemo(ctx context.Context, a *Action, hit *Hit) {
 }
 
 func newMemo(ctx context.Context, a *Action, hit *Hit) *state.Memo {
-	if !slices.Contains(a.cache.config.Policy.Take, hit.Result.Scope) {
+	if !slices.Contains(a.cache.config.Policy.Take, hit.Result.Scope) || hit.reads.AsksGit() {
 		return nil
 	}
 	// A memo must rest on a lookup of the tree as it is now.

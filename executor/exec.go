@@ -127,6 +127,6 @@ func pruneExecs(root string) {
 func ExecStep(dir string, cmd []string) *spec.Step {
 	id := cas.Sum([]byte(strings.Join(append(slices.Clone(cmd), dir), "\x00")))
 	step := spec.NewStep(fmt.Sprintf("exec/%.12s", id.Hex()), cmd)
-	step.Dir, step.Pos, step.AutoOutputs = dir, "tq exec", true
+	step.Dir, step.Pos, step.AdHoc, step.AutoOutputs = dir, "tq exec", true, true
 	return step
 }

@@ -23,6 +23,8 @@ const (
 	Tool     Kind = "tool"     // a tool, by its version
 	Package  Kind = "package"  // a file of an installed package: see InTool
 	Download Kind = "download" // whether a tool's download is there: see InTool
+	Git      Kind = "git"      // the answer to a read-only git command, or GitPlace
+	Unhashed Kind = "unhashed" // the sources that a tool's own cache does not check, by the tool's name
 	View     Kind = "view"     // a part of all that an unobserved step could see
 	How      Kind = "how"      // how the step was run
 	Stamp    Kind = "stamp"    // a host path by its size and times, which count on one machine only
@@ -33,15 +35,24 @@ const (
 	Sources      = "sources"
 	VisiblePaths = "visible paths"
 	NeedsOutputs = "outputs of needs"
+	LinkTargets  = "targets of links"
+	Repository   = "rest of the repository"
+	Programs     = "programs in PATH"
+	Packages     = "installed packages"
 )
+
+// GitPlace is the path of the Git read that says whether there is a repository, and where the root lies in it.
+const GitPlace = "repository"
 
 // The paths of How.
 const (
 	InPlace      = "in place"
 	Unobserved   = "unobserved"
-	Unobservable = "unobservable"  // it cannot live with the observer
-	CheckoutPath = "checkout path" // its outputs hold that path
-	Machine      = "machine"       // what it did holds on this machine only
+	Unobservable = "unobservable"      // it cannot live with the observer
+	CheckoutPath = "checkout path"     // its outputs hold that path
+	Machine      = "machine"           // what it did holds on this machine only, so its result is never uploaded
+	Secrets      = "secrets"           // the values of those that reached it
+	Unneeded     = "needed by no step" // it left files that a hit does not bring back
 )
 
 // validPaths has an entry for each kind. It guards against a read set from a remote that points anywhere.
@@ -49,7 +60,7 @@ var validPaths = map[Kind]func(string) bool{
 	File: isLocal, Skimmed: isLocal, Written: isLocal,
 	Host: isAbsolute, Stamp: isAbsolute,
 	Above: isName, Program: isName,
-	Nearby: isText, Tool: isText, Package: isText, Download: isText, View: isText, How: isText,
+	Nearby: isText, Tool: isText, Package: isText, Download: isText, Git: isText, Unhashed: isText, View: isText, How: isText,
 }
 
 func isLocal(p string) bool    { return path.Clean(p) == p && filepath.IsLocal(p) }

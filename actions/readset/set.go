@@ -95,3 +95,8 @@ func Parse(data []byte) (Set, error) {
 	}
 	return New(reads), nil
 }
+
+// AsksGit reports whether a value in the set comes from running git, and so rests on no file that tq knows.
+func (s Set) AsksGit() bool {
+	return slices.ContainsFunc(s, func(r Read) bool { return r.Kind == Git && r.Path != GitPlace || r.Subject() == View.Of(Repository) })
+}

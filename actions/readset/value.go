@@ -15,6 +15,7 @@ const (
 	Folder     = "folder"
 	Regular    = "file "
 	Executable = "executable "
+	private    = "private-" // before one of those two
 	Link       = "link "
 	Special    = "special"
 	Unreadable = "unreadable"
@@ -22,7 +23,8 @@ const (
 	Present    = "present"
 )
 
-// Value describes what stands at a path. Of the permissions, only the owner's executable bit counts.
+// Value describes what stands at a path. Of the permissions, only the owner's executable bit counts,
+// and whether nobody else may read a file. So the usual umasks give the same values.
 func Value(kind files.Kind, perm fs.FileMode, digest cas.Digest, target string) string {
 	switch kind {
 	case files.Absent:
@@ -39,10 +41,20 @@ func Value(kind files.Kind, perm fs.FileMode, digest cas.Digest, target string) 
 
 // FileType is the start of a regular file's value.
 func FileType(perm fs.FileMode) string {
+	kind := Regular
 	if perm&0o100 != 0 {
-		return Executable
+		kind = Executable
 	}
-	return Regular
+	if files.IsPrivate(perm) {
+		return private + kind
+	}
+	return kind
+}
+
+// IsFile reports whether a value is that of a regular file.
+func IsFile(value string) bool {
+	value = strings.TrimPrefix(value, private)
+	return strings.HasPrefix(value, Regular) || strings.HasPrefix(value, Executable)
 }
 
 // ValueOfEntry is Value for an entry of a Merkle tree.

@@ -18,6 +18,7 @@ func (s *Step) KeyedArguments(yield func(name string, values []string)) {
 	}
 	yield("name", []string{s.Name})
 	list("inputs", s.Inputs)
+	list("reads", s.Reads)
 	list("outputs", s.Outputs)
 	flag("outputs", s.AutoOutputs, "auto")
 	for _, need := range s.Needs {
@@ -34,6 +35,8 @@ func (s *Step) KeyedArguments(yield func(name string, values []string)) {
 	flag("cache", !s.Cache, "False")
 	flag("portable", s.Portable, "True")
 	flag("relocatable", s.Relocatable, "True")
+	flag("shareable", s.Shareable, "True")
+	flag("ad hoc", s.AdHoc, "True")
 	flag("sandbox", !s.Sandbox, "False")
 	flag("observe", !s.Observe, "False")
 	flag("test_report", s.TestReport != "", s.TestReport)

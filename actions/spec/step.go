@@ -26,8 +26,11 @@ type Step struct {
 	Pos  string   // FILE:LINE of the definition
 	Cmd  []string // a string in the WORKSPACE arrives as sh -ec STRING
 	Dir  string
+	// AdHoc is set for a command outside any WORKSPACE. With automatic outputs it works on the checkout as it is.
+	AdHoc bool
 
 	Inputs        []string // patterns
+	Reads         []string // folders and files, if the step promises to read no other sources
 	Outputs       []string // patterns
 	AutoOutputs   bool
 	Needs         []*Step
@@ -47,6 +50,7 @@ type Step struct {
 	Timeout     time.Duration
 	Portable    bool
 	Relocatable bool
+	Shareable   bool // its outputs and log hold nothing of a secret that reached it
 	Sandbox     bool
 	Observe     bool
 	Local       bool // never on a worker
@@ -73,6 +77,12 @@ func NewStep(name string, cmd []string) *Step {
 		TTL: 7 * 24 * time.Hour, Timeout: 15 * time.Minute,
 	}
 }
+
+// HasEffects reports whether running the command twice could do something twice, beyond the checkout.
+func (s *Step) HasEffects() bool { return !s.Cache || !s.Sandbox || s.Network || len(s.Writable) > 0 }
+
+// HasOutputs reports whether the step declares any.
+func (s *Step) HasOutputs() bool { return s.AutoOutputs || len(s.Outputs) > 0 }
 
 // A Mode is a selection of steps by their tags.
 type Mode struct {

@@ -27,10 +27,11 @@ type Tool struct {
 
 	When    []string // Visible and Caches apply beside each such file in the step's folder or above; empty means always
 	Visible []string // patterns
-	Caches  []string // relative paths
+	Caches  []string // relative paths, which start empty
 
-	TimedCaches []string // as Caches, for those that the tool judges by file times
-	Skims       []string // globs of the names of documents that it stats, unread, when it scans a folder
+	Unhashed []string // globs of the names of sources that its $CACHE depends on, and does not check
+	Mirrors  []string // folders in its $CACHE that have a file for each source at the source's own path, and trust file times
+	Skims    []string // globs of the names of documents that it stats, unread, when it scans a folder
 
 	HoldsRoot []string // globs of NAME or FOLDER/NAME: files in Visible into which an installer writes the checkout's path
 	Ignores   []string // globs of names that do not count in the listing of a host folder

@@ -16,8 +16,8 @@ import (
 	"github.com/tq/tq/internal/paths"
 )
 
-const stepArguments = "cmd dir inputs outputs needs visible caches unkeyed_inputs writable " +
-	"env pass_env unkeyed_env secrets network cache ttl timeout portable relocatable sandbox observe local " +
+const stepArguments = "cmd dir inputs reads outputs needs visible caches unkeyed_inputs writable " +
+	"env pass_env unkeyed_env secrets network cache ttl timeout portable relocatable shareable sandbox observe local " +
 	"tags estimate light pool test_report min_tests test_budget flaky retries ports"
 
 // A stepDef is a step, with what the checks of the whole project need of it.
@@ -44,6 +44,9 @@ func (l *loader) step(name string, args []starlark.Tuple) error {
 	}
 	if d.Cmd == nil {
 		return errors.New(`it has no command; add cmd = "..."`)
+	}
+	if d.AutoOutputs && len(d.Reads) > 0 {
+		return errors.New(`reads cannot go with outputs = "auto", which may lie anywhere; list its outputs`)
 	}
 	if err := errors.Join(d.checkOutputs(), d.checkSecrets(), d.checkTests()); err != nil {
 		return err
@@ -94,6 +97,8 @@ func (d *stepDef) set(name string, v starlark.Value) (err error) {
 		d.Cmd, err = toCommand(v)
 	case "inputs":
 		d.inputs, d.Inputs, err = d.toPatterns(v)
+	case "reads":
+		d.Reads, err = toList(v, d.toPromisedPath)
 	case "outputs":
 		d.outputs, d.Outputs = nil, nil
 		if s, ok := v.(starlark.String); ok && s != "auto" {
@@ -137,6 +142,8 @@ func (d *stepDef) set(name string, v starlark.Value) (err error) {
 		d.Portable, err = toBool(v)
 	case "relocatable":
 		d.Relocatable, err = toBool(v)
+	case "shareable":
+		d.Shareable, err = toBool(v)
 	case "sandbox":
 		d.Sandbox, err = toBool(v)
 	case "observe":
@@ -193,6 +200,17 @@ func (d *stepDef) toPatterns(v starlark.Value) (patterns []pattern.Pattern, text
 		return nil, nil, errors.New(`it has only exclusions; add what they exclude from, such as "."`)
 	}
 	return patterns, texts, nil
+}
+
+func (d *stepDef) toPromisedPath(v starlark.Value) (string, error) {
+	text, err := toString(v)
+	if err != nil {
+		return "", err
+	}
+	if strings.ContainsAny(text, "*?") || strings.HasPrefix(text, "!") {
+		return "", fmt.Errorf("%q is a pattern; name each folder or file by its path", text)
+	}
+	return resolvePath(d.Dir, text)
 }
 
 func (d *stepDef) toCache(v starlark.Value) (string, error) {
@@ -253,7 +271,7 @@ func (d *stepDef) toTestReport(v starlark.Value) (string, error) {
 func (d *stepDef) checkSecrets() error {
 	for _, name := range d.Secrets {
 		if _, set := d.Env[name]; set || slices.Contains(d.PassEnv, name) {
-			return fmt.Errorf("the secret %s is also in env or pass_env, whose values are stored; take it out there", name)
+			return fmt.Errorf("the secret %s is also in env or pass_env, whose values are in the key; take it out there", name)
 		}
 	}
 	return nil

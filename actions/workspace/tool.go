@@ -12,7 +12,7 @@ import (
 )
 
 const toolArguments = "programs version locations locate chosen_by folders packages downloads unkeyed " +
-	"env flags network_env when visible caches timed_caches skims holds_root ignores"
+	"env flags network_env when visible caches timed_caches unhashed mirrors skims holds_root ignores"
 
 func (l *loader) tool(name string, args []starlark.Tuple) error {
 	t := &spec.Tool{Name: name, Pos: l.caller(), Programs: []string{name}}
@@ -63,8 +63,10 @@ func setTool(t *spec.Tool, name string, v starlark.Value) (err error) {
 		t.HoldsRoot, err = toList(v, toString)
 	case "ignores":
 		t.Ignores, err = toList(v, toNameGlob)
-	case "timed_caches":
-		t.TimedCaches, err = toList(v, toRelativePath)
+	case "unhashed":
+		t.Unhashed, err = toList(v, toNameGlob)
+	case "mirrors":
+		t.Mirrors, err = toList(v, toRelativePath)
 	case "env":
 		t.Env, err = toMap(v, toVariable, toString)
 	case "flags":
@@ -81,8 +83,10 @@ func setTool(t *spec.Tool, name string, v starlark.Value) (err error) {
 			}
 			return Normalize(".", text)
 		})
-	case "caches":
-		t.Caches, err = toList(v, toRelativePath)
+	case "caches", "timed_caches":
+		var more []string
+		more, err = toList(v, toRelativePath)
+		t.Caches = append(t.Caches, more...)
 	default:
 		return errUnknownArgument
 	}

@@ -11,7 +11,7 @@ def managed(*files):
         "$HOME/.tool-versions", "$HOME/.config/mise/config.toml",
     ]
 
-# No glob here may take a source, as README* would README.py: Python stats those that it has compiled.
+# No glob here may take a source, as README* would README.go.
 DOCUMENTS = ["*.md", "*.markdown", "*.rst", "*.adoc", "LICENSE-APACHE", "LICENSE-MIT"] + [
     name + extension
     for name in ["README", "LICENSE", "LICENCE", "COPYING", "NOTICE", "AUTHORS", "CHANGELOG", "CHANGES"]
@@ -65,7 +65,7 @@ tool(
         done
     """ % (" ".join(GO_PROXY), " ".join(GO_PROXY)),
     chosen_by = managed(
-        "go.mod", "go.work", ".go-version",
+        "go.mod", "go.work", ".go-version", "$GOTOOLCHAIN",
         "$HOME/.config/go/env", "$HOME/Library/Application Support/go/env",
     ),
     folders = ["$goroot"],
@@ -77,8 +77,10 @@ tool(
         # In a new HOME, go would start its telemetry process at every step.
         "GO_TELEMETRY_CHILD": "2",
     },
-    # Go's own test cache would pass tests that tq means to run, and stamping reads .git.
-    flags = {"GOFLAGS": "-count=1 -buildvcs=false"},
+    # Go's own test cache would pass tests that tq means to run.
+    flags = {"GOFLAGS": "-count=1"},
+    # Go hashes only the headers in a package's own folder.
+    unhashed = ["*.h", "*.hh", "*.hpp", "*.hxx", "*.inc", "*.inl", "*.def", "*.c", "*.cc", "*.cpp"],
     network_env = GO_PROXY,
     skims = DOCUMENTS,
 )
@@ -110,7 +112,6 @@ tool(
     visible = ["node_modules"],
     holds_root = [".bin/*", "bin/*"],
     caches = ["node_modules/.cache", "node_modules/.vite"],
-    skims = DOCUMENTS,
 )
 
 def package_manager(name, programs, **more):
@@ -160,7 +161,7 @@ for name in ["python3", "python"]:
             "PIP_CONFIG_FILE": "$HOME/.config/pip/pip.conf",
         },
         locate = [name, "-c", LOCATE_PYTHON],
-        chosen_by = managed(".python-version", "$PYENV_ROOT/version"),
+        chosen_by = managed(".python-version", "$PYENV_VERSION", "$PYENV_ROOT/version"),
         folders = PYTHON_FOLDERS,
         packages = ["site-packages", "dist-packages", "$site", "$PYTHONUSERBASE/lib", "/usr/lib/python3/dist-packages"],
         env = {
@@ -177,7 +178,7 @@ for name in ["python3", "python"]:
         visible = [".venv"],
         holds_root = ["bin/*", "pyvenv.cfg", "direct_url.json", "*.pth", "__editable__*"],
         ignores = ["__pycache__"],  # steps keep their bytecode elsewhere
-        skims = DOCUMENTS,
+        mirrors = ["bytecode"],
     )
 
 # Rust
@@ -193,7 +194,7 @@ tool(
         echo "libraries=$root/lib/rustlib"
         case $root in */toolchains/*) echo "toolchain=$root" ;; esac
     """,
-    chosen_by = managed("rust-toolchain", "rust-toolchain.toml", "$RUSTUP_HOME/settings.toml"),
+    chosen_by = managed("rust-toolchain", "rust-toolchain.toml", "$RUSTUP_TOOLCHAIN", "$RUSTUP_HOME/settings.toml"),
     folders = ["$toolchain", "$libraries", "$RUSTUP_HOME/settings.toml"],
     # By name, since a glob takes only what is there just then.
     unkeyed = ["$CARGO_HOME/" + name for name in [
@@ -204,18 +205,21 @@ tool(
     downloads = ["$CARGO_HOME/registry", "$CARGO_HOME/git"],
     network_env = ["CARGO_HTTP_*", "CARGO_NET_*", "CARGO_REGISTRIES_*", "CARGO_REGISTRY_*"],
     when = ["Cargo.toml"],
-    timed_caches = ["target"],
+    caches = ["target"],
     skims = DOCUMENTS,
 )
 
-# C and C++. What --version prints names the distribution; these macros do not.
+# C and C++. What --version prints names the distribution. The macros say what the compiler does.
 
 C_VERSION = "clang __clang_major__ __clang_minor__ __clang_patchlevel__\ngcc __GNUC__ __GNUC_MINOR__ __GNUC_PATCHLEVEL__"
 
 for name in ["cc", "c++", "gcc", "g++", "clang", "clang++"]:
     tool(
         name,
-        version = "echo '%s' | %s -x c -E -P - | grep -v __" % (C_VERSION, name),
+        version = """
+            echo '%s' | %s -x c -E -P - | grep -v __
+            { %s -dumpmachine; %s -x c -E -dM /dev/null | grep -v '^#define __VERSION__ ' | sort; } | cksum
+        """ % (C_VERSION, name, name, name),
         locate = """
             for pair in "headers=$(%s -print-file-name=include)" "backend=$(%s -print-prog-name=cc1)"; do
                 case $pair in *=/*/gcc/* | *=/*/clang/*) echo "${pair%%/*}" ;; esac
@@ -234,7 +238,6 @@ tool(
     locate = "java -XshowSettings:properties -version 2>&1 | sed -n 's/^ *java.home = /jdk=/p'",
     chosen_by = managed(".java-version", ".sdkmanrc"),
     folders = ["$jdk"],
-    skims = DOCUMENTS,
 )
 
 tool(

@@ -205,7 +205,7 @@ func TestBadInput(t *testing.T) {
 		"network = 1":                            "want True or False",
 		"env = {'A': 1}":                         "env: A: got the int 1",
 		"env = {'A=B': ''}":                      "not the name of a variable",
-		"secrets = ['S'], pass_env = ['S']":      "values are stored",
+		"secrets = ['S'], pass_env = ['S']":      "values are in the key",
 		"pool = 'p'":                             `unknown pool "p"`,
 		"needs = ['a']":                          "cycle: a -> a",
 		"test_report = 'junit'":                  "junit:GLOB",

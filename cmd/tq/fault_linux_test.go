@@ -232,6 +232,14 @@ func (f *faultProject) wantCached() {
 
 func (f *faultProject) wantRight(out tqtest.Output) {
 	f.t.Helper()
+	// The user's files stay where they are, unless a step writes that path.
+	found := map[string]bool{}
+	for _, path := range []string{"out/gen/mine", "out/gen/sub/my/own"} {
+		data, _ := os.ReadFile(f.Path(path))
+		found[string(data)] = true
+	}
+	f.remove(f.Path("out/gen/mine"))
+	f.remove(f.Path("out/gen/sub/my"))
 	got, want := f.state(out), f.uncached()
 	names := maps.Clone(got)
 	maps.Copy(names, want)
@@ -240,7 +248,6 @@ func (f *faultProject) wantRight(out tqtest.Output) {
 			f.t.Errorf("%s is %q, and with no cache %q", name, got[name], want[name])
 		}
 	}
-	found := map[string]bool{}
 	f.walk(f.Path(".tq/displaced"), func(path string, _ fs.DirEntry) {
 		data, _ := os.ReadFile(path)
 		found[string(data)] = true

@@ -22,6 +22,9 @@ import (
 //	TQ_TEST_REWRITE=1 go test ./cmd/tq -run TestKeysStayAsReleased
 const sampleDir = "testdata/format-1"
 
+// oldStore is a store of the same format whose keys have the salt tq/1. It is never written again.
+const oldStore = sampleDir + "/store-of-keys-1"
+
 func sampleProject(t *testing.T) *tqtest.Project {
 	p := tqtest.New(t, nil)
 	tqtest.Check(t, os.CopyFS(p.Dir, os.DirFS(sampleDir+"/project")))
@@ -85,10 +88,10 @@ func rewriteSample(t *testing.T, p *tqtest.Project) {
 	tqtest.Check(t, os.WriteFile(sampleDir+"/keys.txt", []byte(lastKeys(p)), 0o666))
 }
 
-func TestReleasedStoreIsWholeAndGivesHits(t *testing.T) {
-	t.Parallel()
+// withStore returns the sample project with a copy of a store, which must be whole.
+func withStore(t *testing.T, dir string) *tqtest.Project {
 	p := sampleProject(t)
-	tqtest.Check(t, os.CopyFS(p.Env["TQ_CACHE_DIR"], os.DirFS(sampleDir+"/store")))
+	tqtest.Check(t, os.CopyFS(p.Env["TQ_CACHE_DIR"], os.DirFS(dir)))
 	store, err := disk.Open(p.Env["TQ_CACHE_DIR"], 0)
 	tqtest.Check(t, err)
 	blobs, _ := filepath.Glob(store.Dir() + "/blobs/*/*")
@@ -98,6 +101,20 @@ func TestReleasedStoreIsWholeAndGivesHits(t *testing.T) {
 		t.Fatalf("of %d entries: %+v, %v", entries, report, err)
 	}
 	tqtest.Check(t, store.CheckOwnership())
+	return p
+}
+
+func TestStoreOfOlderKeysOpensAndGivesNoHit(t *testing.T) {
+	t.Parallel()
+	p := withStore(t, oldStore)
+	const keyOfMake = "09cf8a439978e16ce168b7ff07b7a1986b73a2f9ebdee0ec7964cfc85aee5076"
+	tqtest.Contains(t, p.TQ(0, "cas", "show", keyOfMake).Stdout, "made.txt")
+	p.Run(allSampleSteps("PASS"))
+}
+
+func TestReleasedStoreIsWholeAndGivesHits(t *testing.T) {
+	t.Parallel()
+	p := withStore(t, sampleDir+"/store")
 	out := p.Run(allSampleSteps("CACHED"))
 	wantSampleKeys(t, p)
 	if got := p.Read("made.txt") + p.Read("auto.txt") + p.TQ(0, "log", "make").Stdout; got != "golden\nnew\nmade golden\n" {

@@ -89,13 +89,13 @@ step("top", outputs = ["top*.txt"], needs = ["tree", "glob"], cmd = "out/tree/li
 }
 
 func checkWorkerView(t *testing.T, address string) {
-	const list = `cmd = "find . -type f | sort | xargs echo sees"`
+	const list = `cmd = "[ $TQ_STEP = whole ] || cd ..; find . -type f | sort | xargs echo sees"`
 	p := projectWithWorkers(t, address, map[string]string{
-		".gitignore": "litter\nvendored\n*.out\n", "a": "a", "b": "b", "litter": "", "vendored": "",
+		".gitignore": "litter\nvendored\n*.out\n", "a": "a", "lib/b": "b", "src/c": "c", "litter": "", "vendored": "",
 		"WORKSPACE": `
-step("make", cmd = "cat a >a.out", inputs = ["a"], outputs = ["a.out"])
+step("make", cmd = "cat a >a.out", reads = ["a"], outputs = ["a.out"])
 step("whole", ` + list + `)
-step("declared", ` + list + `, inputs = ["a"], needs = ["make"], visible = ["vendored"])
+step("declared", ` + list + `, reads = ["."], dir = "src", needs = ["make"], visible = ["//vendored"])
 step("env", inputs = ["a"], env = {"SET": "x y"}, pass_env = ["PASSED"], unkeyed_env = ["LOOSE"], caches = ["cache"],
      cmd = 'echo "$SET,$PASSED,$LOOSE,${OTHER-unset},$TQ_STEP,$TZ,$(ls -A "$HOME" "$TMPDIR" cache | grep -vc -e : -e ^$)"; cat; echo err >/dev/stderr; echo out')
 step("net", cmd = "true", network = True)
@@ -107,13 +107,13 @@ step("secret", cmd = "true", secrets = ["TOKEN"])`,
 	report, _ := runOnWorkers(p, "make=PASS whole=PASS declared=PASS env=PASS net=PASS mine=PASS secret=PASS", "make whole declared env")
 	tqtest.Contains(t, report, "net: ran here, for its network = True", "mine: ran here, for its local = True", "secret: ran here, for its secrets")
 	for step, want := range map[string]string{
-		"whole": "sees ./.gitignore ./WORKSPACE ./a ./b\n", "declared": "sees ./a ./a.out ./vendored\n", "env": "x y,p,l,unset,env,UTC,0\nerr\nout\n",
+		"whole": "sees ./.gitignore ./WORKSPACE ./a ./lib/b ./src/c\n", "declared": "sees ./.gitignore ./WORKSPACE ./a ./a.out ./src/c ./vendored\n", "env": "x y,p,l,unset,env,UTC,0\nerr\nout\n",
 	} {
 		if got := p.Read(".tq/last/logs/" + step + ".log"); got != want {
 			t.Errorf("%s printed %q, want %q", step, got, want)
 		}
 	}
-	p.Write("b", "edited")
+	p.Write("lib/b", "edited")
 	p.Write("litter", "edited")
 	runOnWorkers(p, "make=CACHED whole=PASS declared=CACHED", "whole", "whole", "declared")
 	p.Write("vendored", "edited")

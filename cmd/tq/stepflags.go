@@ -35,8 +35,9 @@ func stepFlags(cmd *cobra.Command) func(*spec.Step) error {
 	flags.BoolVar(&given.Network, "network", false, "let it reach beyond loopback")
 	flags.BoolVar(&given.Portable, "portable", false, "its result holds on any OS and architecture")
 	flags.BoolVar(&given.Relocatable, "relocatable", false, "its result holds at another path, even if outputs name this one")
+	flags.BoolVar(&given.Shareable, "shareable", false, "its outputs and log are fit to upload, though it gets a secret")
 	noSandbox := flags.Bool("no-sandbox", false, "run it in place, unconfined")
-	noObserve := flags.Bool("no-observe", false, "key it by --input, or else by the whole tree")
+	noObserve := flags.Bool("no-observe", false, "key it by all that it could read")
 	ttl := flags.String("ttl", "7d", "take no result older than `DURATION`")
 	timeout := flags.String("timeout", "15m", "stop it after `DURATION`")
 	return func(step *spec.Step) (err error) {
@@ -77,7 +78,7 @@ func stepFlags(cmd *cobra.Command) func(*spec.Step) error {
 		if given.Timeout, err = workspace.ParseDuration(*timeout); err != nil {
 			return fmt.Errorf("--timeout: %w", err)
 		}
-		given.Name, given.Pos, given.Cmd, given.Dir, given.Cache = step.Name, step.Pos, step.Cmd, step.Dir, true
+		given.Name, given.Pos, given.Cmd, given.Dir, given.AdHoc, given.Cache = step.Name, step.Pos, step.Cmd, step.Dir, true, true
 		given.AutoOutputs, given.Sandbox, given.Observe = len(given.Outputs) == 0, !*noSandbox, !*noObserve
 		*step = given
 		return nil

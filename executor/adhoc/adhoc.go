@@ -90,7 +90,7 @@ func (r *Runner) Admits(step *spec.Step) error {
 	if why := action.Unobserved(); !why.None() {
 		return fmt.Errorf("it runs unobserved: %s", r.session.Options.Words.Cause(why))
 	}
-	if action.InPlace() && (step.AutoOutputs || len(step.Outputs) > 0) {
+	if action.InPlace() && step.HasOutputs() {
 		return errors.New("it runs in place, where it would overwrite its outputs")
 	}
 	return nil
@@ -136,7 +136,7 @@ func (r *Runner) Run(ctx context.Context, c Command) (*Result, error) {
 	if ran.Cancelled {
 		return nil, context.Canceled
 	}
-	launch.Ran(&ran.Trace)
+	launch.Ran(ctx, &ran.Trace)
 	if attempt.LogErr != nil {
 		return nil, attempt.LogErr
 	}

@@ -41,7 +41,8 @@ type Session struct {
 	Scratch  *scratch.Dir
 	Machine  *machine.Machine
 
-	unlock       func() // nil unless it holds the checkout's lock
+	unlock       func()    // nil unless it holds the checkout's lock
+	killed       time.Time // when a run began whose leftovers this one has cleared
 	cachesFailed atomic.Bool
 }
 
@@ -66,7 +67,7 @@ func open(ctx context.Context, options Options, exclusive bool) (_ *Session, err
 			return nil, err
 		}
 		s.Opened = time.Now()
-		if err := scratch.Recover(root, true, s.Events.Emit); err != nil {
+		if s.killed, err = scratch.Recover(root, true, s.Events.Emit); err != nil {
 			return nil, err
 		}
 	}
@@ -91,7 +92,7 @@ func open(ctx context.Context, options Options, exclusive bool) (_ *Session, err
 func OpenBare(options Options, steps ...*spec.Step) (_ *Session, err error) {
 	s := newSession(options, options.Dir)
 	defer s.closeOn(&err)
-	if err := scratch.Recover(options.Dir, false, s.Events.Emit); err != nil {
+	if s.killed, err = scratch.Recover(options.Dir, false, s.Events.Emit); err != nil {
 		return nil, err
 	}
 	if err := s.openCheckout(); err != nil {

@@ -55,8 +55,11 @@ const (
 	SecretInName        Kind = "secret-in-name"
 	NameNotUTF8         Kind = "name-not-utf8"
 	StoreUnwritable     Kind = "store-unwritable"
-	WroteForeign        Kind = "wrote-foreign"   // the path; the step that owns it, if one does
-	DroppedForeign      Kind = "dropped-foreign" // likewise, for a write that stays out of the checkout
+	WroteForeign        Kind = "wrote-foreign"    // the path; the step that owns it, if one does
+	DroppedForeign      Kind = "dropped-foreign"  // likewise, for a write that stays out of the checkout
+	WroteUndeclared     Kind = "wrote-undeclared" // the path
+	ReachedOutside      Kind = "reached-outside"  // the address
+	GitNotKeyed         Kind = "git-not-keyed"    // the subcommand
 	PassedOnRetry       Kind = "passed-on-retry"
 	FilesRanAlone       Kind = "files-ran-alone"
 	RepeatsFailed       Kind = "repeats-failed"

@@ -19,7 +19,12 @@ func OpenForWriting(path string) bool {
 		return false
 	}
 	defer unix.Close(fd)
-	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
+	return HasWriter(fd)
+}
+
+// HasWriter is OpenForWriting for a file that is open for reading.
+func HasWriter(fd int) bool {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
 	if err == nil {
 		// Closing is not enough, since a child that is forked meanwhile would keep the lease.
 		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)

@@ -77,6 +77,9 @@ func (c *Checkout) Save() error {
 	return nil
 }
 
+// Repository returns the one that git finds from the root.
+func (c *Checkout) Repository() git.Repository { return c.Ignore().repository }
+
 // Rel returns a host path's place in the workspace, and false if it lies outside.
 func (c *Checkout) Rel(path string) (string, bool) { return paths.Rel(c.Root, path) }
 

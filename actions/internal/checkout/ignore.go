@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tq/tq/internal/fsutil"
+
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/git"
 	"github.com/tq/tq/actions/internal/state"
@@ -17,10 +19,11 @@ const maxIgnoreFile = 16 << 20
 
 // Ignore knows what git ignores and tracks. With no repository, the workspace's .gitignore files still count.
 type Ignore struct {
-	prefix string // from the repository's top to the root: "" or ending in "/"
-	outer  *Rules // those from outside the workspace
-	deps   files.Deps
-	index  *files.Node // nil with no repository
+	prefix     string // from the repository's top to the root: "" or ending in "/"
+	outer      *Rules // those from outside the workspace
+	deps       files.Deps
+	repository git.Repository
+	index      *files.Node // nil with no repository
 
 	tracked func() (list string, deps files.Deps) // sorted paths, each ended by NUL
 	parsed  sync.Map                              // git.Rules by ruleFile
@@ -55,6 +58,8 @@ func loadIgnore(repo git.Repo, env map[string]string, s *state.State) *Ignore {
 			continue
 		}
 		common := cmp.Or(linkedFolder(r, gitDir, "commondir", ""), gitDir)
+		// Git finds the repository even from a folder that it ignores.
+		g.repository = git.Repository{Top: dir, GitDir: fsutil.RealPath(gitDir), Common: fsutil.RealPath(common)}
 		if g.loadOuter(r, dir, repo.Dir, excludesFile(r, repo, env, s, common), filepath.Join(common, "info/exclude")) {
 			// The index changes often, so only the answers that use it depend on it.
 			g.index, _, _ = s.Tree.Reader().Resolve(filepath.Join(gitDir, "index"))
@@ -98,6 +103,15 @@ func (g *Ignore) RulesIn(r *files.Reader, above *Rules, dir *files.Node, path st
 	}
 	return g.extend(r, above, dir.Child(".gitignore"), len(g.prefix)+len(path)+1)
 }
+
+// Repository returns the one that holds the workspace, and makes r depend on that.
+func (g *Ignore) Repository(r *files.Reader) git.Repository {
+	r.DependOn(g.deps)
+	return g.repository
+}
+
+// HoldsWorkspace reports whether there is a repository that does not ignore the whole workspace.
+func (g *Ignore) HoldsWorkspace() bool { return g.index != nil }
 
 // Matches reports whether the rules of its folder ignore a workspace path.
 func (g *Ignore) Matches(rules *Rules, path string, isDir bool) bool {

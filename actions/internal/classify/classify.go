@@ -39,7 +39,9 @@ func rules(c *classifier) (all []rule) {
 	}
 	ignore := func(*access.Access) {}
 
+	add(c.gitPath, c.View.Grants.Layout.Checkout.Repository().Folders()...)
 	add(c.workspacePath, c.root)
+	add(c.hostPath, "/dev/shm")
 	add(ignore, neverKeyed...)
 	add(ignore, c.Unkeyed...)
 	addTools(func(*access.Access, toolFolder) {}, func(t *spec.Tool) []string { return t.Unkeyed })
@@ -52,22 +54,26 @@ func rules(c *classifier) (all []rule) {
 	return all
 }
 
-// Trace classifies all that an observed step did. It fails if the step ran a tool that does not tell its version.
+// Trace classifies all that an observed step did. It fails if the step ran a tool that does not tell its version,
+// or changed the repository.
 func Trace(ctx context.Context, in Input) (*Reads, error) {
 	c := newClassifier(ctx, in)
 	if err := c.findTools(); err != nil {
 		return nil, err
 	}
 	c.skims = skimmable(in, c.installs)
+	c.findQuestions()
 	apply(c, rules(c))
+	c.finishGit()
+	c.finishTimes()
 	slices.SortStableFunc(c.out.Downloads, func(a, b readset.Read) int { return paths.Depth(a.Path) - paths.Depth(b.Path) })
-	return &c.out, nil
+	return &c.out, c.err
 }
 
 // Workspace classifies only the accesses within the workspace.
 func Workspace(ctx context.Context, in Input) *Reads {
 	c := newClassifier(ctx, in)
-	apply(c, []rule{{c.root, c.workspacePath}})
+	apply(c, []rule{{c.root + "/.git", func(*access.Access) {}}, {c.root, c.workspacePath}})
 	return &c.out
 }
 

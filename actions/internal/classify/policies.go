@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tq/tq/internal/fsutil"
+
 	"github.com/tq/tq/actions/internal/toolchain"
 	"github.com/tq/tq/actions/internal/view"
 	"github.com/tq/tq/actions/readset"
@@ -27,6 +29,9 @@ type classifier struct {
 	path     toolchain.SearchPath
 	installs []*toolchain.Install // the tools that the step ran
 	skims    []string
+	git      gitUse
+	times    timeUse
+	err      error
 
 	covered   map[string]bool // links and files for which the read of a program or a tool stands
 	toolRoots []string
@@ -99,7 +104,7 @@ func (c *classifier) findTools() error {
 	}
 	ran := slices.Collect(maps.Keys(names))
 	for _, tool := range c.Tools.Tools() {
-		if !slices.ContainsFunc(ran, func(name string) bool { return paths.MatchesName(tool.Programs, name) }) {
+		if !slices.ContainsFunc(ran, func(name string) bool { return paths.MatchesName(tool.Programs, name) }) && !c.openedLocation(tool) {
 			continue
 		}
 		if in := c.Tools.Install(c.View.Reader, tool); in != nil {
@@ -111,6 +116,19 @@ func (c *classifier) findTools() error {
 		}
 	}
 	return nil
+}
+
+// openedLocation reports whether the step read a file in a folder that the user has named for a tool.
+func (c *classifier) openedLocation(tool *spec.Tool) bool {
+	for _, location := range tool.Locations {
+		if dir := c.View.Grants.Layout.Checkout.Env[location.Name]; filepath.IsAbs(dir) {
+			dir = fsutil.RealPath(filepath.Clean(dir))
+			if slices.ContainsFunc(c.Trace.Accesses, func(a access.Access) bool { return a.Exists && a.Did(access.Open) && paths.Within(a.Path, dir) }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // toolFolders resolves one list of templates for each tool that the step ran.
@@ -129,7 +147,14 @@ func (c *classifier) toolFolders(templates func(*spec.Tool) []string) (all []too
 func (c *classifier) workspacePath(a *access.Access) {
 	g := c.View.Grants
 	path, _ := paths.Rel(c.root, a.Path)
-	if g.Layout.Private(path) || c.seen.Unkeyed(path) || g.Layout.Owners.Of(path) == g.Step {
+	if g.Layout.Private(path) || c.seen.Unkeyed(path) {
+		return
+	}
+	if g.Layout.Owners.Of(path) == g.Step && c.seen.Owner(path) == g.Step {
+		// Its old outputs are out of its sight, but git may come to track a file among them.
+		if a.Did(access.Depends) && !a.Exists && c.existed[paths.Dir(a.Path)] {
+			c.key(readset.File.Of(path))
+		}
 		return
 	}
 	if !a.Did(access.Depends) {
@@ -145,8 +170,10 @@ func (c *classifier) workspacePath(a *access.Access) {
 		(c.Trace.Isolated || !a.Exists || g.Outputs().Reaches(path) || paths.HoldsAny(path, g.Mounts))
 	if !madeByTq && path != "." {
 		kind := readset.File
-		if !a.Did(access.Open|access.Write) && a.Exists && a.Mode.IsRegular() && paths.MatchesName(c.skims, paths.Base(path)) && !c.Opened.has(path) {
+		if !a.Did(access.Open|access.Write) && a.Exists && a.Mode.IsRegular() && c.skimmed(a, path) {
 			kind = readset.Skimmed
+		} else {
+			c.noteTimes(a, path)
 		}
 		c.key(kind.Of(path))
 		c.out.Checked = append(c.out.Checked, a)
@@ -221,7 +248,9 @@ func (c *classifier) hostPath(a *access.Access) {
 func (c *classifier) foundBySearch(a *access.Access) bool {
 	dir, name := paths.Split(a.Path)
 	switch {
-	case !a.Did(access.Depends) || a.Did(access.Write) && !a.Did(access.Denied) && !a.Exists || paths.Within(c.root, a.Path):
+	case !a.Did(access.Depends) || a.Did(access.Write) && !a.Did(access.Denied) && !a.Exists:
+	case paths.Within(c.root, a.Path):
+		c.folderAbove(a)
 	case c.covered[a.Path] || c.program(a):
 		if a.Exists {
 			c.stamp(a)
@@ -233,6 +262,18 @@ func (c *classifier) foundBySearch(a *access.Access) bool {
 		return false
 	}
 	return true
+}
+
+// folderAbove keys the listing of a folder above the root if a clone has that folder. Any other differs between machines.
+func (c *classifier) folderAbove(a *access.Access) {
+	top := c.View.Grants.Layout.Checkout.Repository().Top
+	switch near, _ := filepath.Rel(c.root, a.Path); {
+	case !a.Did(access.List) || slices.Contains(c.Trace.Private, a.Path):
+	case top != "" && paths.Within(a.Path, top):
+		c.key(readset.Nearby.ListingOf(near))
+	default:
+		c.out.Stamps = append(c.out.Stamps, readset.Stamp.ListingOf(a.Path))
+	}
 }
 
 // program keys a name that was sought in a folder of PATH, and reports whether that says all about the access.

@@ -24,6 +24,18 @@ func skimmable(in Input, installs []*toolchain.Install) (globs []string) {
 	return globs
 }
 
+// skimmed reports whether a document was looked at only by the programs of tools that skim it.
+func (c *classifier) skimmed(a *access.Access, path string) bool {
+	if !paths.MatchesName(c.skims, paths.Base(path)) || c.Opened.has(path) {
+		return false
+	}
+	return !slices.ContainsFunc(a.Uses, func(use access.Use) bool {
+		return use.Call < 0 || !slices.ContainsFunc(c.installs, func(in *toolchain.Install) bool {
+			return paths.MatchesName(in.Tool.Skims, paths.Base(path)) && paths.MatchesName(in.Tool.Programs, paths.Base(c.Trace.Calls[use.Call].Program))
+		})
+	})
+}
+
 // mayHoldFileTimes reports whether the step found a file that an earlier run may have left,
 // from which it could tell without opening a document that it is unchanged.
 func mayHoldFileTimes(in Input, a *access.Access) bool {
@@ -38,7 +50,7 @@ func mayHoldFileTimes(in Input, a *access.Access) bool {
 	case view.InGitFolder(path) || v.Grants.Layout.Private(path):
 		return false
 	case in.Trace.Isolated:
-		return v.Unkeyed(path) && !paths.WithinAny(path, v.ToolPaths().Timed)
+		return v.Unkeyed(path) && !paths.WithinAny(path, v.ToolPaths().Caches)
 	}
 	return !v.Shows(path) || v.Unkeyed(path) // in place, any ignored file may be a cache
 }

@@ -5,7 +5,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
+
+	"github.com/tq/tq/cas"
 
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/spec"
@@ -45,8 +46,19 @@ func (s Sources) Declared(yield func(name, value string)) {
 
 // Keyed returns all the variables that are in the key.
 func (s Sources) Keyed() map[string]string {
-	env := map[string]string{"LANG": "C.UTF-8", "TZ": "UTC", "TQ_STEP": s.Step.Name}
+	env := map[string]string{"CI": "true", "LANG": "C.UTF-8", "TZ": "UTC", "TQ_STEP": s.Step.Name}
 	s.Declared(func(name, value string) { env[name] = value })
+	return env
+}
+
+// Stored is Keyed with digests in place of the user's own values, which may be secrets that nobody declared.
+func (s Sources) Stored() map[string]string {
+	env := s.Keyed()
+	for _, name := range s.Checkout.Variables(s.Step.PassEnv) {
+		if value, keyed := env[name]; keyed && value == s.Checkout.Env[name] {
+			env[name] = "(passed) " + cas.Sum([]byte(name+"="+value)).Hex()
+		}
+	}
 	return env
 }
 
@@ -78,16 +90,3 @@ func (s Sources) Path() string {
 
 // SecretsSet returns the names of the step's secrets that the user has set.
 func (s Sources) SecretsSet() []string { return s.Checkout.Variables(s.Step.Secrets) }
-
-// Secrets returns the values that must not be shown or kept, longest first.
-func (s Sources) Secrets() []string {
-	var values []string
-	for _, name := range s.SecretsSet() {
-		// A value read from a file often ends in a newline that is not printed with it.
-		if value := strings.TrimSpace(s.Checkout.Env[name]); value != "" {
-			values = append(values, value)
-		}
-	}
-	slices.SortFunc(values, func(x, y string) int { return len(y) - len(x) })
-	return values
-}

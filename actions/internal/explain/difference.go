@@ -138,7 +138,7 @@ func listingDifferences(read readset.Read, was string) []Difference {
 func changeOf(was, now string) string {
 	wasKind, wasRest, _ := strings.Cut(was, " ")
 	nowKind, nowRest, _ := strings.Cut(now, " ")
-	regular := func(kind string) bool { return kind+" " == readset.Regular || kind+" " == readset.Executable }
+	regular := func(kind string) bool { return readset.IsFile(kind + " ") }
 	switch {
 	case was == readset.Absent:
 		return changeAdded

@@ -8,6 +8,8 @@ import (
 
 const wanted = ^uint32(0) // in Node.index while encoding
 
+const hasMark = 1 << 7 // beside a saved node's kind and flags
+
 // Encode writes the nodes that exist below root, and those that all depend on.
 func (t *Tree) Encode(out *wire.Writer, root *Node, all []Deps) {
 	for _, b := range all {
@@ -27,7 +29,7 @@ func (t *Tree) Encode(out *wire.Writer, root *Node, all []Deps) {
 func (n *Node) wantAll() {
 	n.index = wanted
 	for _, child := range n.children {
-		if child.kind > Absent {
+		if child.kind > Absent || child.kind == unknown && child.mark.By != 0 {
 			child.wantAll()
 		}
 	}
@@ -66,7 +68,15 @@ func (n *Node) encode(out *wire.Writer, next *uint32) {
 	*next++
 	n.index = *next
 	out.String(n.name)
-	out.Uint(uint64(n.flags&stored)<<3 | uint64(n.kind))
+	bits := uint64(n.flags&stored)<<3 | uint64(n.kind)
+	if n.mark.By == 0 || n.kind == Absent {
+		out.Uint(bits)
+	} else {
+		out.Uint(bits | hasMark)
+		out.Uint(uint64(n.mark.By))
+		out.Uint(n.mark.Sum)
+		out.Bool(n.mark.Guessed)
+	}
 	for a := range aspects {
 		out.Uint(uint64(n.versions[a].Load()))
 	}
@@ -116,6 +126,9 @@ func (d *decoder) node(parent *Node) *Node {
 	n.parent, n.name = parent, in.String()
 	bits := in.Uint()
 	n.kind, n.flags = Kind(bits&7), flags(bits>>3)&stored
+	if bits&hasMark != 0 {
+		n.mark = Mark{By: Maker(in.Uint()), Sum: in.Uint(), Guessed: in.Bool()}
+	}
 	for a := range aspects {
 		if version := uint32(in.Uint()); version != 0 {
 			n.versions[a].Store(version)

@@ -44,6 +44,9 @@ func KindOf(mode fs.FileMode) Kind {
 	return Other
 }
 
+// IsPrivate reports whether only its owner may read a file.
+func IsPrivate(perm fs.FileMode) bool { return perm&0o044 == 0 }
+
 // A Stamp changes whenever a file does, but for a change within the clock's tick.
 type Stamp struct {
 	Size, Mtime, Ctime int64
@@ -78,6 +81,7 @@ type Node struct {
 	children []*Node // by name
 	stamp    Stamp
 	hash     [32]byte
+	mark     Mark
 	extra    *extra
 
 	versions [aspects]atomic.Uint32

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tq/tq/internal/fsutil"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/cas"
@@ -48,6 +50,7 @@ type Info struct {
 	Kind      Kind
 	Stamp     Stamp
 	Target    string // of a link
+	Unsettled bool   // its content is known, but may change with no sign in its stamp
 	Delivered bool   // this process put it there, and it has not changed since
 }
 
@@ -72,7 +75,7 @@ func (r *Reader) look(n *Node) {
 }
 
 func (r *Reader) info(n *Node) Info {
-	info := Info{Kind: n.kind, Stamp: n.stamp, Delivered: n.flags&delivered != 0}
+	info := Info{Kind: n.kind, Stamp: n.stamp, Delivered: n.flags&delivered != 0, Unsettled: n.flags&(hashed|trusted) == hashed}
 	if n.kind == Link {
 		if n.extra == nil {
 			target, _ := os.Readlink(n.Path()) // if it has just gone, its stamp has too
@@ -114,12 +117,17 @@ var buffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 func (r *Reader) hash(n *Node) error {
 	path := n.Path()
 	for range 3 {
-		hash, st, err := hashFile(path)
+		var written bool
+		hash, st, err := hashFile(path, &written)
 		if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ELOOP) {
 			return &os.PathError{Op: "read", Path: path, Err: err}
 		}
 		if err == nil && stampOf(&st) == n.stamp {
 			n.hash, n.flags = hash, n.flags|hashed
+			// A write through a shared mapping need not move the stamp.
+			if written {
+				n.flags &^= trusted
+			}
 			r.tree.changed.Store(true)
 			return nil
 		}
@@ -131,14 +139,15 @@ func (r *Reader) hash(n *Node) error {
 	return fmt.Errorf("read %s: %w", path, errMoving)
 }
 
-// hashFile returns a file's hash, and its state once it has been read.
-func hashFile(path string) (hash [32]byte, st unix.Stat_t, err error) {
+// hashFile returns a file's hash, and its state once it has been read. written is set if it is open for writing.
+func hashFile(path string, written *bool) (hash [32]byte, st unix.Stat_t, err error) {
 	// Not blocking, in case a pipe has taken the file's place.
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return hash, st, err
 	}
 	defer unix.Close(fd)
+	*written = fsutil.HasWriter(fd)
 	buffer := buffers.Get().(*[128 << 10]byte)
 	defer buffers.Put(buffer)
 	sum := sha256.New()

@@ -8,9 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/key"
@@ -27,8 +27,10 @@ type Shared struct {
 	// MachineID differs between machines.
 	MachineID func() string
 
-	outputs files.Shared[*spec.Step, *cas.Folder]
-	parts   files.Shared[string, *cas.Folder]
+	outputs               files.Shared[*spec.Step, *cas.Folder]
+	parts                 files.Shared[string, *cas.Folder]
+	hostParts             files.Shared[string, string]
+	matches, outwardLinks sync.Map // by the digest of a tree
 }
 
 // A Subject is the step that a fingerprint is taken of.
@@ -37,6 +39,8 @@ type Subject struct {
 	Grants  *view.Grants
 	Tools   toolchain.Finder
 	Command key.Command
+	// Secrets returns the values of the secrets that can reach the step.
+	Secrets func() []string
 	// InPlace reports whether the step would run here with nothing hidden. Finding out may
 	// start a process, so it is asked only for a read set that was made in place.
 	InPlace func() bool
@@ -83,11 +87,11 @@ func New(ctx context.Context, s Subject, r *files.Reader) (*Fingerprinter, error
 	return f, err
 }
 
-// keyedNeeds returns the direct needs, and those whose outputs are copied into the
+// keyedNeeds returns the direct needs with declared outputs, and those whose outputs are copied into the
 // step's caches, where no read is keyed.
 func keyedNeeds(v *view.View) []*spec.Step {
 	g := v.Grants
-	needs := g.Step.Needs
+	needs := slices.DeleteFunc(slices.Clone(g.Step.Needs), func(need *spec.Step) bool { return need.AutoOutputs })
 	for need := range g.Needs {
 		for _, p := range g.Layout.Owners.Outputs(need).Include {
 			if v.InCache(p.Prefix()) && !g.Unkeyed.Covers(p.Prefix()) && !slices.Contains(needs, need) {
@@ -109,7 +113,7 @@ func (f *Fingerprinter) outputsOf(steps []*spec.Step) (*cas.Folder, error) {
 		return left.Merge(right), cmp.Or(leftErr, rightErr)
 	}
 	folder, err := f.subject.Shared.outputs.Get(f.View.Reader, steps[0], func(r *files.Reader) (*cas.Folder, error) {
-		return scanOutputs(r, f.host.checkout, f.View.Grants.Layout.Owners.Outputs(steps[0]))
+		return scanOutputs(r, f.View.Grants.Layout, steps[0])
 	})
 	if err != nil {
 		return nil, fmt.Errorf("outputs of %q: %w", steps[0].Name, err)
@@ -200,45 +204,26 @@ func (f *Fingerprinter) evaluate(read readset.Read, v *view.View) (string, error
 		return f.host.download(read.Path), nil
 	case readset.Stamp:
 		return f.host.stamp(read)
+	case readset.Git:
+		return f.host.git(read.Path)
+	case readset.Unhashed:
+		return f.unhashed(read.Path)
 	case readset.View:
-		return f.part(read.Path)
+		return f.part(v, read.Path)
 	}
 	switch read.Path {
 	case readset.CheckoutPath:
 		return root, nil
+	case readset.Unneeded:
+		if f.View.Grants.Layout.Needed(f.View.Grants.Step) && f.subject.InPlace() {
+			return "no", nil
+		}
+	case readset.Secrets:
+		return cas.Sum(fmt.Appendf(nil, "%q %q", f.subject.Shared.MachineID(), f.subject.Secrets())).Hex(), nil
 	case readset.Machine:
 		return f.subject.Shared.MachineID(), nil
 	}
 	return "yes", nil
-}
-
-// part hashes a share of all that an unobserved step can see.
-func (f *Fingerprinter) part(name string) (_ string, err error) {
-	if name == readset.NeedsOutputs {
-		f.Parts[name], err = f.outputsOf(slices.Collect(maps.Keys(f.View.Grants.Needs)))
-	} else {
-		part := PartOf(f.View, name)
-		f.Parts[name], err = f.subject.Shared.parts.GetLarge(f.View.Reader, part.ID, func(r *files.Reader) (*cas.Folder, error) {
-			return part.Scan(&merkle.Scanner{Reader: r})
-		})
-	}
-	return f.Parts[name].Digest().String(), err
-}
-
-// PartOf returns the part of a view that a read of the kind View names, other than the needs' outputs.
-func PartOf(v *view.View, name string) view.Part {
-	if name == readset.Sources {
-		return view.Sources(v)
-	}
-	return view.VisiblePaths(v)
-}
-
-// Merged returns all parts as one tree.
-func Merged(parts map[string]*cas.Folder) (all *cas.Folder) {
-	for _, name := range slices.Sorted(maps.Keys(parts)) {
-		all = all.Merge(parts[name])
-	}
-	return all
 }
 
 // ChangedStamp returns the first path of a set of Stamp reads whose stamp is no longer the same, or "".

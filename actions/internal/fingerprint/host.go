@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tq/tq/actions/internal/git"
+
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/toolchain"
@@ -32,7 +34,7 @@ func (h host) path(path string, listing bool) (string, error) {
 	switch {
 	case node == nil && listing:
 		return "", nil
-	case node == nil || !listing && paths.WithinAny(path, []string{"/proc", "/sys", "/dev"}):
+	case node == nil || !listing && paths.WithinAny(path, []string{"/proc", "/sys", "/dev"}) && !paths.Within(path, "/dev/shm"):
 		return readset.Absent, nil
 	case !listing:
 		return nodeValue(h.checkout.Root, h.r, node)
@@ -41,7 +43,7 @@ func (h host) path(path string, listing bool) (string, error) {
 	var names readset.Listing
 	for _, entry := range entries {
 		ignores := func(tool *spec.Tool) bool { return paths.MatchesName(tool.Ignores, entry.Node.Name()) }
-		if !slices.ContainsFunc(h.tools.Tools(), ignores) {
+		if !slices.ContainsFunc(h.tools.Tools(), ignores) && entry.Node.Name() != ".git" {
 			names.Add(entry.Node.Name(), entry.Kind)
 		}
 	}
@@ -88,13 +90,28 @@ func (h host) program(name string) (string, error) {
 	if path, inside := h.checkout.Rel(paths.Join(found.Dir, name)); inside {
 		return "in the workspace at " + path, nil // its content is a read of its own
 	}
-	if in := h.tools.ToolOf(h.r, found); in != nil {
+	if in := h.tools.ToolOf(h.r, found); in != nil && !h.tools.Wraps(h.ctx, h.r, found, in) {
 		return "of tool " + in.Tool.Name, nil
 	}
 	if found.OfPlatform() {
 		return "of the platform", nil
 	}
 	return nodeValue(h.checkout.Root, h.r, found.Node)
+}
+
+func (h host) git(text string) (string, error) {
+	repo := h.checkout.Ignore().Repository(h.r)
+	if text == readset.GitPlace {
+		if place, inside := paths.Rel(repo.Top, h.checkout.Root); inside && repo.Top != "" {
+			return "holds the root at " + place, nil
+		}
+		return readset.Absent, nil
+	}
+	q, safe := git.Parse(text)
+	if !safe {
+		return "", fmt.Errorf("a stored result asks git %q, which tq does not run", text)
+	}
+	return repo.Answer(h.ctx, q)
 }
 
 func (h host) tool(name string) (string, error) {

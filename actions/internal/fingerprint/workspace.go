@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/tq/tq/actions/spec"
+
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/merkle"
@@ -86,17 +88,16 @@ func writtenPath(v *view.View, path string) (string, error) {
 }
 
 // scanOutputs returns a step's outputs as they are in the checkout.
-func scanOutputs(r *files.Reader, c *checkout.Checkout, set pattern.Set) (*cas.Folder, error) {
-	var tree merkle.Builder
-	scanner := &merkle.Scanner{Reader: c.Tree.Reader()}
-	err := scanner.AddMatches(&tree, c.Top, ".", set)
-	r.DependOn(shorten(scanner.Reader.Deps(), c, set))
-	return tree.Folder(), err
+func scanOutputs(r *files.Reader, l *view.Layout, step *spec.Step) (*cas.Folder, error) {
+	scanner := &merkle.Scanner{Reader: l.Checkout.Tree.Reader()}
+	tree, err := l.ScanMade(scanner, step)
+	r.DependOn(shorten(scanner.Reader.Deps(), l.Checkout, l.Owners.Outputs(step)))
+	return tree, err
 }
 
 // shorten replaces the dependencies on many files by one for each folder that the patterns name outright.
 func shorten(deps files.Deps, c *checkout.Checkout, set pattern.Set) files.Deps {
-	if deps.Len() < 64 {
+	if deps.Len() < 64 || len(set.Include) == 0 {
 		return deps
 	}
 	r := c.Tree.Reader()

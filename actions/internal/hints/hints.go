@@ -27,8 +27,7 @@ type Run struct {
 	Trace  *access.Trace
 	Env    map[string]string // what it was given
 
-	OnlyInputs bool // it was unobserved, and saw only what it declares
-	OnWorker   bool
+	OnWorker bool
 }
 
 // A hint is about one path.
@@ -39,14 +38,14 @@ type hint struct {
 
 // MissingNeeds names the steps whose outputs this one sought without needing them.
 func MissingNeeds(g *view.Grants, trace *access.Trace) (notes []string) {
-	told := map[*spec.Step]bool{g.Step: true}
+	told, v := map[*spec.Step]bool{g.Step: true}, view.New(g, g.Layout.Checkout.Tree.Reader())
 	for _, a := range trace.Accesses {
 		path, inside := g.Layout.Checkout.Rel(a.Path)
-		if !inside || a.Did(access.Write) || !a.Did(access.Depends) || g.Step.AutoOutputs {
+		if !inside || a.Did(access.Write) || !a.Did(access.Depends) {
 			continue
 		}
 		for _, sought := range soughtAt(path, a.Beyond) {
-			if owner := g.Layout.Owners.Of(sought); owner != nil && !g.Needs[owner] && !told[owner] {
+			if owner := v.Owner(sought); owner != nil && !g.Needs[owner] && !told[owner] {
 				told[owner] = true
 				notes = append(notes, fmt.Sprintf("it looked for %s, an output of %s: add needs = [%q]", sought, owner.Name, owner.Name))
 			}
@@ -85,9 +84,6 @@ func ForFailure(ctx context.Context, run Run, log string) []string {
 		named = all[:min(len(all), 1)]
 	}
 	texts = slices.Concat(texts, named, forVariables(run, log))
-	if len(texts) == 0 && run.Trace.Isolated && run.OnlyInputs {
-		texts = append(texts, "it ran unobserved, so it saw only its inputs and what it needs")
-	}
 	if run.OnWorker {
 		texts = slices.Insert(texts, 0, "it ran on a worker, with that machine's programs: local = True keeps it here")
 	}

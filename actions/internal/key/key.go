@@ -23,7 +23,7 @@ import (
 
 // Salt is in every action. Change it whenever equal keys would come to mean
 // different things: that abandons all older results.
-const Salt = "tq/1"
+const Salt = "tq/2"
 
 // The properties of an action's platform that are tq's own.
 const (

@@ -2,13 +2,10 @@ package launch
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
-	"path/filepath"
 	"sync"
-	"time"
+	"sync/atomic"
 
-	"golang.org/x/sys/unix"
+	"github.com/tq/tq/actions/internal/files"
 
 	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/cas/disk"
@@ -23,22 +20,26 @@ type CacheDirs struct {
 	Scope    scope.Scope // whose caches the run uses; "" for a run that starts cold
 	// Empty returns an empty folder, which is emptied again when the run ends.
 	Empty func(name string) (string, error)
-	Warn  func(string)
 
 	mu      sync.Mutex
 	dirs    map[string]string
 	release []func()
 	dropped bool
+
+	pruned   files.Shared[string, struct{}]
+	standIns sync.Map
+	logs     atomic.Int64
 }
 
-func (c *CacheDirs) get(name string) (string, error) {
+// get returns the folder of a name. Unless it is to be kept, it lasts for this run only.
+func (c *CacheDirs) get(name string, keep bool) (string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if dir, ok := c.dirs[name]; ok {
 		return dir, nil
 	}
 	dir, err := "", errors.ErrUnsupported
-	if c.Scope != "" && !c.dropped {
+	if keep && c.Scope != "" && !c.dropped {
 		var release func()
 		if dir, release, err = c.Store.Cache(string(c.Scope) + " " + name); err == nil {
 			c.release = append(c.release, release)
@@ -54,31 +55,6 @@ func (c *CacheDirs) get(name string) (string, error) {
 	}
 	c.dirs[name] = fsutil.RealPath(dir)
 	return c.dirs[name], nil
-}
-
-// beforeAnySource precedes even the time zero that archives give their files.
-var beforeAnySource = time.Unix(-1<<24, 0)
-
-// backdated returns the folder for a cache that its tool judges by file times, with all in it dated
-// before any source. The tool then makes anew whatever comes from the workspace, and keeps what comes
-// from downloads. Each step has its own folder, since what another had just built would look fresh.
-func (c *CacheDirs) backdated(name, path, step string) (string, error) {
-	dir, err := c.get(name + " of " + step)
-	if err != nil {
-		return "", err
-	}
-	then := unix.NsecToTimeval(beforeAnySource.UnixNano())
-	err = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || path == dir {
-			return err
-		}
-		return unix.Lutimes(path, []unix.Timeval{then, then})
-	})
-	if err != nil {
-		c.Warn(fmt.Sprintf("step %s starts with an empty %s: %v", step, path, err))
-		dir, err = c.Empty(path)
-	}
-	return fsutil.RealPath(dir), err
 }
 
 // Drop gives later steps empty folders in place of the store's.

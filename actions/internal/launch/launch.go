@@ -10,15 +10,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tq/tq/actions/internal/fingerprint"
+	"github.com/tq/tq/actions/internal/git"
+	"github.com/tq/tq/actions/readset"
+
 	"github.com/tq/tq/actions/internal/env"
 	"github.com/tq/tq/actions/internal/toolchain"
 	"github.com/tq/tq/actions/internal/view"
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/fsutil"
 )
-
-// toolCaches names the folder that holds each tool's $CACHE.
-const toolCaches = "tools"
 
 // A Setup is what a sandbox needs to know, beyond the command and what to hide.
 type Setup struct {
@@ -30,32 +31,49 @@ type Setup struct {
 
 	Unkeyed   []string // the host paths that the step is given outside its key
 	ToolCache string   // the folder of the tools' own caches
+	// Inherited is the reads on which the content of its caches rests.
+	Inherited readset.Set
+
+	kept        string            // the folder that holds Caches, if they may serve a later run
+	generations map[string]string // by tool, the caches that serve one state of its unhashed files
+	gitLog      string
 }
 
 // A Request is one step that is about to run.
 type Request struct {
-	View    *view.View
-	Env     env.Sources
-	Tools   toolchain.Finder
-	Dirs    *CacheDirs
-	InPlace bool
+	Today    *fingerprint.Fingerprinter
+	View     *view.View
+	Env      env.Sources
+	Tools    toolchain.Finder
+	Dirs     *CacheDirs
+	InPlace  bool
+	Observed bool
+	Secret   bool // a secret can reach it, which must not stay in any cache
 }
 
 // Prepare makes the folders that the step needs, and says what it gets.
 func Prepare(ctx context.Context, r Request) (s Setup, err error) {
 	g := r.View.Grants
-	if s.Caches, err = caches(r); err != nil {
+	if err := s.addCaches(r); err != nil {
 		return s, err
 	}
-	if s.ToolCache, err = r.Dirs.get(toolCaches); err != nil {
+	if err := s.addToolCaches(r); err != nil {
 		return s, err
 	}
-	s.Unkeyed = slices.Concat([]string{s.ToolCache, r.Dirs.StoreDir}, g.UnkeyedHost, g.Writable)
+	own := slices.AppendSeq([]string{s.ToolCache}, maps.Values(s.generations))
+	s.Unkeyed = slices.Concat(own, []string{r.Dirs.StoreDir}, g.UnkeyedHost, g.Writable)
 	downloads, err := buildEnv(ctx, r, &s)
 	if err != nil {
 		return s, err
 	}
-	for _, path := range slices.Concat([]string{s.ToolCache}, downloads, g.Writable) {
+	if !r.Observed {
+		dir, err := s.addGitStandIn(r)
+		if err != nil {
+			return s, err
+		}
+		own = append(own, dir...)
+	}
+	for _, path := range slices.Concat(own, downloads, g.Writable) {
 		if _, err := os.Lstat(path); err != nil && os.MkdirAll(path, 0o777) != nil {
 			continue // the step will say so, if it needs the folder
 		}
@@ -65,20 +83,21 @@ func Prepare(ctx context.Context, r Request) (s Setup, err error) {
 			s.Writable = append(s.Writable, path)
 		}
 	}
-	s.Exposed = topTempFolders(slices.Concat(s.Exposed, r.Tools.SearchPath(r.View.Reader).Dirs, s.Unkeyed, []string{g.Layout.Checkout.Root}))
+	s.Exposed = topTempFolders(slices.Concat(s.Exposed, r.Tools.SearchPath(r.View.Reader).Dirs, s.Unkeyed, own, g.Layout.Checkout.Repository().Folders(), []string{g.Layout.Checkout.Root}))
 	return s, nil
 }
 
 // buildEnv fills in the variables, with the host paths that they name. It returns the folders of downloads that the step may write.
 func buildEnv(ctx context.Context, r Request, s *Setup) (downloads []string, _ error) {
 	s.Env = map[string]string{"PATH": r.Env.Path()}
+	maps.Copy(s.Env, git.StepEnv)
 	keyed, network := r.Env.Keyed(), r.Env.Network()
 	for _, tool := range r.Tools.Tools() {
 		in := r.Tools.Install(r.View.Reader, tool)
 		if in == nil {
 			continue
 		}
-		settings := in.Settings(ctx, filepath.Join(s.ToolCache, tool.Name))
+		settings := in.Settings(ctx, s.cacheOf(tool))
 		maps.Copy(s.Env, settings.Env)
 		for name, flags := range settings.Flags {
 			keyed[name] = strings.TrimSpace(flags + " " + keyed[name])
@@ -118,25 +137,4 @@ func topTempFolders(paths []string) (tops []string) {
 		}
 	}
 	return tops
-}
-
-func caches(r Request) (all []access.Mount, err error) {
-	g, tools := r.View.Grants, r.View.ToolPaths()
-	for _, path := range slices.Concat(g.Step.Caches, tools.Caches) {
-		// Such a folder holds absolute paths and file times, so it serves one checkout.
-		cache, name := access.Mount{Target: path}, filepath.Join(g.Layout.Checkout.Root, path)
-		switch timed := slices.Contains(tools.Timed, path); {
-		case timed && r.InPlace:
-			continue // the checkout's own folder is keyed like any other
-		case timed:
-			cache.Source, err = r.Dirs.backdated(name, path, g.Step.Name)
-		case !r.InPlace:
-			cache.Source, err = r.Dirs.get(name)
-		}
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, cache)
-	}
-	return all, nil
 }

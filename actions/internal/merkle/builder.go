@@ -47,7 +47,9 @@ func (b *Builder) at(path string) *Builder {
 func (b *Builder) Folder() *cas.Folder {
 	entries := make([]cas.Entry, 0, len(b.children))
 	for name, child := range b.children {
-		if child.entry.Name != "" {
+		if whole := child.entry.Folder; whole != nil && len(child.children) > 0 {
+			entries = append(entries, cas.NewFolder(child.Folder().Merge(whole).Entries(), child.entry.Mode.Perm()).AsEntry(name))
+		} else if child.entry.Name != "" {
 			entries = append(entries, child.entry)
 		} else {
 			entries = append(entries, child.Folder().AsEntry(name))

@@ -13,8 +13,8 @@ import (
 // A Scanner turns what is on disk into entries of a tree. It refuses trees past tq's limits.
 type Scanner struct {
 	Reader *files.Reader
-	// AllModes keeps all permissions, as outputs do. A key holds only the executable
-	// bit, since the rest follows each machine's umask.
+	// AllModes keeps all permissions, as outputs do. A key holds only the executable bit and
+	// whether a file is private, since the rest follows each machine's umask.
 	AllModes bool
 	// Hash, if set, is called in place of Reader.Hash.
 	Hash func(*files.Node) (files.Info, cas.Digest, error)
@@ -92,14 +92,16 @@ func (s *Scanner) mode(info files.Info) fs.FileMode {
 	switch {
 	case s.AllModes:
 		return info.Stamp.Perm
+	case info.Kind == files.File && files.IsPrivate(info.Stamp.Perm):
+		return 0o600 | info.Stamp.Perm&0o100
 	case info.Kind == files.Dir || info.Stamp.Perm&0o100 != 0:
 		return cas.ExecutableMode
 	}
 	return cas.PlainMode
 }
 
-// AddMatches adds all that a set of patterns matches below top, a folder that stands at the workspace path at.
-func (s *Scanner) AddMatches(b *Builder, top *files.Node, at string, set pattern.Set) error {
+// AddMatches adds what keep accepts of all that a set of patterns matches below top, a folder that stands at the workspace path at.
+func (s *Scanner) AddMatches(b *Builder, top *files.Node, at string, set pattern.Set, keep Filter) error {
 	for _, p := range set.Include {
 		start := p.Prefix()
 		if paths.Within(at, start) {
@@ -107,7 +109,7 @@ func (s *Scanner) AddMatches(b *Builder, top *files.Node, at string, set pattern
 		}
 		if below, inside := paths.Rel(at, start); inside {
 			if node, reached := s.Reader.Find(top, below); reached {
-				if err := s.search(b, node, start, p, set); err != nil {
+				if err := s.search(b, node, start, p, set, keep); err != nil {
 					return err
 				}
 			}
@@ -116,18 +118,21 @@ func (s *Scanner) AddMatches(b *Builder, top *files.Node, at string, set pattern
 	return nil
 }
 
-func (s *Scanner) search(b *Builder, node *files.Node, path string, p pattern.Pattern, set pattern.Set) error {
+func (s *Scanner) search(b *Builder, node *files.Node, path string, p pattern.Pattern, set pattern.Set, keep Filter) error {
 	if set.Excludes(path) || path == ".tq" || path == ".git" {
 		return nil
 	}
 	if p.Covers(path) {
-		return s.Add(b, node, path, func(path string, _ files.Entry) bool { return !set.Excludes(path) })
+		if !keep(path, files.Entry{Node: node, Kind: s.Reader.Stat(node).Kind}) {
+			return nil
+		}
+		return s.Add(b, node, path, func(path string, entry files.Entry) bool { return !set.Excludes(path) && keep(path, entry) })
 	}
 	entries, err := s.Reader.List(node)
 	for _, child := range entries {
 		childPath := paths.Join(path, child.Node.Name())
 		if err == nil && (p.Covers(childPath) || child.Kind == files.Dir && p.Reaches(childPath)) {
-			err = s.search(b, child.Node, childPath, p, set)
+			err = s.search(b, child.Node, childPath, p, set, keep)
 		}
 	}
 	return err

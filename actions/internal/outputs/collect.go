@@ -10,24 +10,27 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tq/tq/internal/spelling"
+
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/merkle"
-	"github.com/tq/tq/actions/internal/view"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/disk"
 	"github.com/tq/tq/internal/access"
-	"github.com/tq/tq/internal/cause"
 	"github.com/tq/tq/internal/paths"
 )
 
 // Made is the outputs of a step that passed.
 type Made struct {
 	Tree    *cas.Folder
-	Removed []string // by a step with automatic outputs
+	Removed []string
 
 	WithSecret string // the name of an output that holds a secret, and was not stored
 	HoldsRoot  bool   // an output holds the checkout's path
 	StoreErr   error  // why some bytes could not be stored
+
+	// Disputed is an output that someone else wrote too, while the step ran in place.
+	Disputed string
 
 	scanned *files.Tree
 	top     *files.Node
@@ -44,7 +47,9 @@ type Source struct {
 	Trace   *access.Trace
 	Caches  []access.Mount
 	Mounts  []string // workspace folders whose changes are no outputs
+	Exposed []string // host folders that show through its private ones
 	Secrets []string
+	Tick    int64 // when the step began
 }
 
 // Collect finds a step's outputs, and puts their bytes in the store. Its error fails the step.
@@ -52,35 +57,44 @@ func Collect(ctx context.Context, c Claim, from Source, store *disk.Store) (*Mad
 	made, root := &Made{scanned: files.NewTree()}, c.Layout.Checkout.Root
 	needles := slices.Clone(from.Secrets)
 	if !c.Step.Relocatable {
-		needles = append(needles, root)
+		needles = append(needles, spelling.Of(root)...)
 	}
 	r := made.scanned.Reader()
 	scanner := &merkle.Scanner{Reader: r, AllModes: true, Hash: func(node *files.Node) (files.Info, cas.Digest, error) {
 		info := r.Stat(node)
 		if info.Kind != files.File {
-			made.HoldsRoot = made.HoldsRoot || strings.Contains(info.Target, root)
+			made.HoldsRoot = made.HoldsRoot || !c.Step.Relocatable && strings.Contains(info.Target, root)
 			return info, cas.Digest{}, nil
 		}
-		digest, err := storeFile(ctx, store, node.Path(), needles, root, made)
+		digest, err := storeFile(ctx, store, node.Path(), needles, from.Secrets, made)
 		return info, digest, err
 	}}
 	made.top, _, _ = r.Resolve(from.Trace.Writes)
 	var tree merkle.Builder
 	var err error
 	if c.Step.AutoOutputs {
-		made.Removed, err = addChanges(&tree, scanner, made.top, c, from)
+		err = addChanges(&tree, scanner, made.top, c, from)
 	} else {
-		err = scanner.AddMatches(&tree, made.top, ".", c.patterns())
+		err = scanner.AddMatches(&tree, made.top, ".", c.patterns(), c.written(r, from))
 		for _, cache := range from.Caches {
 			if node, _, _ := r.Resolve(cache.Source); err == nil && cache.Source != "" && c.patterns().Reaches(cache.Target) {
-				err = scanner.AddMatches(&tree, node, cache.Target, c.patterns())
+				err = scanner.AddMatches(&tree, node, cache.Target, c.patterns(), func(string, files.Entry) bool { return true })
 			}
 		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("outputs: %w", err)
 	}
+	made.Removed = removals(&tree, c, from)
 	made.Tree = tree.Folder()
+	for _, a := range from.Trace.Accesses {
+		if path, inside := paths.Rel(root, a.Path); a.Unstable && inside && a.Did(access.Write) && c.Owns(path) {
+			made.Disputed = path
+		}
+	}
+	if link, target := droppedTarget(c, from, made.Tree); link != "" {
+		return nil, fmt.Errorf("its output %s is a link to %s, which is no output and is not kept; add that to outputs, or make a copy", link, target)
+	}
 	switch missing := c.missing(made.Tree); missing {
 	case "":
 		return made, nil
@@ -91,32 +105,23 @@ func Collect(ctx context.Context, c Claim, from Source, store *disk.Store) (*Mad
 	}
 }
 
-func addChanges(tree *merkle.Builder, scanner *merkle.Scanner, top *files.Node, c Claim, from Source) (removed []string, _ error) {
+func addChanges(tree *merkle.Builder, scanner *merkle.Scanner, top *files.Node, c Claim, from Source) error {
 	for _, change := range from.Trace.Changes {
-		if !c.Owns(change.Path) || paths.WithinAny(change.Path, from.Mounts) {
-			continue
-		}
-		if change.Removed || change.Replaced {
-			removed = append(removed, change.Path)
-			if dir := paths.Dir(change.Path); dir != "." {
-				tree.AddFolder(dir, 0) // it stays, even if that was all it held
-			}
-		}
 		node, reached := scanner.Reader.Find(top, change.Path)
-		if change.Removed || !reached {
+		if change.Removed || !reached || !c.Owns(change.Path) || paths.WithinAny(change.Path, from.Mounts) {
 			continue
 		}
 		if info := scanner.Reader.Stat(node); info.Kind == files.Dir {
 			tree.AddFolder(change.Path, info.Stamp.Perm)
 		} else if err := scanner.Add(tree, node, change.Path, nil); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return removed, nil
+	return nil
 }
 
-// storeFile stores an output, unless it holds a secret. Every needle but root is a secret.
-func storeFile(ctx context.Context, store *disk.Store, path string, needles []string, root string, made *Made) (cas.Digest, error) {
+// storeFile stores an output, unless it holds a secret. The other needles are the checkout's path.
+func storeFile(ctx context.Context, store *disk.Store, path string, needles, secrets []string, made *Made) (cas.Digest, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return cas.Digest{}, err
@@ -126,8 +131,9 @@ func storeFile(ctx context.Context, store *disk.Store, path string, needles []st
 	if err != nil {
 		return cas.Digest{}, err
 	}
-	made.HoldsRoot = made.HoldsRoot || slices.Contains(found, root)
-	if slices.ContainsFunc(found, func(needle string) bool { return needle != root }) {
+	isSecret := func(needle string) bool { return slices.Contains(secrets, needle) }
+	made.HoldsRoot = made.HoldsRoot || slices.ContainsFunc(found, func(needle string) bool { return !isSecret(needle) })
+	if slices.ContainsFunc(found, isSecret) {
 		made.WithSecret = filepath.Base(path)
 	} else if digest, err := store.PutFile(ctx, path); err == nil {
 		return digest, nil
@@ -135,24 +141,6 @@ func storeFile(ctx context.Context, store *disk.Store, path string, needles []st
 		made.StoreErr = err
 	}
 	return cas.SumReader(io.NewSectionReader(file, 0, 1<<62))
-}
-
-// ForeignWrite returns a cause if a step with automatic outputs wrote where no result of it may.
-func ForeignWrite(c Claim, trace *access.Trace) cause.Cause {
-	kind := cause.WroteForeign
-	if trace.Isolated {
-		kind = cause.DroppedForeign
-	}
-	for _, change := range trace.Changes {
-		if owner := c.Layout.Owners.Of(change.Path); owner != nil && !c.Layout.Owners.Reach(change.Path) {
-			return kind.Of(change.Path, owner.Name)
-		}
-		// Even git status rewrites the index, which says nothing new.
-		if view.InGitFolder(change.Path) && !slices.Contains([]string{".git", "index", "index.lock"}, paths.Base(change.Path)) {
-			return kind.Of(change.Path)
-		}
-	}
-	return cause.Cause{}
 }
 
 // search returns the needles that a file holds.

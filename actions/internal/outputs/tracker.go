@@ -1,6 +1,7 @@
 package outputs
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -29,10 +30,12 @@ type Tracker struct {
 type Delivery struct {
 	Claim      Claim
 	Have, Want *cas.Folder
-	// Mtime is the time to give the new files. It lies just in the past, so that any later write shows in a file's stamp.
+	// Mtime is the time to give the new files. It lies just before the step began, so that any later
+	// write shows in a file's stamp, and make takes a source that was saved meanwhile to be newer.
 	Mtime int64
 
-	since int64
+	since     int64
+	rewritten map[string]bool
 }
 
 // Edited reports whether a file is no longer what the plan found, or has changed since the step that made the outputs began.
@@ -54,11 +57,11 @@ type Placed struct {
 
 // Begin plans a delivery. since is the tick at which the step began, or 0 for a hit. End must follow.
 func (t *Tracker) Begin(c Claim, have, want *cas.Folder, since int64) *Delivery {
-	d := &Delivery{Claim: c, Have: have, Want: want, since: since}
+	d := &Delivery{Claim: c, Have: have, Want: want, since: since, rewritten: c.rewritten(want)}
 	if have.Digest() == want.Digest() {
 		return d
 	}
-	d.Mtime = t.Layout.Checkout.Tick() - 1
+	d.Mtime = cmp.Or(since, t.Layout.Checkout.Tick()) - 1
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.underWay == nil {
@@ -66,6 +69,13 @@ func (t *Tracker) Begin(c Claim, have, want *cas.Folder, since int64) *Delivery 
 	}
 	t.underWay[d] = true
 	return d
+}
+
+// Mark notes that a delivery has put all of a step's outputs in the checkout.
+func (t *Tracker) Mark(d *Delivery) {
+	if d.Claim.mark(d.Want, d.rewritten, false) {
+		t.Masker.Drop()
+	}
 }
 
 // End takes note of what a delivery did.

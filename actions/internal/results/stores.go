@@ -123,7 +123,7 @@ func (s *Stores) download(ctx context.Context, k keyed) error {
 // upload sends a result to the remote while the run goes on.
 func (s *Stores) upload(ctx context.Context, k keyed) {
 	remote, shared := s.onRemote(k.result.Scope)
-	if !shared {
+	if !shared || k.reads.Ran(readset.Machine) {
 		return
 	}
 	s.uploads.Go(func() {

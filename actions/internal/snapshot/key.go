@@ -6,6 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tq/tq/actions/internal/merkle"
+	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/internal/paths"
+
 	"github.com/tq/tq/actions/internal/classify"
 	"github.com/tq/tq/actions/internal/fingerprint"
 	"github.com/tq/tq/actions/internal/key"
@@ -25,9 +29,10 @@ type Run struct {
 	Unkeyed []string // host paths that it was given outside its key
 	Opened  classify.OpenedDocuments
 
-	Outputs   *cas.Folder
-	Removed   []string
-	HoldsRoot bool // an output holds the checkout's path
+	// Inherited is what the caches that it started with rest on, with the values that they had then.
+	Inherited readset.Set
+	// How is the circumstances, such as readset.CheckoutPath, on which its result rests.
+	How []string
 	// DeliveredTo reports whether tq itself may have changed a folder during the run.
 	DeliveredTo func(dir string) bool
 }
@@ -47,16 +52,11 @@ func KeyOf(ctx context.Context, before *Snapshot, run Run) (Key, error) {
 	if jump := time.Since(before.taken) - time.Since(before.taken.Round(0)); jump.Abs() > 500*time.Millisecond {
 		return Key{}, cause.ClockSet.Of()
 	}
-	expected, tick := before.Base.Inputs, before.Tick
-	if step.AutoOutputs && !trace.Isolated && trace.Observed {
-		// It may have changed its inputs itself, and the observer has checked those that it read.
-		expected, tick = inputsAfter(before.Subject.Grants, expected, run.Outputs, run.Removed), 0
-	}
-	now, err := look(ctx, before.Subject, before.Unobserved, tick)
+	now, err := look(ctx, before.Subject, before.Unobserved, before.Tick)
 	if err != nil {
 		return Key{}, err
 	}
-	if now.f.Base.Inputs.Digest() != expected.Digest() || !slices.Equal(now.reads, before.Reads) {
+	if now.f.Base.Inputs.Digest() != before.Base.Inputs.Digest() || !slices.Equal(now.reads, before.Reads) {
 		return Key{}, cause.InputChanged.Of()
 	}
 	for node, ctime := range before.folders {
@@ -71,15 +71,48 @@ func KeyOf(ctx context.Context, before *Snapshot, run Run) (Key, error) {
 		if k.Reads, k.Stamps, err = observedReads(ctx, before, now.f, run); err != nil {
 			return Key{}, err
 		}
+	} else if more, err = classify.UnobservedGit(now.f.ViewFor(!trace.Isolated), trace.Calls); err != nil {
+		return Key{}, err
 	} else if step.Network {
-		more = assumedDownloads(before.Subject.Tools.Tools())
+		more = append(more, assumedDownloads(before.Subject.Tools.Tools())...)
 	}
-	if run.HoldsRoot && !step.Relocatable {
-		more = append(more, readset.How.Of(readset.CheckoutPath))
+	inherited, err := stillHolding(now.f, run.Inherited, k.Reads)
+	if err != nil {
+		return Key{}, err
+	}
+	for _, how := range run.How {
+		more = append(more, readset.How.Of(how))
 	}
 	more, err = now.f.Evaluate(readset.New(more))
-	k.Reads = readset.New(slices.Concat(k.Reads, more))
+	k.Reads = readset.New(slices.Concat(k.Reads, more, inherited))
+	if slices.ContainsFunc(k.Reads, func(r readset.Read) bool { return r.Kind == readset.Git && r.Path != readset.GitPlace }) {
+		if path := before.Subject.Grants.Layout.Checkout.Repository().ChangedSince(before.Tick); path != "" {
+			return Key{}, cause.FileChanged.Of("git's " + paths.Base(path))
+		}
+	}
 	return k, err
+}
+
+// stillHolding returns the inherited reads that concern a run, and fails if one of them has changed.
+func stillHolding(f *fingerprint.Fingerprinter, inherited, reads readset.Set) (readset.Set, error) {
+	inherited = slices.DeleteFunc(slices.Clone(inherited), func(r readset.Read) bool {
+		_, ranTool := reads.Find(readset.Tool.Of(r.Path))
+		return r.Kind == readset.Unhashed && !ranTool
+	})
+	today, err := f.Evaluate(inherited)
+	if err == nil && !slices.Equal(today, inherited) {
+		err = cause.InputChanged.Of()
+	}
+	return today, err
+}
+
+// Unchanged reports whether the checkout is still as a run found it, for all that the run can have read.
+func Unchanged(ctx context.Context, before *Snapshot, trace *access.Trace) bool {
+	now, err := look(ctx, before.Subject, before.Unobserved, before.Tick)
+	if err == nil && trace.Observed {
+		_, err = WorkspaceReads(ctx, before, trace)
+	}
+	return err == nil && now.f.Base.Inputs.Digest() == before.Base.Inputs.Digest() && slices.Equal(now.reads, before.Reads)
 }
 
 // assumedDownloads returns what an unobserved step with network is taken to have fetched.
@@ -148,4 +181,15 @@ func WorkspaceReads(ctx context.Context, before *Snapshot, trace *access.Trace) 
 	}
 	reads, err := f.Evaluate(readset.New(found.Keyed))
 	return reads, cmp.Or(err, v.unchanged(found.Checked))
+}
+
+// Holds reports whether a read of unhashed files has its value on disk now.
+func Holds(f *fingerprint.Fingerprinter, read readset.Read) bool {
+	for _, tool := range f.View.Grants.Layout.Tools() {
+		if tool.Name == read.Path {
+			_, _ = view.Named(f.View, tool.Unhashed).Scan(&merkle.Scanner{Reader: f.View.Reader}) // so that the shared scan is done again
+		}
+	}
+	today, err := f.Value(read, false)
+	return err == nil && today == read.Value
 }

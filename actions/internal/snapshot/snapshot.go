@@ -5,9 +5,13 @@ package snapshot
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/paths"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/fingerprint"
@@ -15,7 +19,6 @@ import (
 	"github.com/tq/tq/actions/internal/merkle"
 	"github.com/tq/tq/actions/internal/view"
 	"github.com/tq/tq/actions/readset"
-	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/cause"
 )
@@ -55,27 +58,25 @@ func Take(ctx context.Context, subject fingerprint.Subject, unobserved cause.Cau
 	return s, v, v.CheckDir()
 }
 
-// KeyedByInputs reports whether a step is unobserved and keyed only by what it declares. One
-// that merely cannot live with the observer was written to see the whole clone.
-func KeyedByInputs(step *spec.Step, unobserved cause.Cause) bool {
-	return len(step.Inputs) > 0 && !step.AutoOutputs && !unobserved.None() && unobserved.Kind != cause.Conflict
-}
-
 // assumedReads returns, without values, what an unobserved step is taken to read.
 func assumedReads(ctx context.Context, s fingerprint.Subject, unobserved cause.Cause) []readset.Read {
 	if unobserved.None() {
 		return nil
 	}
 	step := s.Grants.Step
-	reads := []readset.Read{readset.How.Of(readset.Unobserved), readset.View.Of(readset.VisiblePaths), readset.View.Of(readset.NeedsOutputs)}
+	reads := []readset.Read{readset.How.Of(readset.Unobserved), readset.View.Of(readset.Sources), readset.View.Of(readset.VisiblePaths), readset.View.Of(readset.NeedsOutputs)}
 	if unobserved.Kind == cause.Conflict {
 		reads = append(reads, readset.How.Of(readset.Unobservable))
 	}
-	if !KeyedByInputs(step, unobserved) {
-		reads = append(reads, readset.View.Of(readset.Sources))
+	if s.InPlace() {
+		reads = append(reads, readset.How.Of(readset.InPlace))
 	}
 	if unobserved.Kind == cause.OnWorker {
-		return reads // its platform stands for the programs and tools
+		return reads // it has nothing else, and its platform stands for the programs and tools
+	}
+	reads = append(reads, readset.View.Of(readset.LinkTargets), readset.View.Of(readset.Programs), readset.View.Of(readset.Packages))
+	if c := s.Grants.Layout.Checkout; c.Ignore().HoldsWorkspace() && c.Repository().Top != c.Root && len(step.Reads) == 0 {
+		reads = append(reads, readset.View.Of(readset.Repository))
 	}
 	if !strings.Contains(step.Cmd[0], "/") {
 		reads = append(reads, readset.Program.Of(step.Cmd[0]))
@@ -110,8 +111,8 @@ func look(ctx context.Context, s fingerprint.Subject, unobserved cause.Cause, ti
 		return info, digest, err
 	}}
 	for _, read := range assumed {
-		if read.Kind == readset.View {
-			err = cmp.Or(err, rescan(scanner, s.Grants, read.Path))
+		if read.Kind == readset.View && slices.Contains([]string{readset.Sources, readset.VisiblePaths, readset.NeedsOutputs}, read.Path) {
+			err = cmp.Or(err, rescan(scanner, s, read.Path))
 		}
 	}
 	if err == nil {
@@ -132,13 +133,52 @@ func look(ctx context.Context, s fingerprint.Subject, unobserved cause.Cause, ti
 	return now, err
 }
 
-func rescan(scanner *merkle.Scanner, g *view.Grants, part string) (err error) {
+func rescan(scanner *merkle.Scanner, s fingerprint.Subject, part string) (err error) {
 	if part != readset.NeedsOutputs {
-		_, err = fingerprint.PartOf(view.New(g, scanner.Reader), part).Scan(scanner)
+		v := view.New(s.Grants, scanner.Reader)
+		if s.InPlace() {
+			v = v.InPlace()
+		}
+		_, err = fingerprint.PartOf(v, part).Scan(scanner)
 		return err
 	}
-	for need := range g.Needs {
-		err = cmp.Or(err, scanner.AddMatches(&merkle.Builder{}, g.Layout.Checkout.Top, ".", g.Layout.Owners.Outputs(need)))
+	for need := range s.Grants.Needs {
+		_, scanErr := s.Grants.Layout.ScanMade(scanner, need)
+		err = cmp.Or(err, scanErr)
 	}
 	return err
+}
+
+// NewIgnoredFiles returns the files that git ignores and that have appeared since the snapshot
+// of an unobserved step in place. They are the best guess at its automatic outputs.
+func NewIgnoredFiles(ctx context.Context, before *Snapshot) (changes []access.Change) {
+	now, err := look(ctx, before.Subject, before.Unobserved, 0)
+	if err != nil {
+		return nil // KeyOf meets the same error
+	}
+	isNew := map[string]bool{}
+	for path, entry := range now.f.Parts[readset.Sources].All() {
+		if _, was := before.Parts[readset.Sources].Find(path); !was && !entry.Mode.IsDir() && now.f.View.Ignores(path) {
+			for above := range paths.Upwards(path) {
+				if _, was := before.Parts[readset.Sources].Find(above); !was && above != "." {
+					isNew[above] = true
+				}
+			}
+		}
+	}
+	// Its old outputs were moved aside, and are no part of the sources.
+	g := before.Subject.Grants
+	g.Layout.Made(now.f.View.Reader, g.Step, func(path string, _ *files.Node, info files.Info) {
+		if info.Kind != files.Absent && now.f.View.Owner(path) == g.Step {
+			for above := range paths.Upwards(path) {
+				if above != "." {
+					isNew[above] = true
+				}
+			}
+		}
+	})
+	for _, path := range slices.Sorted(maps.Keys(isNew)) {
+		changes = append(changes, access.Change{Path: path})
+	}
+	return changes
 }

@@ -3,10 +3,12 @@ package snapshot
 import (
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/fingerprint"
+	"github.com/tq/tq/actions/internal/view"
 	"github.com/tq/tq/actions/readset"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/cause"
+	"github.com/tq/tq/internal/fsutil"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -32,7 +34,7 @@ func (v verifier) unchanged(accesses []*access.Access) error {
 		if node != nil {
 			info = seen.Reader.Stat(node)
 		}
-		if a.Unstable || (!inside || !v.changedByStep(a)) && !v.same(a, info) {
+		if a.Unstable || info.Unsettled && fsutil.OpenForWriting(node.Path()) || (!inside || !v.changedByStep(a)) && !v.same(a, info) {
 			return cause.FileChanged.Of(name)
 		}
 	}
@@ -70,7 +72,7 @@ func (v verifier) takeFromObserver() error {
 		if inside && v.changedByStep(a) {
 			v.f.Assume(readset.Read{Kind: readset.File, Path: path, Value: valueBefore(layout.Checkout.Root, a)})
 		}
-		if !inside || !a.Did(access.List) || layout.Private(path) || seen.Unkeyed(path) || layout.Owners.Of(path) == seen.Grants.Step {
+		if !inside || !a.Did(access.List) || layout.Private(path) || view.InGitFolder(path) || seen.Unkeyed(path) || seen.Owner(path) == seen.Grants.Step {
 			continue
 		}
 		var names readset.Listing

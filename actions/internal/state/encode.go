@@ -11,8 +11,8 @@ import (
 	"github.com/tq/tq/internal/cause"
 )
 
-// magic carries the format's version. A file in any other format is dropped.
-const magic = "tq state 1\n"
+// magic carries the format's version. Version 1 differs only by having no marks. A file in any other format is dropped.
+const magic, magic1 = "tq state 2\n", "tq state 1\n"
 
 // forgetAfter is how long a step that no run has named keeps its record.
 const forgetAfter = 30 * 24 * time.Hour
@@ -21,7 +21,7 @@ const forgetAfter = 30 * 24 * time.Hour
 func Decode(data []byte, root string) (*State, bool) {
 	body, ok := wire.Unseal(data)
 	in := &wire.Reader{Data: body}
-	if !ok || in.String() != magic || in.String() != root {
+	if version := in.String(); !ok || version != magic && version != magic1 || in.String() != root {
 		return nil, false
 	}
 	s := &State{Tree: files.Decode(in), size: len(body), notes: map[string]string{}}

@@ -1,5 +1,5 @@
 // Package state is what a checkout remembers between runs, in .tq/state: the stamps and hashes
-// of its files, and a record for each step. It only spares work, so it may be lost at any time.
+// of its files, and a record for each step. If it is lost, work is done again, and old outputs count as the user's files.
 package state
 
 import (

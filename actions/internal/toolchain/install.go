@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/tq/tq/internal/fsutil"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/wire"
@@ -131,7 +134,7 @@ func (in *Install) version(ctx context.Context) (string, error) {
 	return strings.Join(strings.Fields(text), " "), nil
 }
 
-// Identity is what stands for the tool in a key: its version, and the variables that tq sets for it.
+// Identity is what stands for the tool in a key: its version, the variables that tq sets for it, and its odd locations.
 func (in *Install) Identity(ctx context.Context) (string, error) {
 	version, err := in.version(ctx)
 	if err != nil {
@@ -140,7 +143,29 @@ func (in *Install) Identity(ctx context.Context) (string, error) {
 	settings := &wire.Writer{}
 	settings.Map(in.Tool.Env)
 	settings.Map(in.Tool.Flags)
+	settings.Map(in.oddLocations(ctx))
 	return fmt.Sprintf("%s (settings %.8s)", version, cas.Sum(settings.Data).Hex()), nil
+}
+
+// oddLocations returns the user's locations for which nothing else in the key stands, such as a
+// JAVA_HOME that names another JDK than the one in PATH.
+func (in *Install) oddLocations(ctx context.Context) map[string]string {
+	t, c, odd := in.Tool, in.user.checkout, map[string]string{}
+	templates := slices.Concat(t.Folders, t.Packages, t.Downloads, t.Unkeyed, t.ChosenBy)
+	for _, location := range t.Locations {
+		value, named := c.Env[location.Name], false
+		for _, template := range templates {
+			os.Expand(template, func(name string) string { named = named || name == location.Name; return "" })
+		}
+		if value == "" || named || paths.MatchesName(t.NetworkEnv, location.Name) {
+			continue
+		}
+		holds := func(folder Folder) bool { return paths.Within(folder.Path, fsutil.RealPath(filepath.Clean(value))) }
+		if !filepath.IsAbs(value) || !slices.ContainsFunc(in.Folders(ctx, c.Tree.Reader(), slices.Concat(t.Folders, t.Downloads)), holds) {
+			odd[location.Name] = value
+		}
+	}
+	return odd
 }
 
 // A Folder is a host path that one of a tool's templates stands for.
@@ -177,11 +202,12 @@ type Settings struct {
 
 // Settings returns the tool's settings, given the folder that its $CACHE stands for.
 func (in *Install) Settings(ctx context.Context, cacheDir string) Settings {
+	const placeholder = "\x00" // steps differ only in their $CACHE
 	in.settingsOnce.Do(func() {
 		fill := func(templates map[string]string) map[string]string {
 			values := map[string]string{}
 			for name, template := range templates {
-				if value := in.expand(ctx, template, cacheDir); value != "" {
+				if value := in.expand(ctx, template, placeholder); value != "" {
 					values[name] = value
 				}
 			}
@@ -197,7 +223,13 @@ func (in *Install) Settings(ctx context.Context, cacheDir string) Settings {
 			in.settings.Downloads = append(in.settings.Downloads, folder.Path)
 		}
 	})
-	return in.settings
+	settings := Settings{maps.Clone(in.settings.Env), maps.Clone(in.settings.Flags), in.settings.Downloads}
+	for _, values := range []map[string]string{settings.Env, settings.Flags} {
+		for name, value := range values {
+			values[name] = strings.ReplaceAll(value, placeholder, cacheDir)
+		}
+	}
+	return settings
 }
 
 // NetworkEnv returns the variables that only a step with network gets. Call Settings first.

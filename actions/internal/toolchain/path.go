@@ -12,7 +12,7 @@ import (
 
 // platformPrograms are the shells, the POSIX utilities, and their usual company in coreutils.
 const platformPrograms = " sh bash dash [ ar awk base64 basename bc cat chgrp chmod chown cksum cmp comm cp csplit cut" +
-	" date dd df diff dirname du echo ed egrep env expand expr false fgrep file find fold getconf grep head hostname iconv id" +
+	" date dd df diff dirname du echo ed egrep env expand expr false fgrep file find fold getconf git grep head hostname iconv id" +
 	" install join kill link ln locale logname ls m4 make md5sum mkdir mkfifo mktemp mv nice nl nm nohup nproc od paste patch" +
 	" pathchk pr printenv printf ps pwd readlink realpath rm rmdir sed seq sha1sum sha256sum sha512sum shuf sleep sort split" +
 	" stat strings strip stty sync tac tail tee test time timeout touch tput tr true truncate tsort tty uname unexpand uniq" +
@@ -24,6 +24,11 @@ var SystemFolders = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"
 
 // LocalFolder holds what was installed beside the operating system.
 const LocalFolder = "/usr/local"
+
+// OfSystem reports whether a path is one of the operating system's own.
+func OfSystem(path string) bool {
+	return paths.WithinAny(path, SystemFolders) && !paths.Within(path, LocalFolder)
+}
 
 // A Program is where a name leads in PATH. The zero one is not there.
 type Program struct {
@@ -37,8 +42,7 @@ type Program struct {
 
 // OfPlatform reports whether the program is one that all machines of an operating system have alike.
 func (p Program) OfPlatform() bool {
-	return paths.WithinAny(p.File, SystemFolders) && !paths.Within(p.File, LocalFolder) &&
-		!strings.Contains(p.Name, " ") && strings.Contains(platformPrograms, " "+p.Name+" ")
+	return OfSystem(p.File) && !strings.Contains(p.Name, " ") && strings.Contains(platformPrograms, " "+p.Name+" ")
 }
 
 // A SearchPath is a value of PATH, with its folders resolved.

@@ -90,6 +90,21 @@ func (f Finder) ToolOf(r *files.Reader, p Program) *Install {
 	return nil
 }
 
+// Wraps reports whether a tool's program is a script that lies outside the folders which the tools have
+// located, and so may add anything to a command.
+func (f Finder) Wraps(ctx context.Context, r *files.Reader, p Program, of *Install) bool {
+	holds := func(in *Install) bool {
+		return in != nil && slices.ContainsFunc(in.Folders(ctx, r, in.Tool.Folders), func(folder Folder) bool { return paths.Within(p.File, folder.Path) })
+	}
+	if OfSystem(p.File) || len(of.Tool.Locate) == 0 {
+		return false
+	}
+	if start, _ := r.Content(p.Node, 2); string(start) != "#!" || holds(of) {
+		return false
+	}
+	return !slices.ContainsFunc(f.Host.tools, func(tool *spec.Tool) bool { return holds(f.Install(r, tool)) })
+}
+
 // Named is Install for the tool of a name.
 func (f Finder) Named(r *files.Reader, name string) *Install {
 	if i := slices.IndexFunc(f.Host.tools, func(t *spec.Tool) bool { return t.Name == name }); i >= 0 {
@@ -202,7 +217,7 @@ func WriteDefinition(out *wire.Writer, t *spec.Tool, env map[string]string) {
 	out.String(t.Name)
 	for _, list := range [...][]string{
 		t.Programs, t.Version, t.Locate, t.ChosenBy, t.Folders, t.Packages, t.Downloads, t.Unkeyed,
-		t.When, t.Visible, t.Caches, t.TimedCaches, t.Skims, t.NetworkEnv, t.Ignores, t.HoldsRoot,
+		t.When, t.Visible, t.Caches, t.Unhashed, t.Mirrors, t.Skims, t.NetworkEnv, t.Ignores, t.HoldsRoot,
 	} {
 		out.Strings(list)
 	}

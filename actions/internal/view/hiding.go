@@ -1,10 +1,13 @@
 package view
 
 import (
+	"maps"
 	"slices"
 	"sort"
 	"strings"
 	"sync"
+
+	"github.com/tq/tq/actions/spec"
 
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/internal/files"
@@ -68,6 +71,13 @@ func (m *Masker) Mask(l *Layout) *Mask {
 	return m.mask
 }
 
+// Drop has the mask worked out anew.
+func (m *Masker) Drop() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.mask = nil
+}
+
 // Wrote drops the mask, unless it already hides a path that has just been written.
 func (m *Masker) Wrote(path string) {
 	m.mu.Lock()
@@ -85,7 +95,7 @@ func (m *Masker) Hiding(v *View) Hiding {
 	if v.everything {
 		return Hiding{Hide: slices.DeleteFunc([]string{checkout.OwnFolder, v.Grants.Layout.store}, func(path string) bool { return path == "" })}
 	}
-	if v.onlyNamed || v.Grants.seesIgnored {
+	if v.Grants.seesIgnored || len(v.Grants.autoNeeds) > 0 {
 		return Hiding{Hide: allHidden(v)}
 	}
 	h := Hiding{Mask: m.Mask(v.Grants.Layout)}
@@ -99,6 +109,16 @@ func (m *Masker) Hiding(v *View) Hiding {
 		}
 	}
 	return h
+}
+
+// Strays returns what others have put among the outputs of one of a step's needs.
+func (m *Masker) Strays(v *View, need *spec.Step) []string {
+	v = v.variant(v.Reader, func(r *rules) { r.needs = map[*spec.Step]bool{need: true} })
+	found := slices.Concat(slices.Collect(maps.Keys(mayShow(v, m.Mask(v.Grants.Layout)))), m.Hiding(v).Hide)
+	slices.Sort(found)
+	return slices.DeleteFunc(slices.Compact(found), func(path string) bool {
+		return v.Owner(path) != need || v.Shows(path) || v.Reader.KindAt(v.walk.checkout.Top, path) == files.Absent
+	})
 }
 
 // mayShow returns the paths of the mask that the view's grants touch.
@@ -135,8 +155,15 @@ func allHidden(v *View) []string {
 // appendHidden appends the topmost paths in a shown folder that the view does not show,
 // with the paths at which outputs may yet arrive.
 func appendHidden(hidden []string, v *View, f *folder) []string {
-	if showsAll(v, f.path) {
-		return hidden
+	// These two spare each step a walk of a large folder such as node_modules.
+	if store := v.Grants.Layout.store; f.path != "." && (store == "" || !paths.Within(store, f.path)) {
+		owner := v.owners.Of(f.path)
+		if v.needs[owner] && v.owners.outputs[owner].CoversAll(f.path) {
+			return append(hidden, slices.DeleteFunc(slices.Clone(v.Grants.Layout.strays(v.Reader, owner, f)), v.Shows)...)
+		}
+		if owner == nil && !v.owners.Reach(f.path) && v.anyVisible(f.path, pattern.Set.CoversAll) {
+			return hidden
+		}
 	}
 	entries, _ := v.Reader.List(f.node) // what tq cannot list, the step cannot either
 	for _, entry := range entries {
@@ -144,7 +171,7 @@ func appendHidden(hidden []string, v *View, f *folder) []string {
 		case p.path == checkout.OwnFolder:
 		case !v.shows(p, entry.Kind):
 			hidden = append(hidden, p.path)
-		case entry.Kind == files.Dir:
+		case entry.Kind == files.Dir && entry.Node.Name() != ".git":
 			hidden = appendHidden(hidden, v, v.walk.enter(p))
 		}
 	}
@@ -154,15 +181,4 @@ func appendHidden(hidden []string, v *View, f *folder) []string {
 		}
 	}
 	return hidden
-}
-
-// showsAll spares a walk of a large folder such as node_modules.
-func showsAll(v *View, dir string) bool {
-	if store := v.Grants.Layout.store; store != "" && paths.Within(store, dir) || dir == "." {
-		return false
-	}
-	if owner := v.owners.Of(dir); owner != nil {
-		return v.needs[owner] && v.owners.outputs[owner].CoversAll(dir)
-	}
-	return !v.owners.Reach(dir) && v.anyVisible(dir, pattern.Set.CoversAll)
 }

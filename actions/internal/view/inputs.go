@@ -121,7 +121,7 @@ func (e *expansion) take(p place, kind files.Kind, rest []pattern.Part, named, i
 	if v.Grants.Layout.Private(p.path) || e.set.Excludes(p.path) || !named && p.node.Name() == ".git" {
 		return
 	}
-	if owner := v.owners.Of(p.path); owner != nil && !v.needs[owner] && (!isDir || v.owners.outputs[owner].CoversAll(p.path)) {
+	if owner := v.ownerAt(p, kind); owner != nil && !v.showsOutput(p, owner) && (!isDir || v.owners.outputs[owner].CoversAll(p.path)) {
 		return
 	}
 	if !ignoredToo && (isDir || !named) && (InGitFolder(p.path) || v.walk.ignores(p, isDir)) {
@@ -150,7 +150,7 @@ func (e *expansion) followLink(link *files.Node, rest []pattern.Part) {
 	v := e.view
 	end, info, links := v.Reader.Resolve(link.Path())
 	for _, node := range links {
-		if path, inside := v.walk.checkout.Rel(node.Path()); inside && v.owners.Of(path) == nil {
+		if path, inside := v.walk.checkout.Rel(node.Path()); inside && v.Owner(path) == nil {
 			e.matches[path] = node
 		}
 	}

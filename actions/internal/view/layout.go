@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tq/tq/actions/internal/files"
+
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/internal/pattern"
 	"github.com/tq/tq/actions/spec"
@@ -24,17 +26,24 @@ type Layout struct {
 	Checkout *checkout.Checkout
 	Owners   *Owners
 
-	tools     []*spec.Tool
-	toolNames []pattern.Part // the first name of each path that a tool adds to a view
-	store     string         // the store's path in the workspace, if it lies there
+	tools      []*spec.Tool
+	toolNames  []pattern.Part // the first name of each path that a tool adds to a view
+	store      string         // the store's path in the workspace, if it lies there
+	needed     map[*spec.Step]bool
+	strayPaths files.Shared[string, []string]
 }
 
 // NewLayout returns the layout of a project. storeDir is the disk store's real path.
 func NewLayout(c *checkout.Checkout, project *spec.Project, storeDir string) *Layout {
-	l := &Layout{Checkout: c, Owners: newOwners(project.Steps), tools: project.Tools}
+	l := &Layout{Checkout: c, Owners: newOwners(project.Steps), tools: project.Tools, needed: map[*spec.Step]bool{}}
+	for _, step := range project.Steps {
+		for _, need := range step.Needs {
+			l.needed[need] = true
+		}
+	}
 	l.store, _ = c.Rel(storeDir)
 	for _, tool := range project.Tools {
-		set, _ := pattern.ParseSet(slices.Concat(tool.Visible, tool.Caches, tool.TimedCaches))
+		set, _ := pattern.ParseSet(slices.Concat(tool.Visible, tool.Caches))
 		for _, p := range set.Include {
 			if len(p.Parts) > 0 && !slices.Contains(l.toolNames, p.Parts[0]) {
 				l.toolNames = append(l.toolNames, p.Parts[0])
@@ -43,6 +52,12 @@ func NewLayout(c *checkout.Checkout, project *spec.Project, storeDir string) *La
 	}
 	return l
 }
+
+// Tools returns the project's tools.
+func (l *Layout) Tools() []*spec.Tool { return l.tools }
+
+// Needed reports whether some step needs this one.
+func (l *Layout) Needed(step *spec.Step) bool { return l.needed[step] }
 
 // Private reports whether a workspace path is tq's own.
 func (l *Layout) Private(path string) bool {
@@ -86,13 +101,14 @@ type Grants struct {
 	Writable                 []string // host paths
 	Mounts                   []string // workspace folders whose content is not the checkout's: caches, and the like
 
-	// seesIgnored is set for a step that needs one with automatic outputs, which could be any ignored file.
+	// seesIgnored is set for a step whose job is to change the checkout as it is, such as make clean.
 	seesIgnored bool
+	autoNeeds   []*spec.Step
 }
 
 // NewGrants parses a step's patterns and finds its indirect needs.
 func NewGrants(l *Layout, step *spec.Step) (*Grants, error) {
-	g := &Grants{Layout: l, Step: step, Needs: map[*spec.Step]bool{}, Mounts: slices.Clip(step.Caches)}
+	g := &Grants{Layout: l, Step: step, Needs: map[*spec.Step]bool{}, Mounts: slices.Clip(step.Caches), seesIgnored: step.AutoOutputs && !step.Cache}
 	var unkeyed []string
 	for _, path := range step.UnkeyedInputs {
 		if filepath.IsAbs(path) || strings.HasPrefix(path, "~/") {
@@ -107,11 +123,14 @@ func NewGrants(l *Layout, step *spec.Step) (*Grants, error) {
 	g.Unkeyed, errs[2] = pattern.ParseSet(unkeyed)
 	_, errs[3] = pattern.ParseSet(step.Outputs)
 	if err := cmp.Or(errs[:]...); err != nil {
-		return nil, fmt.Errorf("%s: step %q: %w", step.Pos, step.Name, err)
+		return g, fmt.Errorf("%s: step %q: %w", step.Pos, step.Name, err)
 	}
 	for queue := slices.Clone(step.Needs); len(queue) > 0; queue = queue[1:] {
 		if need := queue[0]; !g.Needs[need] {
-			g.Needs[need], g.seesIgnored = true, g.seesIgnored || need.AutoOutputs
+			g.Needs[need] = true
+			if need.AutoOutputs {
+				g.autoNeeds = append(g.autoNeeds, need)
+			}
 			queue = append(queue, need.Needs...)
 		}
 	}

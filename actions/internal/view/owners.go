@@ -1,6 +1,9 @@
 package view
 
 import (
+	"slices"
+
+	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/pattern"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/internal/paths"
@@ -11,11 +14,15 @@ type Owners struct {
 	outputs  map[*spec.Step]pattern.Set
 	byPrefix map[string][]*spec.Step    // by the literal start of an output pattern
 	beneath  map[string]map[string]bool // for a folder, the names in it that lead to such a start
+	auto     map[files.Maker]*spec.Step // the steps whose outputs are known only by their marks
 }
 
 func newOwners(steps []*spec.Step) *Owners {
-	o := &Owners{outputs: map[*spec.Step]pattern.Set{}, byPrefix: map[string][]*spec.Step{}, beneath: map[string]map[string]bool{}}
+	o := &Owners{outputs: map[*spec.Step]pattern.Set{}, byPrefix: map[string][]*spec.Step{}, beneath: map[string]map[string]bool{}, auto: map[files.Maker]*spec.Step{}}
 	for _, step := range steps {
+		if step.AutoOutputs && !step.AdHoc {
+			o.auto[files.MakerOf(step.Name)] = step
+		}
 		o.outputs[step], _ = pattern.ParseSet(step.Outputs) // NewGrants reports a bad one
 		for _, p := range o.outputs[step].Include {
 			prefix := p.Prefix()
@@ -60,4 +67,12 @@ func (o *Owners) find(path string, fits func(*spec.Step) bool) *spec.Step {
 		}
 	}
 	return nil
+}
+
+// names reports whether a step's outputs name a path outright.
+func (o *Owners) names(step *spec.Step, path string) bool {
+	return slices.ContainsFunc(o.outputs[step].Include, func(p pattern.Pattern) bool {
+		text, literal := p.Literal()
+		return literal && text == path
+	})
 }

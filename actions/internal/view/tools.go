@@ -13,7 +13,6 @@ import (
 type ToolPaths struct {
 	Visible pattern.Set
 	Caches  []string
-	Timed   []string // those of Caches that their tool judges by file times
 }
 
 // findToolPaths looks for each tool's marker files in the step's folder and those above it.
@@ -40,12 +39,6 @@ func findToolPaths(g *Grants, w *walker) *ToolPaths {
 					t.Caches = append(t.Caches, path)
 				}
 			}
-			for _, path := range tool.TimedCaches {
-				// Such a cache would cover what a need with automatic outputs has built.
-				if path = paths.Join(dir, path); suitsCache(g, w, path) && !g.seesIgnored {
-					t.Caches, t.Timed = append(t.Caches, path), append(t.Timed, path)
-				}
-			}
 		}
 	}
 	t.Visible, _ = pattern.ParseSet(visible) // the WORKSPACE's loader has checked them
@@ -55,7 +48,8 @@ func findToolPaths(g *Grants, w *walker) *ToolPaths {
 // suitsCache reports whether a tool's cache can be mounted at path: not where the step
 // makes or needs the folder, nor over the project's own files or the step's inputs.
 func suitsCache(g *Grants, w *walker, path string) bool {
-	if g.Step.AutoOutputs || g.Outputs().Covers(path) || paths.WithinAny(path, g.Mounts) || paths.HoldsAny(path, g.Mounts) {
+	// It would cover what a step with automatic outputs has built there.
+	if g.Step.AutoOutputs || len(g.autoNeeds) > 0 && madeByAny(w, path) || g.Outputs().Covers(path) || paths.WithinAny(path, g.Mounts) || paths.HoldsAny(path, g.Mounts) {
 		return false
 	}
 	inside := func(p pattern.Pattern) bool { return paths.Within(p.Prefix(), path) }
@@ -72,4 +66,9 @@ func suitsCache(g *Grants, w *walker, path string) bool {
 	}
 	kind := w.kind(p)
 	return kind == files.Absent || kind == files.Dir && (w.rulesIgnore(p, true) || !w.checkout.Ignore().Tracks(w.r, path, true))
+}
+
+func madeByAny(w *walker, path string) bool {
+	p, reached := w.locate(path)
+	return reached && p.node.Mark().By != 0
 }

@@ -3,6 +3,7 @@ package view
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/tq/tq/actions/internal/files"
@@ -36,7 +37,7 @@ type rules struct {
 // New returns a step's view, as yet without its declared inputs: see Declare.
 func New(g *Grants, r *files.Reader) *View {
 	v := &View{Grants: g, Reader: r, walk: newWalker(g.Layout.Checkout, r), owners: g.Layout.Owners}
-	v.rules = rules{everything: g.Step.AutoOutputs, needs: g.Needs, named: map[string]bool{}, visible: g.Visible}
+	v.rules = rules{everything: g.Step.AutoOutputs && g.Step.AdHoc, needs: g.Needs, named: map[string]bool{}, visible: g.Visible}
 	v.tools = sync.OnceValue(func() *ToolPaths { return findToolPaths(g, v.walk) })
 	v.name(g.Step.Dir)
 	return v
@@ -61,11 +62,6 @@ func (v *View) InPlace() *View { return v.variant(v.Reader, func(r *rules) { r.i
 
 // WithReader returns the same view on another reader.
 func (v *View) WithReader(r *files.Reader) *View { return v.variant(r, func(*rules) {}) }
-
-// OnlyDeclared returns the view of an unobserved step that is keyed by its declared inputs alone.
-func (v *View) OnlyDeclared() *View {
-	return v.variant(v.Reader, func(r *rules) { r.onlyNamed = true })
-}
 
 // ToolPaths returns what the project's tools add to the view.
 func (v *View) ToolPaths() *ToolPaths { return v.tools() }
@@ -94,13 +90,19 @@ func (v *View) Named(yield func(*files.Node) bool) {
 func (v *View) Find(path string) (node *files.Node, behindLink bool) {
 	p, reached := v.walk.locate(path)
 	kind := v.walk.kind(p)
-	if v.inPlace && v.owners.Of(p.path) == v.Grants.Step || !v.inPlace && !v.shows(p, kind) {
+	if (!v.inPlace || v.setAside(p, kind)) && !v.shows(p, kind) {
 		return nil, false
 	}
 	if !reached {
 		return nil, kind == files.Link
 	}
 	return p.node, false
+}
+
+// setAside reports whether a path, unless the view shows it, is moved away before the step runs in place.
+func (v *View) setAside(p place, kind files.Kind) bool {
+	owner := v.ownerAt(p, kind)
+	return owner == v.Grants.Step || v.needs[owner] || kind == files.Dir && v.owners.auto[p.node.Mark().By] == v.Grants.Step
 }
 
 // Shows reports whether something stands at path that counts as seen by the step.
@@ -122,12 +124,17 @@ func (v *View) List(path string) ([]files.Entry, error) {
 
 // CountsAsListed reports whether a name that the observer saw in a folder is one that List would give.
 func (v *View) CountsAsListed(path string, kind files.Kind) bool {
-	mayBeLeftOut := v.inPlace && !v.everything && v.owners.Of(path) != nil || kind == files.Dir && v.MadeByTq(path)
+	mayBeLeftOut := v.inPlace && !v.everything && v.Owner(path) != nil || kind == files.Dir && (v.MadeByTq(path) || v.madeByAutoStep(path))
 	return v.listable(path) && (!mayBeLeftOut || v.Shows(path))
 }
 
+func (v *View) madeByAutoStep(dir string) bool {
+	p, reached := v.walk.locate(dir)
+	return reached && v.inPlace && v.owners.auto[p.node.Mark().By] != nil
+}
+
 func (v *View) listable(path string) bool {
-	return !v.Unkeyed(path) && !v.Grants.Layout.Private(path) && (!v.inPlace || path != ".git")
+	return !v.Unkeyed(path) && !v.Grants.Layout.Private(path) && path != ".git"
 }
 
 // Unkeyed reports whether reads of a path stay out of the key.
@@ -138,8 +145,7 @@ func (v *View) InCache(path string) bool {
 	if paths.WithinAny(path, v.Grants.Mounts) {
 		return true
 	}
-	// In place, a cache that is judged by file times is the checkout's own folder, and is keyed.
-	return v.Grants.Layout.mayBeToolPath(path) && paths.WithinAny(path, v.tools().Caches) && (!v.inPlace || !paths.WithinAny(path, v.tools().Timed))
+	return v.Grants.Layout.mayBeToolPath(path) && paths.WithinAny(path, v.tools().Caches)
 }
 
 // MadeByTq reports whether a folder may exist only to hold a cache or, in place, outputs.
@@ -176,50 +182,58 @@ func (v *View) shows(p place, kind files.Kind) bool {
 		return false
 	case v.everything:
 		return true
+	case InGitFolder(p.path) && v.owners.Of(p.path) == nil:
+		holder, _, _ := strings.Cut("/"+p.path+"/", "/.git/")
+		return holder == "" || v.Shows(holder[1:])
 	case kind == files.Dir:
 		f := v.walk.enter(p)
 		return f.shown.get(func() bool { return v.showsFolder(f) })
 	}
-	if owner := v.owners.Of(p.path); owner != nil {
-		return v.needs[owner]
+	if owner := v.ownerAt(p, kind); owner != nil {
+		return v.showsOutput(p, owner)
 	}
-	return v.inPlace || v.named[p.path] || v.inClone(p, false) || v.madeVisible(p.path)
+	return v.inPlace || v.named[p.path] || v.inClone(p, false) || v.Visible(p.path)
+}
+
+// showsOutput leaves out what others have put among a need's outputs.
+func (v *View) showsOutput(p place, owner *spec.Step) bool {
+	return v.needs[owner] && p.node.Mark().By == files.MakerOf(owner.Name)
 }
 
 // showsFolder follows git, which has a folder only for the files that it holds.
 func (v *View) showsFolder(f *folder) bool {
-	owner := v.owners.Of(f.path)
+	owner, maker := v.ownerAt(f.place(), files.Dir), f.node.Mark().By
 	switch {
-	case v.named[f.path] || v.needs[owner]:
+	case v.named[f.path] || owner != nil && v.showsOutput(f.place(), owner) || v.needs[v.owners.auto[maker]]:
 		return true
 	case owner != nil && v.owners.outputs[owner].CoversAll(f.path):
 		return false
 	case v.inPlace:
-		if !v.MadeByTq(f.path) {
+		if !v.MadeByTq(f.path) && v.owners.auto[maker] == nil {
 			return true
 		}
 	case owner == nil && v.Grants.seesIgnored && !v.owners.Reach(f.path) && v.inClone(f.place(), true):
 		return true
-	case !v.inClone(f.place(), true) && !v.grantsBelow(f.path):
+	case !v.inClone(f.place(), true) && !v.grantsBelow(f.path) && (maker == 0 || len(v.Grants.autoNeeds) == 0):
 		return false
 	}
 	for _, entry := range v.Reader.Peek(f.node) {
-		if child := f.child(entry.Node); (!v.inPlace || !v.Unkeyed(child.path)) && v.shows(child, entry.Kind) {
+		if child := f.child(entry.Node); entry.Node.Name() != ".git" && (!v.inPlace || !v.Unkeyed(child.path)) && v.shows(child, entry.Kind) {
 			v.Reader.Stat(entry.Node) // the answer depends on this entry alone
 			return true
 		}
 	}
 	_, _ = v.Reader.List(f.node) // now it depends on all; a folder that cannot be listed holds nothing for git either
-	return owner == nil && v.madeVisible(f.path)
+	return owner == nil && v.Visible(f.path)
 }
 
 // inClone reports whether git would bring a path to a fresh clone.
 func (v *View) inClone(p place, isDir bool) bool {
-	return !v.onlyNamed && !InGitFolder(p.path) && (v.Grants.seesIgnored || !v.walk.ignores(p, isDir))
+	return !v.onlyNamed && (v.Grants.seesIgnored || !v.walk.ignores(p, isDir))
 }
 
-// madeVisible reports whether an argument of the step, or a tool, lets it see a path.
-func (v *View) madeVisible(path string) bool { return v.anyVisible(path, pattern.Set.Covers) }
+// Visible reports whether an argument of the step, or a tool, lets it see a path that a clone lacks.
+func (v *View) Visible(path string) bool { return v.anyVisible(path, pattern.Set.Covers) }
 
 func (v *View) anyVisible(path string, fits func(pattern.Set, string) bool) bool {
 	return fits(v.visible, path) || fits(v.Grants.Unkeyed, path) || fits(v.toolVisible(path), path)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tq/tq/actions/internal/files"
+
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/internal/fsutil"
@@ -29,6 +31,10 @@ func project(t *testing.T, change func(app *spec.Step)) *Grants {
 	lib.Outputs, app.Outputs, docs.Outputs, app.Needs = []string{"out/lib.a"}, []string{"out/app"}, []string{"site"}, []*spec.Step{lib}
 	change(app)
 	layout := NewLayout(checkout.Open(root, []string{"HOME=" + root + "/none"}), &spec.Project{Root: root, Steps: []*spec.Step{lib, app, docs}}, "/elsewhere")
+	for _, path := range []string{"out", "out/lib.a"} {
+		node, _ := layout.Checkout.Tree.Reader().Find(layout.Checkout.Top, path)
+		layout.Checkout.Tree.SetMark(node, files.Mark{By: files.MakerOf("lib")})
+	}
 	grants, err := NewGrants(layout, app)
 	if err != nil {
 		t.Fatal(err)

@@ -83,7 +83,11 @@ func (w *walker) kind(p place) files.Kind { return w.r.Stat(p.node).Kind }
 
 // ignores reports whether a fresh clone would lack a path because of the ignore rules.
 func (w *walker) ignores(p place, isDir bool) bool {
-	return w.rulesIgnore(p, isDir) && !w.checkout.Ignore().Tracks(w.r, p.path, isDir)
+	return w.rulesIgnore(p, isDir) && !w.tracks(p, isDir)
+}
+
+func (w *walker) tracks(p place, isDir bool) bool {
+	return w.checkout.Ignore().Tracks(w.r, p.path, isDir)
 }
 
 func (w *walker) rulesIgnore(p place, isDir bool) bool {

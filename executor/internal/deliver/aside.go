@@ -6,6 +6,9 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/tq/tq/actions"
+	"github.com/tq/tq/internal/paths"
+
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/fsutil"
 )
@@ -46,13 +49,26 @@ func MoveOutputs(from, to string, outputs *cas.Folder, owns func(string) bool) e
 	return nil
 }
 
-// Discard drops the old outputs, have, once the new ones are in place. Those that the store lacks are displaced.
-func (a Aside) Discard(have, made *cas.Folder, displacer *Displacer) error {
-	for path, entry := range have.All() {
-		if again, _ := made.Find(path); !entry.Mode.IsDir() && again != entry && !displacer.Stored(entry) {
-			if err := displacer.displace(filepath.Join(a.Folder, path), path); err != nil {
-				return err
+// Discard ends the wait of old, once the new outputs are in place. What tq did not make goes
+// back, or is displaced if the step has written its path.
+func (a Aside) Discard(old, made *cas.Folder, standings map[string]actions.Standing, displacer *Displacer) error {
+	for path, entry := range old.All() {
+		from, to := filepath.Join(a.Folder, path), filepath.Join(a.Root, path)
+		again, remade := made.Find(path)
+		var err error
+		switch standing := standings[path]; {
+		case standing == actions.MadeByTq || remade && (replaceable(standing) || sameContent(again, entry)):
+		case entry.Mode.IsDir():
+			if vacant(a.Root, path) {
+				err = os.MkdirAll(to, entry.Mode.Perm()|0o700)
 			}
+		case standing != actions.Foreign || !vacant(a.Root, path):
+			err = displacer.displace(from, path)
+		default:
+			err = fsutil.MoveInto(from, to)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	// A half-removed folder would be put back over the new outputs after a crash.
@@ -61,6 +77,16 @@ func (a Aside) Discard(have, made *cas.Folder, displacer *Displacer) error {
 		return err
 	}
 	return os.RemoveAll(gone)
+}
+
+// vacant reports whether nothing stands at a path below root, and only folders above it.
+func vacant(root, path string) bool {
+	for above := range paths.Upwards(path) {
+		if info, err := os.Lstat(filepath.Join(root, above)); err == nil && (above == path || !info.IsDir()) {
+			return false
+		}
+	}
+	return true
 }
 
 // Restore puts everything back. What has taken a file's place is displaced or,

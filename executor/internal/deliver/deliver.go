@@ -1,7 +1,7 @@
 // Package deliver moves files into and out of a checkout.
 //
 // It never writes through a link, files arrive whole by rename, and it destroys
-// nothing that the store could not bring back: other bytes that are in the way
+// nothing but what tq has put there itself: other bytes that are in the way
 // go to a folder of displaced files.
 package deliver
 
@@ -24,6 +24,8 @@ type Delivery struct {
 	Root string
 	// Owns is false for a folder that only leads to outputs.
 	Owns func(path string) bool
+	// Standing says whose a file is.
+	Standing func(path string, entry cas.Entry) actions.Standing
 	// Edited reports whether someone has just changed a file, which then stays.
 	Edited    func(path string) bool
 	Mtime     int64 // for the new files
@@ -153,7 +155,7 @@ func (d *Delivery) file(path string, old, want cas.Entry) error {
 			d.Left = append(d.Left, path)
 			return nil
 		}
-		if old.Name == "" || old.Mode.IsDir() || !d.Displacer.Stored(old) {
+		if old.Name == "" || old.Mode.IsDir() || !sameContent(old, want) && !replaceable(d.Standing(path, old)) {
 			if err := d.Displacer.displace(at, path); err != nil {
 				return err
 			}
@@ -179,7 +181,7 @@ func (d *Delivery) remove(path string, old cas.Entry) (err error) {
 		}
 	case d.Edited(path):
 		d.Left = append(d.Left, path)
-	case d.Displacer.Stored(old):
+	case d.Standing(path, old) == actions.MadeByTq:
 		err = os.Remove(at)
 	default:
 		err = d.Displacer.displace(at, path)
@@ -190,3 +192,8 @@ func (d *Delivery) remove(path string, old cas.Entry) (err error) {
 	}
 	return err
 }
+
+func sameContent(a, b cas.Entry) bool { return a.Digest == b.Digest && a.Target == b.Target }
+
+// replaceable reports whether a file may be dropped when the step has written its path anew.
+func replaceable(s actions.Standing) bool { return s == actions.MadeByTq || s == actions.Guessed }

@@ -6,17 +6,13 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/fsutil"
 )
 
 // A Displacer moves aside, and keeps, the files that are in tq's way.
 type Displacer struct {
-	Folder string // made when first needed
-	// Stored reports whether the store could bring an entry back.
-	Stored func(cas.Entry) bool
-	// Displaced is where files went, and Paths where they stood in the workspace.
-	Displaced, Paths []string
+	Folder    string   // made when first needed
+	Displaced []string // where files went
 }
 
 // displace moves what stands at from to a name of its own, after its workspace path.
@@ -33,6 +29,6 @@ func (r *Displacer) displace(from, path string) error {
 	if err := fsutil.MoveInto(from, to); err != nil {
 		return fmt.Errorf("%s is in the way, and cannot be moved: %w", path, err)
 	}
-	r.Displaced, r.Paths = append(r.Displaced, to), append(r.Paths, path)
+	r.Displaced = append(r.Displaced, to)
 	return nil
 }

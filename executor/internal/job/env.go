@@ -3,6 +3,7 @@ package job
 
 import (
 	"context"
+	"strings"
 	"sync"
 
 	"github.com/tq/tq/actions"
@@ -23,6 +24,7 @@ type Env struct {
 	whole context.Context
 	// A retry that has lost its worker runs here with no job slot, so only one does at a time.
 	slotless sync.Mutex
+	turns    sync.Map // of *sync.Mutex; see takeTurn
 }
 
 // NewEnv returns the Env of a run that lasts as long as ctx.
@@ -36,4 +38,26 @@ func NewEnv(ctx context.Context, s *session.Session, cache *actions.Cache) *Env 
 		env.Worker = &runner.Worker{Engine: s.Engine, Scratch: s.Scratch, Warn: s.Events.Warn}
 	}
 	return env
+}
+
+// takeTurn waits for the steps in place whose files could not be told from this one's.
+func (env *Env) takeTurn(a *actions.Action) (done func()) {
+	var names []string
+	if _, glob, inFiles := strings.Cut(a.Step.TestReport, ":"); inFiles && a.InPlace() {
+		names = append(names, "report "+glob)
+	}
+	if a.Step.AutoOutputs && a.InPlace() && !a.Unobserved().None() {
+		names = append(names, "automatic outputs")
+	}
+	var held []*sync.Mutex
+	for _, name := range names {
+		turn, _ := env.turns.LoadOrStore(name, &sync.Mutex{})
+		held = append(held, turn.(*sync.Mutex))
+		turn.(*sync.Mutex).Lock()
+	}
+	return func() {
+		for _, turn := range held {
+			turn.Unlock()
+		}
+	}
 }

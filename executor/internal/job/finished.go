@@ -29,8 +29,11 @@ type finished struct {
 
 func (f *finished) conclude(try verdict.Try) (o verdict.Outcome) {
 	j, s := f.job, f.job.Env.session
-	if try.Restartable {
-		o.Void = f.disturbance()
+	disturbed := f.disturbance()
+	if try.Restartable && !f.hadEffects() {
+		o.Void = disturbed
+	} else if disturbed.Kind == cause.Conflict {
+		j.note("the observer may have disturbed it, and its next run is unobserved: %s", disturbed.Subject)
 	}
 	if !o.Void.None() {
 		if err := f.undo(); err != nil {
@@ -46,8 +49,8 @@ func (f *finished) conclude(try verdict.Try) (o verdict.Outcome) {
 	v := verdict.Judge(try.Rules, f.attempt.Exit(), reports.Read(j.Action.Step.TestReport, f.attempt))
 	j.Record.Notes = append(j.Record.Notes, v.Notes...)
 	if v.Status == journal.Pass {
-		if err := f.recordAndDeliver(v.Tests, cmp.Or(try.NotStored, v.NotStored)); err != nil {
-			v.Fail(err.Error())
+		if err := f.recordAndDeliver(v.Tests, cmp.Or(try.NotStored, v.NotStored, disturbed)); err != nil {
+			v.Fail(redact.Replacer(j.Action.Secrets()).Replace(err.Error()))
 		}
 	}
 	if v.Status != journal.Pass {
@@ -57,7 +60,7 @@ func (f *finished) conclude(try verdict.Try) (o verdict.Outcome) {
 		v.Hints = f.hints()
 	}
 	// Only a failure of the whole step, by itself, disproves an earlier pass on the same inputs.
-	if v.Status == journal.Fail && !v.Killed && !v.OverBudget && try.Rules.Files == nil {
+	if v.Status == journal.Fail && !v.Killed && !v.OverBudget && disturbed.None() && try.Rules.Files == nil {
 		f.withdraw()
 	}
 	return verdict.Outcome{Verdict: v}
@@ -79,12 +82,21 @@ func (f *finished) disturbance() cause.Cause {
 	return cause.Cause{}
 }
 
+// hadEffects reports whether the command may have done something that a second start would do again.
+func (f *finished) hadEffects() bool {
+	a := f.launch.Action
+	if !f.launch.InPlace {
+		return a.Step.HasEffects()
+	}
+	return a.Step.HasEffects() || a.Step.AutoOutputs || a.Claim().Undeclared(f.trace) != ""
+}
+
 // undo drops the run's log and outputs.
 func (f *finished) undo() error {
 	f.job.Log.Rewind(f.attempt.LogStart)
 	trash, err := f.job.Env.session.Scratch.Name("")
 	if err == nil {
-		_, err = f.written.Reject(&access.Trace{}, trash)
+		_, err = f.written.Reject(f.trace, trash)
 	}
 	return err
 }
@@ -97,9 +109,9 @@ func (f *finished) recordAndDeliver(tests *journal.Tests, notStored cause.Cause)
 		return err
 	}
 	var hit *actions.Hit
-	if notStored.None() && j.Action.Stores() {
+	if notStored.None() {
 		hit, notStored = actions.Record(ctx, f.launch, f.pass(tests, made))
-		if hit == nil {
+		if !notStored.None() {
 			j.note("not stored: %s", j.Env.session.Options.Words.Cause(notStored))
 		}
 	}
@@ -113,6 +125,9 @@ func (f *finished) recordAndDeliver(tests *journal.Tests, notStored cause.Cause)
 	}
 	if len(f.trace.Changes) > 0 {
 		f.redactKept()
+	}
+	if path := j.Action.Claim().HiddenSource(); path != "" {
+		j.note("its outputs take in %s, which it did not make; no step sees that until git tracks it", path)
 	}
 	j.Record.Notes = append(j.Record.Notes, f.launch.MissingNeeds(f.trace)...)
 	if hit != nil {
@@ -164,7 +179,7 @@ func (f *finished) hints() (hints []string) {
 }
 
 func (f *finished) withdraw() {
-	if key, found := actions.Withdraw(f.job.Env.whole, f.job.Action); found {
+	if key, found := actions.Withdraw(f.job.Env.whole, f.launch, f.trace); found {
 		f.job.Record.Key = cas.Digest(key).Hex()
 		f.job.note("it passed before on the same inputs, and that pass is withdrawn: it is flaky, or has an input that tq cannot see")
 	}

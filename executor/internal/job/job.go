@@ -85,6 +85,7 @@ func (j *Job) attempt(ctx context.Context, try verdict.Try) verdict.Outcome {
 	if s.Options.Listener != nil {
 		ended = s.Options.Listener.Starting(ctx, j.Action)
 	}
+	defer j.Env.takeTurn(j.Action)()
 	var o verdict.Outcome
 	r, err := j.runCommand(ctx, try)
 	switch {
@@ -107,6 +108,7 @@ func (j *Job) attempt(ctx context.Context, try verdict.Try) verdict.Outcome {
 	} else {
 		ended(nil, nil, false)
 	}
+	o.HadEffects = err == nil && r.hadEffects()
 	o.Stopped = ctx.Err() != nil
 	o.CachesFailed = o.Verdict.Status == journal.Fail && !o.Stopped && usedStore && s.DropFailingCaches(j.Env.cache)
 	if o.Verdict.Status == journal.Stuck && !j.Action.OnWorker {
@@ -143,6 +145,6 @@ func (j *Job) runCommand(ctx context.Context, try verdict.Try) (*finished, error
 		_, _ = written.Reject(&access.Trace{}, j.Kept) // else the old outputs go back when the run ends
 		return nil, err
 	}
-	launch.Ran(&attempt.Result.Trace)
+	launch.Ran(env.whole, &attempt.Result.Trace)
 	return &finished{j, launch, attempt, &attempt.Result.Trace, written}, nil
 }

@@ -3,7 +3,8 @@ package redact
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
+	"encoding/base64"
 	"errors"
 	"io"
 	"io/fs"
@@ -12,33 +13,47 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tq/tq/internal/spelling"
+
 	"github.com/tq/tq/internal/fsutil"
 )
 
 const masked = "***"
 
 // spellings returns the forms in which secrets turn up in a log, longest first: as
-// they are, inside JSON, and a line at a time.
+// they are, escaped, encoded, and a line at a time.
 func spellings(secrets []string) []string {
 	all := slices.Clone(secrets)
 	for _, secret := range secrets {
-		quoted, _ := json.Marshal(secret)
-		all = append(all, string(quoted[1:len(quoted)-1]))
+		all = slices.Concat(all, spelling.Of(secret), inBase64(secret))
 		for line := range strings.Lines(secret) {
 			if line = strings.TrimSpace(line); len(line) >= 8 {
 				all = append(all, line)
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b string) int { return len(b) - len(a) })
+	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	return slices.Compact(all)
+}
+
+// inBase64 returns the characters that a secret alone decides, at each of the three places where it can start within a longer text.
+func inBase64(secret string) (all []string) {
+	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
+		for before := range 3 {
+			text := encoding.EncodeToString(append(make([]byte, before), secret...))
+			if start, end := (before*8+5)/6, (before+len(secret))*8/6; end-start >= 8 {
+				all = append(all, text[start:end])
+			}
+		}
+	}
 	return all
 }
 
 // Replacer masks the secrets in a text.
 func Replacer(secrets []string) *strings.Replacer {
 	var pairs []string
-	for _, spelling := range spellings(secrets) {
-		pairs = append(pairs, spelling, masked)
+	for _, form := range spellings(secrets) {
+		pairs = append(pairs, form, masked)
 	}
 	return strings.NewReplacer(pairs...)
 }

@@ -4,6 +4,7 @@ package reports
 import (
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,6 +36,7 @@ func Read(testReport string, a *runner.Attempt) (r verdict.Report) {
 			}
 		})...)
 	}
+	defer mask(tests, a.Command.Launch.Action.Secrets())
 	if !inFiles {
 		read("the log", a.Stdout())
 		return r
@@ -51,18 +53,34 @@ func Read(testReport string, a *runner.Attempt) (r verdict.Report) {
 			file.Close()
 		}
 	}
-	mask := redact.Replacer(a.Command.Launch.Action.Secrets())
+	return r
+}
+
+func mask(tests *journal.Tests, secrets []string) {
+	mask := redact.Replacer(secrets)
 	for i := range tests.Cases {
 		test := &tests.Cases[i]
 		test.Suite, test.Name, test.Message = mask.Replace(test.Suite), mask.Replace(test.Name), mask.Replace(test.Message)
 	}
-	return r
+	for i, problem := range tests.Problems {
+		tests.Problems[i] = mask.Replace(problem)
+	}
 }
 
 // writtenFiles returns the files that match glob and that the step wrote: an older report must not count.
 func writtenFiles(a *runner.Attempt, glob string) []access.Mount {
 	var found []access.Mount
 	since := a.Result.Started.Add(-20 * time.Millisecond) // files are stamped by a clock that lags
+	changed := map[string]bool{}
+	for _, change := range a.Result.Changes {
+		changed[change.Path] = true
+	}
+	wrote := func(file access.Mount, info fs.FileInfo) bool {
+		if t := a.Result.Trace; !t.Isolated && t.Observed && t.Incomplete == "" {
+			return changed[file.Target]
+		}
+		return a.Result.Isolated && file.Source == filepath.Join(a.Result.Writes, file.Target) || info.ModTime().After(since)
+	}
 	for _, place := range append([]access.Mount{{Source: a.Result.Writes, Target: "."}}, a.Command.Launch.Caches...) {
 		inside, under := strings.CutPrefix(glob, place.Target+"/")
 		if place.Source == "" || !under && place.Target != "." && !strings.HasPrefix(glob, "**/") {
@@ -72,7 +90,7 @@ func writtenFiles(a *runner.Attempt, glob string) []access.Mount {
 		for _, match := range matches {
 			file := access.Mount{Source: filepath.Join(place.Source, match), Target: filepath.Join(place.Target, match)}
 			info, err := os.Lstat(file.Source)
-			if err == nil && info.Mode().IsRegular() && !strings.HasPrefix(file.Target, ".tq/") && (a.Result.Isolated && place.Target == "." || info.ModTime().After(since)) {
+			if err == nil && info.Mode().IsRegular() && !strings.HasPrefix(file.Target, ".tq/") && wrote(file, info) {
 				found = append(found, file)
 			}
 		}

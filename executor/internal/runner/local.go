@@ -58,7 +58,7 @@ func (r *Local) spec(c Command) *sandbox.Spec {
 		Args: c.Args, Dir: c.Dir, Timeout: c.Timeout,
 		Unhide: l.Hiding.Unhide, Hide: l.Hiding.Hide, Expose: l.Exposed,
 		Writable: slices.Concat(l.Writable, c.Extras.Writable), Network: step.Network,
-		Unconfined: !step.Sandbox, Observe: l.Unobserved.None(), Profile: c.Extras.Profile,
+		Unconfined: !step.Sandbox, Observe: l.Unobserved.None(), Profile: c.Extras.Profile, Inspect: []string{"git"},
 	}
 	if mask := l.Hiding.Mask; mask != nil {
 		same, _ := r.masks.LoadOrStore(mask, &sandbox.Mask{Paths: mask.Paths})

@@ -14,10 +14,11 @@ import (
 )
 
 // Recover clears up after runs that were killed. alone says that the caller holds the checkout's lock.
-func Recover(root string, alone bool, emit func(journal.Event)) error {
+// It returns when the first of those began to change the checkout, or zero.
+func Recover(root string, alone bool, emit func(journal.Event)) (killed time.Time, _ error) {
 	if !alone {
 		if err := journal.Prepare(root); err != nil {
-			return err
+			return killed, err
 		}
 	}
 	entries, _ := os.ReadDir(InTq(root))
@@ -32,11 +33,16 @@ func Recover(root string, alone bool, emit func(journal.Event)) error {
 	}
 	entries, _ = os.ReadDir(InTq(root, "tmp"))
 	for _, entry := range entries {
-		if err := recoverFolder(root, InTq(root, "tmp", entry.Name()), emit); err != nil {
-			return err
+		path := InTq(root, "tmp", entry.Name())
+		info, unknown := os.Lstat(filepath.Join(path, beganFile))
+		if err := recoverFolder(root, path, emit); err != nil {
+			return killed, err
+		}
+		if _, gone := os.Lstat(path); gone != nil && unknown == nil && (killed.IsZero() || info.ModTime().Before(killed)) {
+			killed = info.ModTime()
 		}
 	}
-	return nil
+	return killed, nil
 }
 
 func recoverFolder(root, path string, emit func(journal.Event)) error {

@@ -25,6 +25,9 @@ const (
 	OldCache   = ".cache-aside"
 )
 
+// beganFile is an empty file whose time says when its folder was made.
+const beganFile = "began"
+
 // A Dir is this process's folder in .tq/tmp, made when first needed. Its lock tells a
 // later run whether the owner is alive. It is safe for concurrent use.
 type Dir struct {
@@ -68,6 +71,7 @@ func (s *Dir) create() error {
 	folder, err := lockFile(path, os.O_RDONLY)
 	if _, statErr := os.Stat(path); err == nil && statErr == nil {
 		s.folder = folder
+		return os.WriteFile(filepath.Join(path, beganFile), nil, 0o600)
 	} else if err == nil {
 		folder.Close()
 	} else if !errors.Is(err, unix.EWOULDBLOCK) && !os.IsNotExist(err) {

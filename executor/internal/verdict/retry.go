@@ -58,6 +58,7 @@ type Outcome struct {
 
 	Stopped      bool // the run is ending
 	CachesFailed bool // the store's caches broke under it, and the next attempt gets empty ones
+	HadEffects   bool // starting it again, unasked, could do something twice
 	Contended    bool // the machine was far slower than usual
 }
 
@@ -149,11 +150,11 @@ func (s *State) afterVerdict(o Outcome) {
 	s.Verdict = v
 	mayRetry := v.Status.Failed() && !o.Stopped && !s.policy.Once
 	switch {
-	case mayRetry && o.CachesFailed:
+	case mayRetry && !o.HadEffects && o.CachesFailed:
 		s.label(labelInfrastructure)
 		s.Log = append(s.Log, cause.CachesFailed.Of(v.Failure))
 		return
-	case mayRetry && v.Killed && !slices.Contains(s.Labels, labelInfrastructure):
+	case mayRetry && !o.HadEffects && v.Killed && !slices.Contains(s.Labels, labelInfrastructure):
 		s.label(labelInfrastructure)
 		if someTestFailed(v) {
 			s.hold(v)
@@ -224,7 +225,7 @@ func (s *State) finish() {
 	}
 	if v.Status.Failed() && step.Flaky && !s.policy.NoRetries {
 		// What needs its outputs cannot go on without them.
-		v.Status, v.Usable = journal.Flaky, len(step.Outputs) == 0 && !step.AutoOutputs
+		v.Status, v.Usable = journal.Flaky, !step.HasOutputs()
 	}
 	s.Done = true
 }

@@ -1,8 +1,8 @@
 package writes
 
 import (
+	"cmp"
 	"context"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -13,107 +13,82 @@ import (
 	"github.com/tq/tq/executor/internal/deliver"
 	"github.com/tq/tq/executor/internal/scratch"
 	"github.com/tq/tq/internal/access"
-	"github.com/tq/tq/internal/fsutil"
 )
 
 // inPlace is a run that writes straight into the checkout. Its old outputs wait in a scratch folder.
 type inPlace struct {
-	checkout *Checkout
-	action   *actions.Action
-	aside    deliver.Aside
-	old      *cas.Folder
+	checkout  *Checkout
+	launch    *actions.Launch
+	aside     deliver.Aside
+	old       *cas.Folder
+	standings map[string]actions.Standing // of the old files
 }
 
-// moveOutputsAside moves the step's old outputs away and, in a run that starts cold, its caches.
+// moveOutputsAside moves the step's old outputs away, with all else that a sandbox would hide and that it can move.
 func moveOutputsAside(c *Checkout, l *actions.Launch) (Run, error) {
 	folder, err := c.Scratch.Name(scratch.OldOutputs)
 	if err != nil {
 		return nil, err
 	}
-	r := &inPlace{checkout: c, action: l.Action, aside: deliver.Aside{Root: c.Root, Folder: folder}}
-	if !l.Action.Step.AutoOutputs {
-		if r.old, err = actions.CurrentOutputs(l.Action, nil, nil); err != nil {
-			return nil, err
-		}
-		r.move(r.old, func() { err = r.aside.Take(r.old, l.Action.Claim().Owns) })
+	r := &inPlace{checkout: c, launch: l, standings: map[string]actions.Standing{}, aside: deliver.Aside{Root: c.Root, Folder: folder}}
+	claim := l.Action.Claim()
+	if r.old, err = actions.InTheWay(l.Action); err != nil {
+		return nil, err
 	}
-	for _, cache := range l.Caches {
-		if l.Cold && err == nil {
-			once, _ := c.coldCaches.LoadOrStore(cache.Target, sync.OnceValue(func() error { return r.moveCacheAside(cache.Target) }))
-			err = once.(func() error)()
-		}
+	for path, entry := range r.old.All() {
+		r.standings[path] = claim.StandingOf(path, entry)
+	}
+	err = actions.Move(l.Action, r.old, func() error { return r.aside.Take(r.old, claim.Owns) })
+	for need := range l.Needs() {
+		once, _ := c.strays.LoadOrStore(need, sync.OnceValue(func() error { return moveStraysAside(c, l, need) }))
+		err = cmp.Or(err, once.(func() error)())
+	}
+	if err == nil {
+		err = takeCaches(c, l)
 	}
 	if err != nil {
 		// At the run's end they would go back over what a retry has made.
-		r.move(r.old, func() { _ = r.aside.Restore(c.displacer(context.Background())) })
+		_ = r.restore(c.displacer())
 	}
 	return r, err
 }
 
-// move does something that adds or removes the paths of a tree, and tells the cache.
-func (r *inPlace) move(tree *cas.Folder, do func()) {
-	actions.Deliver(r.action, nil, tree, nil, func(*actions.Delivery) (placed []actions.Placed) {
-		do()
-		for path := range tree.All() {
-			placed = append(placed, actions.Placed{Path: path})
-		}
-		return placed
-	})
-}
-
-// moveCacheAside empties a cache folder of the checkout until the run ends.
-func (r *inPlace) moveCacheAside(path string) error {
-	folder, err := r.checkout.Scratch.Name(scratch.OldCache)
-	if err != nil {
-		return err
-	}
-	return filepath.WalkDir(filepath.Join(r.checkout.Root, path), func(from string, entry fs.DirEntry, err error) error {
-		path, _ := filepath.Rel(r.checkout.Root, from)
-		owned, holdsOwned := r.action.Claim().Declared(path)
-		if err != nil || holdsOwned && !owned {
-			return nil
-		}
-		if !owned {
-			err = fsutil.MoveInto(from, filepath.Join(folder, path))
-		}
-		if err == nil && entry.IsDir() {
-			return fs.SkipDir
-		}
-		return err
-	})
+func (r *inPlace) restore(displacer *deliver.Displacer) error {
+	return actions.Move(r.launch.Action, r.old, func() error { return r.aside.Restore(displacer) })
 }
 
 // Deliver takes the outputs where the step left them.
-func (r *inPlace) Deliver(ctx context.Context, _ *access.Trace, made *actions.Outputs, _ string) (Report, error) {
-	c := r.checkout
-	actions.Deliver(r.action, nil, nil, made.Tree, func(plan *actions.Delivery) (placed []actions.Placed) {
+func (r *inPlace) Deliver(_ context.Context, _ *access.Trace, made *actions.Outputs, _ string) (Report, error) {
+	c, a := r.checkout, r.launch.Action
+	releaseCaches(c, r.launch)
+	_ = actions.Deliver(a, r.launch, nil, made.Tree, func(plan *actions.Delivery) (placed []actions.Placed, _ error) {
 		for path, entry := range made.Tree.All() {
 			p := actions.Placed{Path: path}
 			// Only a file that nobody has touched since it was hashed may skip the next hashing.
-			if entry.Mode.IsRegular() && made.Unchanged(path) && os.Chtimes(filepath.Join(c.Root, path), time.Time{}, time.Unix(0, plan.Mtime)) == nil {
+			if entry.Mode.IsRegular() && path != made.Disputed && made.Unchanged(path) && os.Chtimes(filepath.Join(c.Root, path), time.Time{}, time.Unix(0, plan.Mtime)) == nil {
 				p.Digest = entry.Digest
 			}
 			placed = append(placed, p)
 		}
-		return placed
+		return placed, nil
 	})
-	c.storeLinks(ctx, made.Tree)
-	displacer := c.displacer(context.WithoutCancel(ctx))
-	err := r.aside.Discard(r.old, made.Tree, displacer)
-	return c.report(displacer, r.action.Step, made.Tree), err
+	displacer := c.displacer()
+	err := actions.Move(a, r.old, func() error { return r.aside.Discard(r.old, made.Tree, r.standings, displacer) })
+	return c.report(displacer), err
 }
 
-func (r *inPlace) Reject(_ *access.Trace, kept string) (Report, error) {
-	if r.action.Step.AutoOutputs {
+func (r *inPlace) Reject(trace *access.Trace, kept string) (Report, error) {
+	a, displacer := r.launch.Action, r.checkout.displacer()
+	releaseCaches(r.checkout, r.launch)
+	if !a.Claim().HidesOld() {
 		return Report{}, nil
 	}
-	made, err := actions.CurrentOutputs(r.action, nil, nil)
+	made, err := actions.Written(r.launch, trace)
 	if err == nil {
-		r.move(made, func() { err = deliver.MoveOutputs(r.checkout.Root, kept, made, r.action.Claim().Owns) })
+		err = actions.Move(a, made, func() error { return deliver.MoveOutputs(r.checkout.Root, kept, made, a.Claim().Owns) })
 	}
-	displacer := r.checkout.displacer(context.Background())
 	if err == nil {
-		r.move(r.old, func() { err = r.aside.Restore(displacer) })
+		err = r.restore(displacer)
 	}
-	return r.checkout.report(displacer, r.action.Step, nil), err
+	return r.checkout.report(displacer), err
 }

@@ -21,7 +21,7 @@ type isolated struct {
 
 func (r isolated) Deliver(ctx context.Context, trace *access.Trace, made *actions.Outputs, kept string) (Report, error) {
 	a := r.launch.Action
-	report, err := r.checkout.deliver(ctx, a, r.launch, made.Tree, made.Removed, func(path string, entry cas.Entry, dst string) error {
+	report, err := r.checkout.deliver(a, r.launch, made.Tree, made.Removed, func(path string, entry cas.Entry, dst string) error {
 		from, cached := r.inCache(path)
 		if !cached {
 			from = filepath.Join(trace.Writes, path)
@@ -106,14 +106,9 @@ func sameBytes(a, b string, size int64) bool {
 	return first != cas.Digest{} && first == digestOf(b)
 }
 
-// seedCaches makes the step's caches hold the outputs that it needs, and none of its own.
+// seedCaches makes the step's caches hold the outputs that it needs.
 func seedCaches(c *Checkout, l *actions.Launch) error {
 	for _, cache := range l.Caches {
-		for _, stale := range l.Action.Claim().InCache(cache) {
-			if err := fsutil.RemoveAll(stale); err != nil {
-				return err
-			}
-		}
 		needed, _ := l.Needed.Find(cache.Target)
 		for path, entry := range needed.Folder.All() {
 			from, to := filepath.Join(c.Root, cache.Target, path), filepath.Join(cache.Source, path)

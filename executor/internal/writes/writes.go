@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/tq/tq/actions"
-	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/disk"
 	"github.com/tq/tq/executor/internal/deliver"
@@ -24,7 +23,9 @@ type Checkout struct {
 	Store   *disk.Store
 	Scratch *scratch.Dir
 
-	coldCaches sync.Map // of the folders that have been set aside, by path
+	strays     sync.Map // by step, the once that moves them from among its outputs
+	mu         sync.Mutex
+	cacheUsers map[string]int // by path, how many steps in place are using a cache
 }
 
 // A Report is what a person should know of where files went.
@@ -55,60 +56,40 @@ func (c *Checkout) Prepare(l *actions.Launch) (Run, error) {
 
 // DeliverHit makes the checkout hold a result's outputs. copyBlob writes a blob to an empty file.
 func (c *Checkout) DeliverHit(ctx context.Context, a *actions.Action, result *actions.Result, copyBlob func(context.Context, cas.Digest, *os.File) error) (Report, error) {
-	return c.deliver(ctx, a, nil, result.Outputs, result.Removed, func(_ string, entry cas.Entry, dst string) error {
+	return c.deliver(a, nil, result.Outputs, result.Removed, func(_ string, entry cas.Entry, dst string) error {
 		return fsutil.Create(dst, func(file *os.File) error { return copyBlob(ctx, entry.Digest, file) })
 	})
 }
 
-func (c *Checkout) deliver(ctx context.Context, a *actions.Action, l *actions.Launch, want *cas.Folder, removed []string, fetch func(string, cas.Entry, string) error) (Report, error) {
+func (c *Checkout) deliver(a *actions.Action, l *actions.Launch, want *cas.Folder, removed []string, fetch func(string, cas.Entry, string) error) (Report, error) {
 	have, err := actions.CurrentOutputs(a, want, removed)
 	if err != nil {
 		return Report{}, err
 	}
 	d := &deliver.Delivery{
-		Root: c.Root, Owns: a.Claim().Owns, Displacer: c.displacer(ctx), Fetch: fetch,
+		Root: c.Root, Owns: a.Claim().Owns, Standing: a.Claim().StandingOf, Displacer: c.displacer(), Fetch: fetch,
 		Staging: func() (string, error) { return c.Scratch.Name(".") }, KeepFolderModes: a.Step.AutoOutputs,
 	}
-	actions.Deliver(a, l, have, want, func(plan *actions.Delivery) []actions.Placed {
+	err = actions.Deliver(a, l, have, want, func(plan *actions.Delivery) ([]actions.Placed, error) {
 		d.Edited, d.Mtime = plan.Edited, plan.Mtime
-		err = d.Apply(have, want)
-		return d.Placed
+		err := d.Apply(have, want)
+		return d.Placed, err
 	})
-	report := c.report(d.Displacer, a.Step, want)
+	report := c.report(d.Displacer)
 	for _, path := range d.Left {
 		report.note("%s was edited meanwhile, and stays as you left it", path)
 	}
-	c.storeLinks(ctx, want)
 	return report, err
 }
 
-func (c *Checkout) displacer(ctx context.Context) *deliver.Displacer {
-	return &deliver.Displacer{Folder: scratch.DisplacedFolder(c.Root), Stored: func(entry cas.Entry) bool {
-		if !entry.Mode.IsRegular() {
-			entry.Digest = cas.Sum([]byte(entry.Target))
-		}
-		missing, err := c.Store.Missing(ctx, []cas.Digest{entry.Digest})
-		return err == nil && len(missing) == 0
-	}}
+func (c *Checkout) displacer() *deliver.Displacer {
+	return &deliver.Displacer{Folder: scratch.DisplacedFolder(c.Root)}
 }
 
-// storeLinks stores the targets of output links, so that replacing one later displaces nothing.
-func (c *Checkout) storeLinks(ctx context.Context, made *cas.Folder) {
-	for _, entry := range made.All() {
-		if entry.Target != "" {
-			_ = c.Store.Put(ctx, cas.Sum([]byte(entry.Target)), cas.Bytes([]byte(entry.Target)))
-		}
-	}
-}
-
-// report lists the displaced files. Given what the step made, it also warns of outputs that take in more than that.
-func (c *Checkout) report(d *deliver.Displacer, step *spec.Step, made *cas.Folder) (r Report) {
-	for i, path := range d.Displaced {
+func (c *Checkout) report(d *deliver.Displacer) (r Report) {
+	for _, path := range d.Displaced {
 		shown, _ := filepath.Rel(c.Root, path)
 		r.Displaced = append(r.Displaced, shown)
-		if _, remade := made.Find(d.Paths[i]); made != nil && !remade && !step.AutoOutputs && r.Notes == nil {
-			r.note("its outputs take in %s, which it did not make; if that is yours, move it back from .tq/displaced and narrow outputs", d.Paths[i])
-		}
 	}
 	return r
 }

@@ -144,7 +144,7 @@ func (g *generator) addMake() {
 				return
 			}
 		}
-		g.paragraph(`"auto" keeps whatever the command writes. With a list of outputs, it starts from a fresh clone.`)
+		g.paragraph(`"auto" takes whatever the command writes as its outputs. Each run starts from a fresh clone.`)
 		g.add("step", quote(g.name("make", "build")), `cmd = "make"`, `outputs = "auto"`)
 		return
 	}

@@ -98,7 +98,7 @@ func (g *generator) addNode() error {
 		return nil
 	}
 	if builds != nil || n.root.runs("build") {
-		g.paragraph(`"auto" keeps whatever a build writes, and what older builds left stays, as without tq.` + "\n" +
+		g.paragraph(`"auto" takes whatever a build writes as its outputs.` + "\n" +
 			`With a list, such as ["dist"], it starts from a fresh clone, which is safer.`)
 	} else {
 		g.lines = append(g.lines, "")

@@ -1,0 +1,90 @@
+package fingerprint
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/actions/internal/merkle"
+	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/actions/readset"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/paths"
+)
+
+// part hashes a share of all that an unobserved step can read.
+func (f *Fingerprinter) part(v *view.View, name string) (_ string, err error) {
+	switch name {
+	case readset.LinkTargets:
+		return f.linkTargets(v)
+	case readset.Repository:
+		return f.host.restOfRepository()
+	case readset.Programs:
+		return f.onHost(name, host.programs)
+	case readset.Packages:
+		return f.onHost(name, host.packages)
+	case readset.NeedsOutputs:
+		f.Parts[name], err = f.outputsOf(slices.Collect(maps.Keys(v.Grants.Needs)))
+	default:
+		f.Parts[name], err = f.scan(PartOf(v, name))
+	}
+	return f.Parts[name].Digest().String(), err
+}
+
+func (f *Fingerprinter) scan(part view.Part) (*cas.Folder, error) {
+	return f.subject.Shared.parts.GetLarge(f.View.Reader, part.ID, func(r *files.Reader) (*cas.Folder, error) {
+		return part.Scan(&merkle.Scanner{Reader: r})
+	})
+}
+
+// PartOf returns the part of a view that readset.Sources or readset.VisiblePaths names.
+func PartOf(v *view.View, name string) view.Part {
+	if name == readset.Sources {
+		return view.Sources(v)
+	}
+	return view.VisiblePaths(v)
+}
+
+// Merged returns all parts as one tree.
+func Merged(parts map[string]*cas.Folder) (all *cas.Folder) {
+	for _, name := range slices.Sorted(maps.Keys(parts)) {
+		all = all.Merge(parts[name])
+	}
+	return all
+}
+
+// unhashed digests the files that a tool's own cache depends on unawares. It is readset.Absent if there are none.
+func (f *Fingerprinter) unhashed(name string) (string, error) {
+	i := slices.IndexFunc(f.subject.Tools.Tools(), func(t *spec.Tool) bool { return t.Name == name })
+	if i < 0 {
+		return readset.Absent, nil
+	}
+	globs := f.subject.Tools.Tools()[i].Unhashed
+	sources, err := f.scan(view.Named(f.View, globs))
+	needed, neededErr := f.outputsOf(slices.Collect(maps.Keys(f.View.Grants.Needs)))
+	value := readset.Absent
+	for _, tree := range []*cas.Folder{sources, needed} {
+		if found := f.subject.Shared.matching(tree, name, globs); found != "" {
+			value = cas.Sum([]byte(value + found)).Hex()
+		}
+	}
+	return value, cmp.Or(err, neededErr)
+}
+
+// matching digests the files of a tree whose names match a tool's globs, or is "" for none.
+func (s *Shared) matching(tree *cas.Folder, tool string, globs []string) string {
+	id := tool + " " + tree.Digest().String()
+	if found, known := s.matches.Load(id); known {
+		return found.(string)
+	}
+	found := ""
+	for path, entry := range tree.All() {
+		if !entry.Mode.IsDir() && paths.MatchesName(globs, entry.Name) {
+			found = cas.Sum([]byte(found + path + readset.ValueOfEntry(entry))).Hex()
+		}
+	}
+	s.matches.Store(id, found)
+	return found
+}

@@ -1,0 +1,177 @@
+package outputs
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/actions/internal/merkle"
+	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/cas"
+)
+
+// Current returns what a delivery would replace: what the checkout holds where the given outputs
+// go, what the step removed, and the step's older outputs that nobody has edited.
+func (c Claim) Current(r *files.Reader, outputs *cas.Folder, removed []string) (*cas.Folder, error) {
+	var tree merkle.Builder
+	var err error
+	scanner, top, v := &merkle.Scanner{Reader: r, AllModes: true}, c.Layout.Checkout.Top, view.New(c.grants, r)
+	add := func(path string, node *files.Node) {
+		if info := r.Stat(node); info.Kind == files.Dir {
+			tree.AddFolder(path, info.Stamp.Perm)
+		} else {
+			err = cmp.Or(err, scanner.Add(&tree, node, path, nil))
+		}
+	}
+	for _, path := range removed {
+		// It removed only what it could see.
+		if node, reached := r.Find(top, path); reached && v.Shows(path) {
+			err = cmp.Or(err, scanner.Add(&tree, node, path, func(path string, _ files.Entry) bool { return c.Owns(path) && v.Shows(path) }))
+		}
+	}
+	for path := range outputs.All() {
+		if node, reached := r.Find(top, path); reached && c.Owns(path) {
+			add(path, node)
+		}
+	}
+	c.old(v, func(path string, node *files.Node, isDir bool) {
+		if _, remade := outputs.Find(path); !remade && (isDir || r.Unedited(node) || node.Mark() == c.doubtful()) {
+			add(path, node)
+		}
+	})
+	return tree.Folder(), err
+}
+
+// old calls visit for the outputs that an earlier run of the step has left.
+func (c Claim) old(v *view.View, visit func(path string, node *files.Node, isDir bool)) {
+	if !c.HidesOld() {
+		return
+	}
+	c.Layout.Made(v.Reader, c.Step, func(path string, node *files.Node, info files.Info) {
+		if isDir := info.Kind == files.Dir; isDir && (!c.Step.AutoOutputs || !v.Visible(path)) || v.Owner(path) == c.Step {
+			visit(path, node, isDir)
+		}
+	})
+}
+
+// InTheWay returns what a step that runs in place must not find: all within its claim but the sources.
+func (c Claim) InTheWay(r *files.Reader) (*cas.Folder, error) {
+	var tree merkle.Builder
+	var err error
+	scanner, v := &merkle.Scanner{Reader: r, AllModes: true}, view.New(c.grants, r)
+	if !c.Step.AutoOutputs {
+		err = scanner.AddMatches(&tree, c.Layout.Checkout.Top, ".", c.patterns(), func(path string, entry files.Entry) bool {
+			return entry.Kind == files.Dir || v.Owner(path) != nil
+		})
+		return tree.Folder(), err
+	}
+	c.old(v, func(path string, node *files.Node, _ bool) { err = cmp.Or(err, scanner.Add(&tree, node, path, nil)) })
+	return tree.Folder(), err
+}
+
+// A Standing is whose content a file in the checkout has.
+type Standing uint8
+
+// The standings. Only what tq has put there itself may be destroyed.
+const (
+	Foreign  Standing = iota
+	Guessed           // it appeared while an unobserved step ran in place
+	Doubtful          // it appeared during or after a run that was killed
+	MadeByTq
+)
+
+// StandingOf says whose an entry is that stands, or stood, at a workspace path.
+func (c Claim) StandingOf(path string, entry cas.Entry) Standing {
+	switch mark := c.node(path).Mark(); {
+	case mark.Guessed && mark.Sum == 0 && !entry.Mode.IsDir():
+		return Doubtful
+	case mark.By == 0 || !entry.Mode.IsDir() && mark.Sum != files.SumOf(entry.Digest, entry.Target):
+		return Foreign
+	case mark.Guessed && !entry.Mode.IsDir():
+		return Guessed
+	}
+	return MadeByTq
+}
+
+// Delivered reports whether a path is a step's declared output in the checkout, or leads to some.
+func (c Claim) Delivered(path string) bool {
+	owned, holdsOwned := c.Declared(path)
+	return (owned || holdsOwned) && c.node(path).Mark().By != 0
+}
+
+func (c Claim) node(path string) *files.Node {
+	node := c.Layout.Checkout.Top
+	for name := range strings.SplitSeq(path, "/") {
+		node = node.Child(name)
+	}
+	return node
+}
+
+// rewritten returns those of a step's automatic outputs that take the place of a file which is no step's.
+func (c Claim) rewritten(outputs *cas.Folder) map[string]bool {
+	found := map[string]bool{}
+	if c.Step.AutoOutputs {
+		v := view.New(c.grants, c.Layout.Checkout.Tree.Reader())
+		for path := range outputs.All() {
+			found[path] = v.Shows(path) && v.Owner(path) == nil
+		}
+	}
+	return found
+}
+
+// mark notes that the checkout now has these outputs of the step, and no others. It reports whether that changes what steps see.
+func (c Claim) mark(outputs *cas.Folder, rewritten map[string]bool, guessed bool) (changed bool) {
+	tree, maker := c.Layout.Checkout.Tree, files.MakerOf(c.Step.Name)
+	set := func(node *files.Node, mark files.Mark) {
+		changed = changed || node.Mark().By != mark.By && c.Step.AutoOutputs
+		tree.SetMark(node, mark)
+	}
+	c.Layout.Made(tree.Reader(), c.Step, func(path string, node *files.Node, _ files.Info) {
+		if _, remade := outputs.Find(path); !remade {
+			mark := node.Mark()
+			mark.By = files.NoStep
+			set(node, mark)
+		}
+	})
+	for path, entry := range outputs.All() {
+		node := c.node(path)
+		old, mark := node.Mark(), files.Mark{By: maker}
+		if !entry.Mode.IsDir() {
+			// A path that comes twice with the step is the step's.
+			mark.Sum, mark.Guessed = files.SumOf(entry.Digest, entry.Target), guessed && (old.By != maker || old.Sum == 0)
+		}
+		if rewritten[path] && old.By != maker || !c.Owns(path) {
+			mark.By = files.NoStep
+			if entry.Mode.IsDir() && old.By != 0 {
+				continue
+			}
+		}
+		set(node, mark)
+	}
+	return changed
+}
+
+// Assume makes later lookups see outputs as delivered, for a preview. The checkout must not be saved afterwards.
+func (c Claim) Assume(outputs *cas.Folder, removed []string) error {
+	co := c.Layout.Checkout
+	r, rewritten := co.Tree.Reader(), c.rewritten(outputs)
+	have, err := c.Current(r, outputs, removed)
+	assume := func(path string, entry *cas.Entry) {
+		if node, reached := r.Find(co.Top, path); reached && err == nil {
+			r.Stat(node)
+			co.Tree.Assume(node, entry)
+		}
+	}
+	for path, old := range have.All() {
+		if _, kept := outputs.Find(path); !kept && !old.Mode.IsDir() {
+			assume(path, nil)
+		}
+	}
+	for path, entry := range outputs.All() {
+		if old, _ := have.Find(path); old != entry {
+			assume(path, &entry)
+		}
+	}
+	c.mark(outputs, rewritten, false)
+	return err
+}

@@ -1,0 +1,75 @@
+package writes
+
+import (
+	"io/fs"
+	"path/filepath"
+
+	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/executor/internal/scratch"
+	"github.com/tq/tq/internal/fsutil"
+)
+
+// A step in place cannot have anything hidden from it. What it must not find is moved away until the run ends.
+
+// moveStraysAside moves what others have put among a need's outputs.
+func moveStraysAside(c *Checkout, l *actions.Launch, need *spec.Step) error {
+	strays := l.Strays(need)
+	if len(strays) == 0 {
+		return nil
+	}
+	folder, err := c.Scratch.Name(scratch.OldOutputs)
+	for _, path := range strays {
+		if err == nil {
+			err = fsutil.MoveInto(filepath.Join(c.Root, path), filepath.Join(folder, path))
+			actions.Moved(l.Action, path)
+		}
+	}
+	return err
+}
+
+// takeCaches empties those of a step's caches that no other step is using.
+func takeCaches(c *Checkout, l *actions.Launch) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, cache := range l.Caches {
+		if c.cacheUsers[cache.Target] == 0 {
+			if err := moveCacheAside(c, l.Action.Claim(), cache.Target); err != nil {
+				return err
+			}
+		}
+	}
+	if c.cacheUsers == nil {
+		c.cacheUsers = map[string]int{}
+	}
+	for _, cache := range l.Caches {
+		c.cacheUsers[cache.Target]++
+	}
+	return nil
+}
+
+func releaseCaches(c *Checkout, l *actions.Launch) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, cache := range l.Caches {
+		c.cacheUsers[cache.Target] = max(c.cacheUsers[cache.Target]-1, 0)
+	}
+}
+
+// moveCacheAside leaves only the outputs that lie in a cache.
+func moveCacheAside(c *Checkout, claim actions.Claim, path string) error {
+	folder, err := c.Scratch.Name(scratch.OldCache)
+	if err != nil {
+		return err
+	}
+	return filepath.WalkDir(filepath.Join(c.Root, path), func(from string, entry fs.DirEntry, err error) error {
+		path, _ := filepath.Rel(c.Root, from)
+		if err != nil || claim.Delivered(path) {
+			return nil
+		}
+		if err = fsutil.MoveInto(from, filepath.Join(folder, path)); err == nil && entry.IsDir() {
+			return fs.SkipDir
+		}
+		return err
+	})
+}
