@@ -153,8 +153,12 @@ func (l *Launch) Ran(ctx context.Context, trace *access.Trace) {
 			l.DropGeneration(read.Path)
 		}
 	}
-	if l.GuessesOutputs() {
+	hasLeftovers := l.InPlace && g.Step.Sandbox && !g.Step.AutoOutputs
+	if l.GuessesOutputs() || hasLeftovers && !trace.Observed {
 		trace.Changes = snapshot.NewIgnoredFiles(ctx, l.before)
+	}
+	if hasLeftovers {
+		l.Action.Claim().MarkLeftovers(trace)
 	}
 }
 

@@ -40,8 +40,12 @@ func Collect(ctx context.Context, l *Launch, trace *access.Trace) (*Outputs, err
 }
 
 func (l *Launch) source(trace *access.Trace) outputs.Source {
+	mounts := slices.Clone(l.before.Subject.Grants.Mounts)
+	for _, cache := range l.Caches {
+		mounts = append(mounts, cache.Target)
+	}
 	return outputs.Source{
-		Trace: trace, Caches: l.Caches, Mounts: l.before.Subject.Grants.Mounts, Exposed: l.Exposed,
+		Trace: trace, Caches: l.Caches, Mounts: mounts, Exposed: l.Exposed,
 		Secrets: l.Action.Secrets(), Tick: l.before.Tick,
 	}
 }

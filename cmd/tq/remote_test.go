@@ -157,3 +157,22 @@ step("test", cmd = 'cat out/app test.txt; test -z "$BREAK"', needs = ["app"], un
 		machine(t, "LAPTOP", "", nil).Run("app=CACHED test=CACHED")
 	})
 }
+
+func TestRemoteGetsNothingThatASecretReached(t *testing.T) {
+	t.Parallel()
+	address, _ := startServer(t)
+	for _, want := range []string{"config=PASS bundle=PASS install=PASS use=PASS", "config=PASS bundle=PASS install=CACHED use=CACHED"} {
+		p := remoteMachine(t, address, "pr/1", map[string]string{"WORKSPACE": `
+step("config", cmd = "echo $KEY | tr a-z n-za-m >config", secrets = ["KEY"], outputs = ["config"])
+step("bundle", cmd = "cp config bundle", needs = ["config"], outputs = ["bundle"])
+step("install", cmd = "echo fetched >deps", secrets = ["KEY"], shareable = True, outputs = ["deps"])
+step("use", cmd = "cat deps", needs = ["install"])`})
+		p.Env["KEY"] = "made-up-key"
+		wantRemoteWarnings(t, p.Run(want), 0)
+		for step, uploaded := range map[string]bool{"config": false, "bundle": false, "install": true} {
+			if out := p.Try("cas", "show", "--remote", step+"@pr/1"); (out.Code == 0) != uploaded {
+				t.Errorf("%s: want uploaded = %v: %s", step, uploaded, out)
+			}
+		}
+	}
+}

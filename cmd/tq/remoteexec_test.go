@@ -293,3 +293,13 @@ func TestRemoteExecFailureSurvivesTheEngine(t *testing.T) {
 	engine.Tamper(func(r *repb.ExecuteResponse) { r.Result.ExitCode, r.CachedResult = 1, len(engine.Executions()) > 1 })
 	runOnWorkers(p, "s=FLAKY", "")
 }
+
+func TestAStepThatAsksGitComesBackFromTheWorker(t *testing.T) {
+	t.Parallel()
+	p := projectWithWorkers(t, remotetest.StartEngine(t).Address, map[string]string{"bad.sh": "if then", "WORKSPACE": `
+step("lint", cmd = "git ls-files '*.sh' | xargs -n1 sh -n")
+step("own_repository", cmd = "cd $TMPDIR; git init -q; git status")`})
+	p.Commit()
+	report, _ := runOnWorkers(p, "lint=FAIL own_repository=PASS", "own_repository")
+	tqtest.Contains(t, report, "a worker has no repository")
+}

@@ -43,10 +43,7 @@ func (c Claim) Doubt(since time.Time) {
 	co := c.Layout.Checkout
 	c.unmade(view.New(c.grants, co.Tree.Reader()), func(_ string, node *files.Node, info files.Info) {
 		if info.Stamp.ChangedSince(since.UnixNano()) {
-			co.Tree.SetMark(node, c.doubtful())
-			for above := node.Parent(); above != co.Top && above.Mark().By == 0; above = above.Parent() {
-				co.Tree.SetMark(above, files.Mark{By: files.NoStep})
-			}
+			c.setMark(node, c.doubtful())
 		}
 	})
 }

@@ -150,31 +150,34 @@ func rescan(scanner *merkle.Scanner, s fingerprint.Subject, part string) (err er
 }
 
 // NewIgnoredFiles returns the files that git ignores and that have appeared since the snapshot
-// of an unobserved step in place. They are the best guess at its automatic outputs.
+// of an unobserved step in place. They are the best guess at what it wrote.
 func NewIgnoredFiles(ctx context.Context, before *Snapshot) (changes []access.Change) {
 	now, err := look(ctx, before.Subject, before.Unobserved, 0)
 	if err != nil {
 		return nil // KeyOf meets the same error
 	}
 	isNew := map[string]bool{}
-	for path, entry := range now.f.Parts[readset.Sources].All() {
-		if _, was := before.Parts[readset.Sources].Find(path); !was && !entry.Mode.IsDir() && now.f.View.Ignores(path) {
-			for above := range paths.Upwards(path) {
-				if _, was := before.Parts[readset.Sources].Find(above); !was && above != "." {
-					isNew[above] = true
-				}
+	add := func(path string) {
+		for above := range paths.Upwards(path) {
+			if _, was := before.Parts[readset.Sources].Find(above); !was && above != "." {
+				isNew[above] = true
 			}
 		}
 	}
-	// Its old outputs were moved aside, and are no part of the sources.
-	g := before.Subject.Grants
-	g.Layout.Made(now.f.View.Reader, g.Step, func(path string, _ *files.Node, info files.Info) {
-		if info.Kind != files.Absent && now.f.View.Owner(path) == g.Step {
-			for above := range paths.Upwards(path) {
-				if above != "." {
-					isNew[above] = true
-				}
-			}
+	for path, entry := range now.f.Parts[readset.Sources].All() {
+		if _, was := before.Parts[readset.Sources].Find(path); !was && !entry.Mode.IsDir() && now.f.View.Ignores(path) {
+			add(path)
+		}
+	}
+	// What it made last time was moved aside, and is no part of the sources.
+	g, v := before.Subject.Grants, now.f.ViewFor(true)
+	made := g.Layout.Leftovers
+	if g.Step.AutoOutputs {
+		made = g.Layout.Made
+	}
+	made(v.Reader, g.Step, func(path string, _ *files.Node, info files.Info) {
+		if info.Kind != files.Absent && v.Owner(path) == g.Step {
+			add(path)
 		}
 	})
 	for _, path := range slices.Sorted(maps.Keys(isNew)) {

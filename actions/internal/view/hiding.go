@@ -161,7 +161,8 @@ func appendHidden(hidden []string, v *View, f *folder) []string {
 		if v.needs[owner] && v.owners.outputs[owner].CoversAll(f.path) {
 			return append(hidden, slices.DeleteFunc(slices.Clone(v.Grants.Layout.strays(v.Reader, owner, f)), v.Shows)...)
 		}
-		if owner == nil && !v.owners.Reach(f.path) && v.anyVisible(f.path, pattern.Set.CoversAll) {
+		mayHoldOwn := v.Grants.Step.AutoOutputs && f.node.Mark().By != 0
+		if owner == nil && !mayHoldOwn && !v.owners.Reach(f.path) && v.anyVisible(f.path, pattern.Set.CoversAll) {
 			return hidden
 		}
 	}

@@ -104,11 +104,12 @@ type Grants struct {
 	// seesIgnored is set for a step whose job is to change the checkout as it is, such as make clean.
 	seesIgnored bool
 	autoNeeds   []*spec.Step
+	leftovers   files.Maker
 }
 
 // NewGrants parses a step's patterns and finds its indirect needs.
 func NewGrants(l *Layout, step *spec.Step) (*Grants, error) {
-	g := &Grants{Layout: l, Step: step, Needs: map[*spec.Step]bool{}, Mounts: slices.Clip(step.Caches), seesIgnored: step.AutoOutputs && !step.Cache}
+	g := &Grants{Layout: l, Step: step, Needs: map[*spec.Step]bool{}, Mounts: slices.Clip(step.Caches), seesIgnored: step.AutoOutputs && !step.Cache, leftovers: LeftoversOf(step)}
 	var unkeyed []string
 	for _, path := range step.UnkeyedInputs {
 		if filepath.IsAbs(path) || strings.HasPrefix(path, "~/") {

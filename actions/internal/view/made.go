@@ -3,6 +3,8 @@ package view
 import (
 	"cmp"
 
+	"github.com/tq/tq/actions/internal/pattern"
+
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/merkle"
 	"github.com/tq/tq/actions/spec"
@@ -28,11 +30,14 @@ func (v *View) ownerAt(p place, kind files.Kind) *spec.Step {
 		}
 		return owner
 	}
-	if len(v.owners.auto) == 0 || isDir || kind == files.Absent {
+	if len(v.owners.auto) == 0 && !v.inPlace || isDir || kind == files.Absent {
 		return nil
 	}
-	owner := v.owners.auto[p.node.Mark().By]
-	if owner == nil || v.Grants.seesIgnored && owner != v.Grants.Step || v.Visible(p.path) || v.walk.tracks(p, false) {
+	owner := v.madeAnewBy(p.node)
+	if owner == nil || v.Grants.seesIgnored && owner != v.Grants.Step || v.visibleAt(p) || v.walk.tracks(p, false) {
+		return nil
+	}
+	if !owner.AutoOutputs && (v.named[p.path] || !v.Reader.Unedited(p.node)) {
 		return nil
 	}
 	// A file that git would add is the user's once they have edited it.
@@ -40,6 +45,29 @@ func (v *View) ownerAt(p place, kind files.Kind) *spec.Step {
 		return nil
 	}
 	return owner
+}
+
+// LeftoversOf marks the ignored files that a step in place wrote beside its outputs. Its next run does not find them.
+func LeftoversOf(step *spec.Step) files.Maker { return files.MakerOf("leftovers\x00" + step.Name) }
+
+// madeAnewBy returns the step that made a path which no pattern declares, if its next run starts without that path.
+func (v *View) madeAnewBy(node *files.Node) *spec.Step {
+	maker := node.Mark().By
+	if v.inPlace && maker == v.Grants.leftovers {
+		return v.Grants.Step
+	}
+	return v.owners.auto[maker]
+}
+
+// visibleAt reports whether an argument of the step, or a tool, lets it see a path. No tool shows a step what it has left itself.
+func (v *View) visibleAt(p place) bool {
+	return v.visible.Covers(p.path) || v.Grants.Unkeyed.Covers(p.path) || v.toolVisible(p.path).Covers(p.path) && v.madeAnewBy(p.node) != v.Grants.Step
+}
+
+// Visible is true of a path that the step sees though a clone lacks it, other than an input or an output.
+func (v *View) Visible(path string) bool {
+	p, reached := v.walk.locate(path)
+	return reached && v.visibleAt(p)
 }
 
 // WrittenByTq reports whether a step made a file, as against changing one that was there.
@@ -50,10 +78,19 @@ func (v *View) WrittenByTq(path string) bool {
 
 // Made calls visit for each path that is marked as an output of a step, folders first. Some may be absent.
 func (l *Layout) Made(r *files.Reader, step *spec.Step, visit func(path string, node *files.Node, info files.Info)) {
-	maker, set := files.MakerOf(step.Name), l.Owners.outputs[step]
+	l.marked(r, files.MakerOf(step.Name), l.Owners.outputs[step], step.AutoOutputs, visit)
+}
+
+// Leftovers is Made for a step's leftovers.
+func (l *Layout) Leftovers(r *files.Reader, step *spec.Step, visit func(path string, node *files.Node, info files.Info)) {
+	l.marked(r, LeftoversOf(step), pattern.Set{}, true, visit)
+}
+
+// marked visits a maker's paths within a set or, with undeclared, outside all steps' patterns.
+func (l *Layout) marked(r *files.Reader, maker files.Maker, set pattern.Set, undeclared bool, visit func(string, *files.Node, files.Info)) {
 	var walk func(path string, node *files.Node)
 	walk = func(path string, node *files.Node) {
-		claimed := set.Covers(path) || step.AutoOutputs && l.Owners.Of(path) == nil
+		claimed := set.Covers(path) || undeclared && l.Owners.Of(path) == nil
 		if !claimed && !set.Reaches(path) {
 			return
 		}
@@ -67,7 +104,7 @@ func (l *Layout) Made(r *files.Reader, step *spec.Step, visit func(path string, 
 			}
 		}
 	}
-	if step.AutoOutputs {
+	if undeclared {
 		walk(".", l.Checkout.Top)
 	}
 	for _, p := range set.Include {

@@ -50,9 +50,14 @@ func VisiblePaths(v *View) Part {
 	return Part{view: visible, starts: slices.Concat(v.visible.Include, v.tools().Visible.Include), ID: fmt.Sprint(partID(v), v.visible, v.tools().Visible)}
 }
 
+func hasLeftovers(v *View) (found bool) {
+	v.Grants.Layout.Leftovers(v.Reader, v.Grants.Step, func(string, *files.Node, files.Info) { found = true })
+	return found
+}
+
 func partID(v *View) string {
-	own := ""
-	if v.Grants.seesIgnored {
+	own := "" // set where the step does not see files that others do
+	if v.Grants.seesIgnored || v.Grants.Step.AutoOutputs || v.inPlace && hasLeftovers(v) {
 		own = v.Grants.Step.Name
 	}
 	return fmt.Sprint(own, v.inPlace, v.everything, v.Grants.Step.UnkeyedInputs, v.Grants.Mounts, v.tools().Caches)

@@ -42,14 +42,17 @@ func findToolPaths(g *Grants, w *walker) *ToolPaths {
 		}
 	}
 	t.Visible, _ = pattern.ParseSet(visible) // the WORKSPACE's loader has checked them
+	// A folder that is hidden anyway, such as cargo's target, may be where automatic outputs go.
+	t.Caches = slices.DeleteFunc(t.Caches, func(path string) bool {
+		return !t.Visible.Covers(path) && (g.Step.AutoOutputs || len(g.autoNeeds) > 0 && madeByAny(w, path))
+	})
 	return t
 }
 
 // suitsCache reports whether a tool's cache can be mounted at path: not where the step
 // makes or needs the folder, nor over the project's own files or the step's inputs.
 func suitsCache(g *Grants, w *walker, path string) bool {
-	// It would cover what a step with automatic outputs has built there.
-	if g.Step.AutoOutputs || len(g.autoNeeds) > 0 && madeByAny(w, path) || g.Outputs().Covers(path) || paths.WithinAny(path, g.Mounts) || paths.HoldsAny(path, g.Mounts) {
+	if g.Step.AutoOutputs && g.Step.AdHoc || g.Outputs().Covers(path) || paths.WithinAny(path, g.Mounts) || paths.HoldsAny(path, g.Mounts) {
 		return false
 	}
 	inside := func(p pattern.Pattern) bool { return paths.Within(p.Prefix(), path) }

@@ -102,7 +102,7 @@ func (v *View) Find(path string) (node *files.Node, behindLink bool) {
 // setAside reports whether a path, unless the view shows it, is moved away before the step runs in place.
 func (v *View) setAside(p place, kind files.Kind) bool {
 	owner := v.ownerAt(p, kind)
-	return owner == v.Grants.Step || v.needs[owner] || kind == files.Dir && v.owners.auto[p.node.Mark().By] == v.Grants.Step
+	return owner == v.Grants.Step || v.needs[owner] || kind == files.Dir && v.madeAnewBy(p.node) == v.Grants.Step
 }
 
 // Shows reports whether something stands at path that counts as seen by the step.
@@ -124,13 +124,13 @@ func (v *View) List(path string) ([]files.Entry, error) {
 
 // CountsAsListed reports whether a name that the observer saw in a folder is one that List would give.
 func (v *View) CountsAsListed(path string, kind files.Kind) bool {
-	mayBeLeftOut := v.inPlace && !v.everything && v.Owner(path) != nil || kind == files.Dir && (v.MadeByTq(path) || v.madeByAutoStep(path))
+	mayBeLeftOut := v.inPlace && !v.everything && v.Owner(path) != nil || kind == files.Dir && (v.MadeByTq(path) || v.madeByStep(path))
 	return v.listable(path) && (!mayBeLeftOut || v.Shows(path))
 }
 
-func (v *View) madeByAutoStep(dir string) bool {
+func (v *View) madeByStep(dir string) bool {
 	p, reached := v.walk.locate(dir)
-	return reached && v.inPlace && v.owners.auto[p.node.Mark().By] != nil
+	return reached && v.inPlace && v.madeAnewBy(p.node) != nil
 }
 
 func (v *View) listable(path string) bool {
@@ -192,7 +192,7 @@ func (v *View) shows(p place, kind files.Kind) bool {
 	if owner := v.ownerAt(p, kind); owner != nil {
 		return v.showsOutput(p, owner)
 	}
-	return v.inPlace || v.named[p.path] || v.inClone(p, false) || v.Visible(p.path)
+	return v.inPlace || v.named[p.path] || v.inClone(p, false) || v.visibleAt(p)
 }
 
 // showsOutput leaves out what others have put among a need's outputs.
@@ -209,7 +209,7 @@ func (v *View) showsFolder(f *folder) bool {
 	case owner != nil && v.owners.outputs[owner].CoversAll(f.path):
 		return false
 	case v.inPlace:
-		if !v.MadeByTq(f.path) && v.owners.auto[maker] == nil {
+		if !v.MadeByTq(f.path) && v.madeAnewBy(f.node) == nil {
 			return true
 		}
 	case owner == nil && v.Grants.seesIgnored && !v.owners.Reach(f.path) && v.inClone(f.place(), true):
@@ -224,16 +224,13 @@ func (v *View) showsFolder(f *folder) bool {
 		}
 	}
 	_, _ = v.Reader.List(f.node) // now it depends on all; a folder that cannot be listed holds nothing for git either
-	return owner == nil && v.Visible(f.path)
+	return owner == nil && v.visibleAt(f.place())
 }
 
 // inClone reports whether git would bring a path to a fresh clone.
 func (v *View) inClone(p place, isDir bool) bool {
 	return !v.onlyNamed && (v.Grants.seesIgnored || !v.walk.ignores(p, isDir))
 }
-
-// Visible reports whether an argument of the step, or a tool, lets it see a path that a clone lacks.
-func (v *View) Visible(path string) bool { return v.anyVisible(path, pattern.Set.Covers) }
 
 func (v *View) anyVisible(path string, fits func(pattern.Set, string) bool) bool {
 	return fits(v.visible, path) || fits(v.Grants.Unkeyed, path) || fits(v.toolVisible(path), path)

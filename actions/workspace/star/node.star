@@ -94,10 +94,21 @@ def _nearest_steps(packages, script, names):
                 queue += packages[name]["uses"]
     return steps
 
+def _folders_used(packages, name):
+    """Returns the folders, from the root, of a package and of all that it uses, directly or not."""
+    seen, queue = set(), [name]
+    while queue:
+        name = queue.pop()
+        if name not in seen:
+            seen.add(name)
+            queue += packages[name]["uses"]
+    return sorted(["//" + packages[name]["dir"] for name in seen])
+
 def node_script(script, node, needs = [], only = None, skip = [], **kwargs):
     """Defines a step SCRIPT/PACKAGE for each package that has the script.
 
     In needs, "^build" is build in the packages that this one uses, and ":build" its own.
+    reads = "packages" promises that it reads only its own package and those that it uses.
     """
     packages = node["packages"]
     for name in (only or []) + skip:
@@ -117,4 +128,5 @@ def node_script(script, node, needs = [], only = None, skip = [], **kwargs):
                 makers += _nearest_steps(packages, need[1:], [name])
             else:
                 makers.append(need)
-        step(own, cmd = node["run"] + [script], dir = package["dir"], needs = makers, **kwargs)
+        promise = {"reads": _folders_used(packages, name)} if kwargs.get("reads") == "packages" else {}
+        step(own, cmd = node["run"] + [script], dir = package["dir"], needs = makers, **(kwargs | promise))

@@ -112,6 +112,9 @@ func (e *Engine) receive(ctx context.Context, c *Command, made *repb.ActionResul
 	if _, done := back.Find(doneFile); !done && !expired {
 		return nil, false, scriptFailure(ctx, e.Client, made)
 	}
+	if _, asked := back.Find(askedGitFile); asked {
+		return nil, false, errors.New("it runs git, and a worker has no repository; local = True spares this attempt")
+	}
 	if changes, err = download(ctx, e.Client, back, c.Files, c.Writes); err != nil {
 		return nil, false, err
 	}

@@ -17,6 +17,7 @@ const (
 	workFolder   = "work" // in the return folder too
 	returnFolder = "back"
 	timedOutFile = "timed-out" // in the return folder
+	askedGitFile = "asked-git" // in the return folder
 	doneFile     = "done"      // in the return folder, if the script ran to its end
 )
 
@@ -27,10 +28,19 @@ const cleanupTime = 10 * time.Second
 // That program starts a process group, which the script always kills at the end. The
 // file "ended" tells a timeout from a command that exits with 124 by itself.
 //
+// The repository is not sent, so a script stands in for git, and notes when it is asked in the workspace.
+//
 // An engine's log is often a file, which a command could empty by opening /dev/stderr, so the command
 // writes to a pipe. Its reader is stopped soon after the command's end, in case a daemon holds the pipe.
 const scriptStart = `tq_top=$PWD
-command -p mkdir -p back home tmp || exit
+command -p mkdir -p back bin home tmp || exit
+command -p cat >bin/git <<'END' && command -p chmod +x bin/git || exit
+#!/bin/sh
+top=$(cd "${0%%/*}/.." && pwd -P)
+case $(pwd -P)/ in "$top"/work/*) : >"$top/back/asked-git"; exit 128 ;; esac
+PATH=${PATH#*"${0%%/*}":} exec git "$@"
+END
+PATH=$tq_top/bin:$PATH
 export PATH HOME="${HOME:-$tq_top/home}" TMPDIR="${TMPDIR:-$tq_top/tmp}"
 cd ./%[1]s || exit
 unset OLDPWD

@@ -1,8 +1,11 @@
 package writes
 
 import (
+	"cmp"
 	"io/fs"
 	"path/filepath"
+
+	"github.com/tq/tq/executor/internal/deliver"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/spec"
@@ -26,6 +29,25 @@ func moveStraysAside(c *Checkout, l *actions.Launch, need *spec.Step) error {
 		}
 	}
 	return err
+}
+
+// clearLeftovers removes what the step's last run wrote beside its outputs. What may be someone
+// else's is only moved aside, and restore brings that back wherever the step has not written again.
+func clearLeftovers(c *Checkout, a *actions.Action) (restore func() error, _ error) {
+	claim := a.Claim()
+	guessed, sure, err := claim.Leftovers()
+	if err != nil || len(guessed.Entries())+len(sure.Entries()) == 0 {
+		return func() error { return nil }, err
+	}
+	folder, err := c.Scratch.Name("")
+	if err != nil {
+		return nil, err
+	}
+	aside := deliver.Aside{Root: c.Root, Folder: folder + scratch.OldCache}
+	err = actions.Move(a, guessed.Merge(sure), func() error {
+		return cmp.Or(aside.Take(guessed, claim.IsLeftover), deliver.MoveOutputs(c.Root, folder, sure, claim.IsLeftover))
+	})
+	return func() error { return actions.Move(a, guessed, func() error { return aside.Restore(nil) }) }, err
 }
 
 // takeCaches empties those of a step's caches that no other step is using.

@@ -17,11 +17,12 @@ import (
 
 // inPlace is a run that writes straight into the checkout. Its old outputs wait in a scratch folder.
 type inPlace struct {
-	checkout  *Checkout
-	launch    *actions.Launch
-	aside     deliver.Aside
-	old       *cas.Folder
-	standings map[string]actions.Standing // of the old files
+	checkout         *Checkout
+	launch           *actions.Launch
+	aside            deliver.Aside
+	restoreLeftovers func() error
+	old              *cas.Folder
+	standings        map[string]actions.Standing // of the old files
 }
 
 // moveOutputsAside moves the step's old outputs away, with all else that a sandbox would hide and that it can move.
@@ -42,6 +43,9 @@ func moveOutputsAside(c *Checkout, l *actions.Launch) (Run, error) {
 	for need := range l.Needs() {
 		once, _ := c.strays.LoadOrStore(need, sync.OnceValue(func() error { return moveStraysAside(c, l, need) }))
 		err = cmp.Or(err, once.(func() error)())
+	}
+	if err == nil {
+		r.restoreLeftovers, err = clearLeftovers(c, l.Action)
 	}
 	if err == nil {
 		err = takeCaches(c, l)
@@ -74,7 +78,7 @@ func (r *inPlace) Deliver(_ context.Context, _ *access.Trace, made *actions.Outp
 	})
 	displacer := c.displacer()
 	err := actions.Move(a, r.old, func() error { return r.aside.Discard(r.old, made.Tree, r.standings, displacer) })
-	return c.report(displacer), err
+	return c.report(displacer), cmp.Or(err, r.restoreLeftovers())
 }
 
 func (r *inPlace) Reject(trace *access.Trace, kept string) (Report, error) {
@@ -90,5 +94,5 @@ func (r *inPlace) Reject(trace *access.Trace, kept string) (Report, error) {
 	if err == nil {
 		err = r.restore(displacer)
 	}
-	return r.checkout.report(displacer), err
+	return r.checkout.report(displacer), cmp.Or(err, r.restoreLeftovers())
 }

@@ -1,0 +1,67 @@
+package outputs
+
+import (
+	"cmp"
+
+	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/actions/internal/merkle"
+	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/access"
+)
+
+// A sandbox drops what a step writes beside its outputs. In place that stays, and could tell the
+// next run, which starts without its outputs, that there is nothing to do.
+
+// MarkLeftovers notes the ignored files that a step in place has made beside its outputs.
+func (c Claim) MarkLeftovers(trace *access.Trace) {
+	co, maker, existed := c.Layout.Checkout, view.LeftoversOf(c.Step), c.existed(trace)
+	v := view.New(c.grants, co.Tree.FreshReader())
+	for _, change := range trace.Changes {
+		path := change.Path
+		if owned, holdsOwned := c.Declared(path); change.Removed || existed[path] || owned || v.Unkeyed(path) || c.Layout.Private(path) || view.InGitFolder(path) {
+			continue
+		} else if node := c.node(path); v.Reader.Stat(node).Kind == files.Dir {
+			if !holdsOwned && !v.MadeByTq(path) {
+				c.setMark(node, files.Mark{By: maker})
+			}
+		} else if info, digest, err := v.Reader.Hash(node); err == nil && v.Ignores(path) {
+			c.setMark(node, files.Mark{By: maker, Sum: files.SumOf(digest, info.Target), Guessed: !trace.Observed && node.Mark().By != maker})
+		}
+	}
+}
+
+// setMark marks a node, and the folders that lead to it.
+func (c Claim) setMark(node *files.Node, mark files.Mark) {
+	co := c.Layout.Checkout
+	co.Tree.SetMark(node, mark)
+	for above := node.Parent(); above != co.Top && above.Mark().By == 0; above = above.Parent() {
+		co.Tree.SetMark(above, files.Mark{By: files.NoStep})
+	}
+}
+
+// Leftovers returns those of the step's that nobody has edited: the files that are only guessed to be its own, and the rest.
+func (c Claim) Leftovers() (guessed, sure *cas.Folder, err error) {
+	var trees [2]merkle.Builder
+	v := view.New(c.grants, c.Layout.Checkout.Tree.FreshReader())
+	if _, err = view.Declare(v); err != nil {
+		return nil, nil, err
+	}
+	v = v.InPlace()
+	scanner := &merkle.Scanner{Reader: v.Reader, AllModes: true}
+	c.Layout.Leftovers(v.Reader, c.Step, func(path string, node *files.Node, info files.Info) {
+		tree := &trees[1]
+		if node.Mark().Guessed {
+			tree = &trees[0]
+		}
+		if info.Kind == files.Dir && !v.Shows(path) || v.Owner(path) == c.Step {
+			err = cmp.Or(err, scanner.Add(tree, node, path, nil))
+		}
+	})
+	return trees[0].Folder(), trees[1].Folder(), err
+}
+
+// IsLeftover reports whether a path is marked as one of the step's.
+func (c Claim) IsLeftover(path string) bool {
+	return c.node(path).Mark().By == view.LeftoversOf(c.Step)
+}
