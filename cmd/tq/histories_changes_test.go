@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -24,24 +25,35 @@ func (h *history) room(name string) string {
 	return h.Path(name)
 }
 
-// put writes a file over whatever is there. One that was a file keeps its inode and its mtime.
+// put writes a file over whatever is there. One that was a file mostly keeps its inode and its mtime.
 func (h *history) put(name, content string) {
-	h.tell("write %s %q", name, content)
-	info, err := os.Lstat(h.room(name))
-	if err == nil && !info.Mode().IsRegular() {
-		tqtest.Check(h.T, os.RemoveAll(h.Path(name)))
+	at, mode, mtime, how := h.room(name), fs.FileMode(0o644), time.Time{}, h.of("write", "write", "write -now", "save", "save -old")
+	h.tell("%s %s %q", how, name, content)
+	if info, err := os.Lstat(at); err == nil && info.Mode().IsRegular() {
+		mode, mtime = info.Mode(), info.ModTime()
+	} else {
+		tqtest.Check(h.T, os.RemoveAll(at))
 	}
-	tqtest.Check(h.T, os.WriteFile(h.Path(name), []byte(content), 0o666))
-	if err == nil {
-		tqtest.Check(h.T, os.Chtimes(h.Path(name), time.Time{}, info.ModTime()))
+	if strings.HasPrefix(how, "save") {
+		at = h.Path("../home/saved")
 	}
+	tqtest.Check(h.T, cmp.Or(os.WriteFile(at, []byte(content), mode), os.Chmod(at, mode)))
+	// Git itself misses an edit that keeps the size and the mtime, within the second in which it last looked.
+	if how == "save -old" || h.git {
+		mtime = time.Unix(1e9-int64(len(h.told)), 0)
+	}
+	if how != "write -now" {
+		tqtest.Check(h.T, os.Chtimes(at, time.Time{}, mtime))
+	}
+	tqtest.Check(h.T, os.Rename(at, h.Path(name)))
 }
 
 // source returns a path that exists and is no output, or else "".
 func (h *history) source(onlyFiles bool) string {
 	tree := tqtest.Tree(h.T, h.Dir)
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(tree)), func(name string) bool {
-		return strings.ContainsAny(name, "0123456789W") || strings.HasPrefix(name, "gen") || strings.HasPrefix(name, "out") || onlyFiles && tree[name][0] != '-'
+		return strings.ContainsAny(name, "0123456789W") || strings.HasPrefix(name, "gen") || strings.HasPrefix(name, "out") || strings.HasPrefix(name, "mk") ||
+			onlyFiles && tree[name][0] != '-'
 	})
 	if len(names) == 0 {
 		return ""
@@ -72,7 +84,7 @@ func (h *history) flipMode(name string) {
 
 func (h *history) change() {
 	some, file, other := h.source(false), h.source(true), h.path()
-	switch kind := h.IntN(14); {
+	switch kind := h.IntN(18); {
 	case kind < 2 && file != "" && path.Base(file) != ".gitignore":
 		h.put(file, h.of(historyContents...))
 	case kind == 2 && file != "":
@@ -90,19 +102,27 @@ func (h *history) change() {
 		tqtest.Check(h.T, os.Mkdir(h.Path(other), 0o777))
 	case kind == 8 || kind == 9:
 		h.put(h.of(".gitignore", ".gitignore", "a/.gitignore"), h.of(historyRules...)+"\n"+h.of(historyRules...)+"\n")
-	case kind == 10:
+	case kind == 10 || kind == 11:
 		h.spoilOutput()
-	case kind == 11 && h.git:
-		command := h.of("git add -A", "git add -f a b x y.log || :", "git rm -rqf --cached --ignore-unmatch a")
-		h.tell("%s", command)
-		h.Shell(command)
+	case kind >= 12 && kind < 16 && h.git:
+		h.shell(h.of("git add -A", "git add -f a b x y.log || :", "git rm -rqf --cached --ignore-unmatch a", "git rm -rqf --cached --ignore-unmatch . :!gen",
+			historyCommit, "git add -A; "+historyCommit, "git reset -q --soft HEAD~ || :"))
+	case kind >= 15 && h.secret:
+		h.rotate(h.IntN(3))
 	default:
 		h.put(other, h.of(historyContents...))
 	}
 }
 
+const historyCommit = "git -c maintenance.auto=false commit -q --allow-empty -m change"
+
+func (h *history) shell(command string) {
+	h.tell("%s", command)
+	h.Shell(command)
+}
+
 func (h *history) holdsOutputs(name string) bool {
-	return slices.ContainsFunc(h.steps, func(s *historyStep) bool { return len(s.outputs) > 0 && strings.HasPrefix(s.outputs[0], name+"/") })
+	return slices.ContainsFunc(h.steps, func(s *historyStep) bool { return strings.HasPrefix(s.claim, name+"/") })
 }
 
 // link makes one that stays in the workspace, wherever it is moved to. No step writes through one.
@@ -132,31 +152,23 @@ func (h *history) spoilOutput() {
 	case kind == 1 && err == nil && info.Mode().IsRegular() && !step.auto: // a step that rewrites a file leaves its mode
 		h.flipMode(name)
 	default:
-		junk := fmt.Sprintf("junk %d.", len(h.told))
-		h.put(name, junk+"\n")
-		if !step.auto { // which may mean to replace it
-			h.junk = append(h.junk, junk)
-		}
+		h.put(name, fmt.Sprintf("junk %d.\n", len(h.told)))
 	}
 }
 
 // changeNothingKeyed reports whether every step that passed must now be CACHED.
-func (h *history) changeNothingKeyed() bool {
+func (h *history) changeNothingKeyed(last *historyRun) bool {
+	step := h.steps[h.IntN(len(h.steps))]
 	switch file := h.source(true); {
-	case h.oneIn(3):
+	case h.oneIn(3) && !slices.ContainsFunc(h.steps, func(s *historyStep) bool { return !last.passed(s) }):
 		h.remove(".tq")
+		clear(h.made)
+		return !slices.ContainsFunc(h.steps, func(s *historyStep) bool { return s.auto }) // whose outputs are now the user's files
 	case file != "" && h.oneIn(2):
-		content := h.Read(file)
-		h.put(file, content)
-	case h.hasAuto():
-		return false
-	default:
-		step := h.steps[h.IntN(len(h.steps))]
-		if len(step.outputs) > 0 {
-			if _, err := os.Lstat(h.Path(step.outputs[0])); err == nil {
-				h.remove(step.outputs[0])
-			}
-		}
+		h.put(file, h.Read(file))
+	case len(step.outputs) > 0 && last.after[step.outputs[0]] != "":
+		h.remove(step.outputs[0])
+		return last.clone[step.outputs[0]] == "" && h.made[step.outputs[0]].output
 	}
 	return true
 }
@@ -166,7 +178,13 @@ func (h *history) changeForNow() (undo func()) {
 	some, file, other := h.source(false), h.source(true), h.path()
 	_, taken := os.Lstat(h.Path(other))
 	above, err := os.Lstat(h.Path(path.Dir(other)))
-	switch kind := h.IntN(5); {
+	switch kind := h.IntN(7); {
+	case kind == 5 && h.git:
+		h.shell(historyCommit)
+		return func() { h.shell("git reset -q --soft HEAD~") }
+	case kind == 6 && h.git:
+		h.shell("cp .git/index ../home/index; git rm -rqf --cached --ignore-unmatch b x y.log")
+		return func() { h.shell("mv ../home/index .git/index") }
 	case kind == 0 && file != "":
 		h.flipMode(file)
 		return func() { h.flipMode(file) }

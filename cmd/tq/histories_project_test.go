@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tq/tq/cmd/tq/internal/tqtest"
+	"github.com/tq/tq/internal/paths"
 )
 
 // The names of a random project are few, so that histories come back to earlier
@@ -30,13 +30,42 @@ deep() { both $1; if [ -d $1 ] && [ ! -L $1 ]; then list $1 deep; fi; }
 need() { show $1; [ "$x" != bad ]; }
 `
 
+// historyMakefile trusts file times, and links whatever objects it finds.
+const historyMakefile = `$(OUT)/linked: $(patsubst %,$(OUT)/%.o,$(subst /,-,$(wildcard $(SOURCES)))) | $(OUT)
+	@r=; for o in $(OUT)/*.o; do x=; [ ! -f $$o ] || read -r x <$$o; r="$$r $$o=$$x"; done; echo "$$r" >$@
+$(OUT):
+	@mkdir -p $@
+.SECONDEXPANSION:
+$(OUT)/%.o: $$(subst -,/,$$*) | $(OUT)
+	@x=; [ ! -f $< ] || read -r x <$<; [ "$$x" != bad ] && echo "$$x" >$@
+`
+
+// historyQuestions are for git. Those about the work tree keep away from outputs.
+var historyQuestions = []string{
+	"ls-files", "ls-files -s a x", "rev-parse HEAD", "rev-parse --show-cdup", "rev-list --count HEAD", "log -1 --format=%s -- a",
+	"show HEAD:x", "diff --name-only HEAD -- b x y.log", "ls-files --others --exclude-standard b x y.log", "status --porcelain b x y.log",
+}
+
 // A historyStep is a step of a random project.
 type historyStep struct {
-	name    string
+	name, script, dir, unseen string
+
 	auto    bool
-	outputs []string // paths that hold, or lie among, its outputs
-	reading string   // how a step that needs it reads them
-	needs   []*historyStep
+	ignored bool           // git ignores its automatic outputs
+	claim   string         // a glob for what it may write
+	cache   string         // a folder
+	outputs []string       // paths that hold, or lie among, its outputs; of several, it never writes the last
+	reading string         // how a step that needs it reads them
+	needs   []*historyStep // direct or not, in order
+}
+
+func (s *historyStep) claims(name string) bool {
+	for above := range paths.Upwards(name) {
+		if matches, _ := path.Match(s.claim, above); matches {
+			return true
+		}
+	}
+	return false
 }
 
 type historyDice struct{ *rand.Rand }
@@ -55,51 +84,110 @@ func (d historyDice) path() string {
 	}
 }
 
-// historyWorkspace returns steps whose results depend only on what tq promises to
-// key. So a step that can see the outputs of one that it does not need, in place or
-// with automatic outputs, passes over their names; and an automatic step is idempotent.
-func historyWorkspace(d historyDice, way tqtest.Way, gate *tqtest.Gate) (steps []*historyStep, text string) {
-	count, auto := 2+d.IntN(2), -1
-	if d.oneIn(4) {
-		auto = d.IntN(count)
+// project draws steps whose results depend only on what tq promises to key, and returns their files.
+// So a step that can see the outputs of one that it does not need passes over their names.
+func (h *history) project(makePath string) map[string]string {
+	files := map[string]string{
+		"WORKSPACE": fmt.Sprintf("SHELL = %q\n", historyShell), "gen/.gitignore": h.of("", "[a-z]*\n"),
+		"mk/Makefile": historyMakefile, "mk/.gitignore": "s*\n",
+	}
+	count, auto, widens := 2+h.IntN(2), -1, h.oneIn(3)
+	if h.oneIn(3) {
+		auto = h.IntN(count)
 	}
 	for i := range count {
-		s := &historyStep{name: fmt.Sprint("s", i), auto: i == auto}
-		var script, needs []string
-		for _, need := range steps {
-			if d.oneIn(2) {
-				s.needs, needs = append(s.needs, need), append(needs, need.name)
-				for _, maker := range append([]*historyStep{need}, need.needs...) {
-					if !d.oneIn(3) {
-						script = append(script, maker.reading)
-					}
-				}
-			}
+		s := &historyStep{name: fmt.Sprint("s", i), auto: i == auto, ignored: files["gen/.gitignore"] != "", unseen: "mk"}
+		homes := []string{".", "out", "out/deep", "a", "a", "a/b"}
+		if !h.way.Isolated || auto >= 0 {
+			homes = homes[:3]
 		}
-		for range 1 + d.IntN(4) {
-			script = append(script, d.read(s.auto))
+		if !h.way.Isolated || auto >= 0 || h.git {
+			s.unseen = "*[0-9]*|out|gen|mk"
 		}
-		script = slices.Concat([]string{gate.Pause()}, script, []string{gate.Pause()})
-		unseen, homes := ".", []string{".", "out", "out/deep", "a", "a", "a/b"}
-		if !way.Isolated || auto >= 0 {
-			unseen, homes = "*[0-9]*|out|gen", homes[:3]
+		arguments, reading := h.drawNeeds(s)
+		for range 1 + h.IntN(4) {
+			reading = append(reading, h.read(s.auto))
 		}
-		arguments, writing := s.write(d, d.of(homes...))
-		if d.oneIn(3) {
-			arguments += fmt.Sprintf(`, inputs = ["//%s", "%s", "%s"]`,
-				d.of(historyPatterns...), d.of("//"+d.of(historyPatterns...), "!//"+d.path()), map[bool]string{true: "//gen", false: "!//gen"}[s.auto])
+		if h.git && !h.oneIn(3) {
+			reading = append(reading, fmt.Sprintf(`r="$r $(set -f; echo $(git %s 2>/dev/null))"`, h.of(historyQuestions...)))
 		}
-		if d.oneIn(6) {
-			arguments += fmt.Sprintf(`, visible = ["//%s"]`, d.of("a", "b", "**/*.log", d.path()))
+		if h.secret && h.oneIn(2) {
+			arguments, reading = arguments+`, secrets = ["KEY"]`, append(reading, historyUseSecret)
 		}
-		if d.oneIn(20) {
-			arguments, script = arguments+`, dir = "b"`, slices.Insert(script, 0, "cd ..")
+		work, writing, outputs := strings.Join(reading, "; "), "", ""
+		switch kind := h.IntN(8); {
+		case kind == 0 || s.auto && kind < 3:
+			var building string
+			outputs, building = s.build(h.historyDice, makePath)
+			work, writing = work+"; "+building, fmt.Sprintf(`show mk/%[1]s/linked; echo "$r" >mk/%[1]s/prog`, s.name)
+		case kind == 1:
+			s.cache = "mk/" + s.name + ".kept"
+			work = fmt.Sprintf(`if [ -f %[1]s/r ]; then IFS= read -r r <%[1]s/r; else %[2]s; mkdir -p %[1]s; echo "$r" >%[1]s/r; fi`, s.cache, work)
+			outputs, writing = s.write(h.historyDice, h.of(s.cache, h.of(homes...)))
+			writing = strings.ReplaceAll(writing, ">>", ">") // to name a cache is to say that the command can run over it again
+			writing = strings.NewReplacer("ln -s", "ln -sf", "mkdir mk", "mkdir -p mk").Replace(writing)
+		default:
+			outputs, writing = s.write(h.historyDice, h.of(homes...))
 		}
-		text += fmt.Sprintf("step(%q, cmd = SHELL + %q, needs = %q.split(), env = {\"UNSEEN\": %q}, writable = [%q]%s)\n",
-			s.name, strings.Join(append(script, writing), "; "), strings.Join(needs, " "), unseen, gate.Dir, arguments)
-		steps = append(steps, s)
+		s.script = strings.Join([]string{"echo log of $TQ_STEP", h.gate.Pause(), work, `echo "$r"`, h.gate.Pause(), writing}, "; ")
+		if s.cache != "" {
+			arguments += fmt.Sprintf(`, caches = ["//%s"]`, s.cache)
+		}
+		if widens {
+			arguments += h.widen(s)
+		}
+		files["WORKSPACE"] += fmt.Sprintf("step(%q, cmd = SHELL + %q, env = {\"UNSEEN\": %q}, writable = [%q]%s)\n",
+			s.name, s.script, s.unseen, h.gate.Dir, arguments+outputs)
+		h.steps = append(h.steps, s)
 	}
-	return steps, fmt.Sprintf("SHELL = %q\n%s", historyShell, text)
+	return files
+}
+
+func (h *history) drawNeeds(s *historyStep) (arguments string, reading []string) {
+	var direct []string
+	for _, need := range h.steps {
+		if h.oneIn(2) {
+			direct, s.needs = append(direct, need.name), slices.Concat(s.needs, need.needs, []*historyStep{need})
+		}
+	}
+	s.needs = slices.DeleteFunc(slices.Clone(h.steps), func(step *historyStep) bool { return !slices.Contains(s.needs, step) })
+	for _, need := range s.needs {
+		if !h.oneIn(4) {
+			reading = append(reading, need.reading)
+		}
+	}
+	return fmt.Sprintf(", needs = %q.split()", strings.Join(direct, " ")), reading
+}
+
+// widen draws the arguments that can show a step more than a clone has.
+func (h *history) widen(s *historyStep) (arguments string) {
+	if h.oneIn(2) {
+		arguments += fmt.Sprintf(`, inputs = ["//%s", "%s", "%s", "!//mk"]`,
+			h.of(historyPatterns...), h.of("//"+h.of(historyPatterns...), "!//"+h.path()), map[bool]string{true: "//gen", false: "!//gen"}[s.auto])
+	}
+	if h.oneIn(3) {
+		arguments += fmt.Sprintf(`, visible = ["//%s"]`, h.of("a", "b", "**/*.log", h.path()))
+	}
+	if h.oneIn(10) {
+		arguments, s.dir, s.script = arguments+`, dir = "b"`, "b", "cd ..; "+s.script
+	}
+	h.widened = h.widened || arguments != "" && h.way.Isolated
+	return arguments
+}
+
+// build has the step run make, whose folder is found by tq, is declared, or is a cache.
+func (s *historyStep) build(d historyDice, makePath string) (arguments, script string) {
+	out := "mk/" + s.name
+	s.claim, s.ignored, s.outputs, s.reading = out, true, []string{out, out + "/prog", out + "/linked", out + "/extra"}, "both "+out+"/prog"
+	script = fmt.Sprintf("%s -r -f mk/Makefile OUT=%s SOURCES='x y.log %s %s'", makePath, out, d.path(), d.path())
+	switch {
+	case s.auto:
+		s.outputs = s.outputs[1:]
+		return `, outputs = "auto"`, script
+	case d.oneIn(2):
+		s.cache, s.claim, s.outputs = out, out+"/prog", s.outputs[1:2]
+	}
+	return fmt.Sprintf(`, outputs = ["//%s"]`, s.claim), script
 }
 
 func (d historyDice) read(auto bool) string {
@@ -121,23 +209,25 @@ func (s *historyStep) write(d historyDice, home string) (arguments, script strin
 	name, start := path.Join(home, s.name), "[ -d "+home+" ] || mkdir -p "+home+"; "
 	switch kind := d.IntN(6); {
 	case s.auto:
-		s.outputs, s.reading = []string{"gen/made", "gen/tidy", "gen/old", "gen/sub/f", "gen/sub/extra"}, "both gen/made; both gen/tidy; look gen/old; both gen/sub/f"
+		s.claim, s.outputs = "gen/[a-z]*", []string{"gen/made", "gen/tidy", "gen/old", "gen/odd", "gen/sub/f", "gen/sub/extra"}
+		s.reading = "both gen/made; both gen/tidy; look gen/old; both gen/odd; both gen/sub/f"
 		return `, outputs = "auto"`, `echo "$r" >gen/made; ` + d.of(
 			`x=; [ ! -f gen/tidy ] || read -r x <gen/tidy || :; case $x in tidy*) ;; *) echo "tidy $x" >gen/tidy;; esac`,
 			`[ ! -e gen/old ] || rm -r gen/old`,
+			`[ $((${#r} % 2)) = 0 ] || echo odd >>gen/odd`,
 			`rm -rf gen/sub; mkdir gen/sub; echo ${#r} >gen/sub/f`,
 			`mkdir -p gen/sub; : >gen/sub/f; list gen/sub show; echo "$r" >gen/made`)
 	case kind == 0:
 		s.reading = ":"
 		return "", "[ $((${#r} % 5)) != 0 ]"
 	case kind == 1:
-		s.outputs, s.reading = []string{name + ".0.g", name + ".1.g", name + ".9.g"}, "for g in "+name+".*.g; do r=$r$g; show $g; done"
+		s.claim, s.outputs, s.reading = name+".*.g", []string{name + ".0.g", name + ".1.g", name + ".9.g"}, "for g in "+name+".*.g; do r=$r$g; show $g; done"
 		return fmt.Sprintf(`, outputs = ["//%s.*.g"]`, name), start + `echo "$r" >` + name + `.$((${#r} % 2)).g`
 	case kind == 2:
-		s.outputs, s.reading = []string{name, name + "/f", name + "/n", name + "/extra/f"}, "deep "+name
+		s.claim, s.outputs, s.reading = name, []string{name, name + "/f", name + "/n", name + "/extra/f"}, "deep "+name
 		return fmt.Sprintf(`, outputs = ["//%s"]`, name), fmt.Sprintf(`mkdir -p %[1]s/empty; echo "$r" >%[1]s/f; `+
 			`case $((${#r} %% 4)) in 0) ln -s f %[1]s/n;; 1) mkdir %[1]s/n;; 2) : >%[1]s/n; chmod 755 %[1]s/f;; esac`, name)
 	}
-	s.outputs, s.reading = []string{name}, "both "+name
+	s.claim, s.outputs, s.reading = name, []string{name}, "both "+name
 	return fmt.Sprintf(`, outputs = ["//%s"]`, name), start + d.of(`echo "$r" >`, `echo "$r" >>`, `echo $((${#r} % 2)) >`) + name
 }

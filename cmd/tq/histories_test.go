@@ -6,8 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
-	"path"
-	"path/filepath"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,10 +15,12 @@ import (
 
 	"github.com/tq/tq/cmd/tq/internal/tqtest"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/paths"
+	"github.com/tq/tq/internal/testenv"
 )
 
 // TestHistories changes random projects at random. After each change, a run must end
-// as one does in a copy of the tree with no cache and no state, and lose no file.
+// as the same commands do in a fresh clone, lose no file and keep no secret.
 // Where nothing in a key has changed, a step that passed must be CACHED.
 //
 // TQ_TEST_HISTORIES says how many there are, and TQ_TEST_SEED which is the first.
@@ -30,11 +31,16 @@ func TestHistories(t *testing.T) {
 		tqtest.Check(t, err)
 		return n
 	}
-	first, count := number("TQ_TEST_SEED", 1), number("TQ_TEST_HISTORIES", 12)
+	first, count := number("TQ_TEST_SEED", 1), number("TQ_TEST_HISTORIES", 24)
+	makePath, err := exec.LookPath("make")
+	if err != nil {
+		testenv.Missing(t, "make is not installed")
+	}
 	var tally historyTally
 	t.Cleanup(func() {
-		t.Logf("%d histories, %d runs compared: %d steps CACHED, %d PASS, %d FAIL; %d changes during a step; %d steps had to be CACHED",
-			count, tally.runs.Load(), tally.cached.Load(), tally.passed.Load(), tally.failed.Load(), tally.disturbed.Load(), tally.required.Load())
+		t.Logf("%d histories, %d runs compared (%d with the bare commands): %d steps CACHED, %d PASS, %d FAIL; %d changes during a step; "+
+			"%d steps had to be CACHED; %d logs shared, %d withheld", count, tally.runs.Load(), tally.bare.Load(), tally.cached.Load(),
+			tally.passed.Load(), tally.failed.Load(), tally.disturbed.Load(), tally.required.Load(), tally.shared.Load(), tally.withheld.Load())
 		if tally.runs.Load() >= 30 && tally.required.Load() == 0 {
 			t.Error("no step had to be CACHED, so needless reruns went unchecked")
 		}
@@ -42,19 +48,19 @@ func TestHistories(t *testing.T) {
 	for seed := first; seed < first+count; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			h := &history{historyDice: historyDice{rand.New(rand.NewPCG(seed, 0))}, tally: &tally}
-			h.way = []tqtest.Way{tqtest.Isolated, tqtest.InPlace, tqtest.Unobserved}[seed%3]
+			h := &history{historyDice: historyDice{rand.New(rand.NewPCG(seed, 0))}, tally: &tally, made: map[string]historyMade{}}
+			h.way = tqtest.Ways[seed%4]
 			defer func() {
 				if t.Failed() {
 					t.Logf("again: TQ_TEST_SEED=%d TQ_TEST_HISTORIES=1 go test ./cmd/tq -run TestHistories\n%s\n%s", seed, h.way.Name, strings.Join(h.told, "\n"))
 				}
 			}()
-			h.play(t)
+			h.play(t, makePath)
 		})
 	}
 }
 
-type historyTally struct{ runs, cached, passed, failed, disturbed, required atomic.Int64 }
+type historyTally struct{ runs, bare, cached, passed, failed, disturbed, required, shared, withheld atomic.Int64 }
 
 // A history is one project's life.
 type history struct {
@@ -65,49 +71,68 @@ type history struct {
 	steps []*historyStep
 	tally *historyTally
 	told  []string
-	junk  []string // unique contents that were written over outputs
-	git   bool
+	made  map[string]historyMade
 	flags []string
-}
 
-// A historyRun is how one run ended.
-type historyRun struct {
-	statuses map[string]journal.Status
-	// movedSource says that tq displaced a source, which stood where an output's folder goes.
-	// For the run after this one that is a change like any other.
-	movedSource bool
+	git, secret bool
+	widened     bool // a sandbox shows some step more than a clone has
 }
 
 func (h *history) tell(format string, args ...any) {
 	h.told = append(h.told, fmt.Sprintf(format, args...))
 }
 
-func (h *history) play(t *testing.T) {
-	var workspace string
-	h.gate = tqtest.NewGate(t, tqtest.TempDir(t))
-	h.steps, workspace = historyWorkspace(h.historyDice, h.way, h.gate)
-	h.Project = tqtest.New(t, map[string]string{"WORKSPACE": workspace, "gen/.keep": ""}).Use(h.way)
+func (h *history) owner(name string) *historyStep {
+	for _, step := range h.steps {
+		if step.claims(name) {
+			return step
+		}
+	}
+	return nil
+}
+
+func (h *history) inCache(name string) bool {
+	return h.owner(name) == nil && slices.ContainsFunc(h.steps, func(s *historyStep) bool { return strings.HasPrefix(name+"/", s.cache+"/") })
+}
+
+func (h *history) begin(t *testing.T, makePath string) {
+	h.gate, h.git, h.secret = tqtest.NewGate(t, tqtest.TempDir(t)), h.oneIn(4), h.oneIn(6)
+	files := h.project(makePath)
+	h.Project = tqtest.New(t, files).Use(h.way)
 	if !h.oneIn(3) { // most runs are kept cheap
 		h.Env["GOMAXPROCS"], h.flags = "1", []string{"-j1"}
 	}
-	h.tell("%s", strings.ReplaceAll(workspace[strings.Index(workspace, "\n")+1:], h.gate.Pause(), "PAUSE"))
+	_, steps, _ := strings.Cut(files["WORKSPACE"], "\n")
+	h.tell("%sgen/.gitignore: %q; flags: %q", strings.ReplaceAll(steps, h.gate.Pause(), "PAUSE"), files["gen/.gitignore"], h.flags)
+	for name := range files {
+		tqtest.Check(t, os.Chmod(h.Path(name), 0o644))
+	}
 	for range 7 {
 		h.put(h.path(), h.of(historyContents...))
 	}
-	if h.git = h.oneIn(8); h.git {
-		h.Shell("git init -q --template=; git add -A")
-		h.tell("git init; git add -A")
+	if h.secret {
+		h.rotate(0)
 	}
+	if h.git {
+		h.shell("git init -q -b master --template=; git add -A; " + historyCommit)
+	} else {
+		h.Write("../empty.git/HEAD", "ref: refs/heads/master\n")
+		tqtest.Check(t, cmp.Or(os.Mkdir(h.Path("../empty.git/objects"), 0o777), os.Mkdir(h.Path("../empty.git/refs"), 0o777)))
+	}
+}
+
+func (h *history) play(t *testing.T, makePath string) {
+	h.begin(t, makePath)
 	h.change()
 	h.change()
-	last := h.run(h.Project) // it has no cache and no state
+	last := h.compare(h.steps)
 	for range 3 {
 		settled := false
 		switch h.IntN(8) {
 		case 0, 1:
 			h.disturb()
 		case 2:
-			settled = h.changeNothingKeyed()
+			settled = h.changeNothingKeyed(last)
 		case 3:
 			h.change()
 			h.detour()
@@ -117,112 +142,85 @@ func (h *history) play(t *testing.T) {
 			}
 		}
 		before := last
-		if last = h.compare(); settled {
+		if last = h.compare(h.steps); settled {
 			h.allCached(before, last)
 		} else if h.oneIn(3) {
-			before, last = last, h.run(h.Project)
+			before, last = last, h.compare(h.steps)
 			h.allCached(before, last)
 		}
 	}
+	if h.secret {
+		if h.oneIn(2) {
+			h.share(t)
+		}
+		h.checkNoSecretKept()
+	}
 }
 
-func (h *history) run(p *tqtest.Project, args ...string) historyRun {
-	out := p.Try(slices.Concat([]string{"run", "--json"}, h.flags, args)...)
+// compare runs steps with tq, and without it in a fresh clone.
+func (h *history) compare(steps []*historyStep, flags ...string) *historyRun {
+	r := &historyRun{before: h.tree(h.Dir), statuses: map[string]journal.Status{}}
+	r.clone = h.clone(r.before)
+	statuses, changes := h.expect(r.clone, steps)
+	args := slices.Concat([]string{"run", "--json"}, h.flags, flags, slices.Sorted(maps.Keys(statuses)))
+	h.tell("tq %s", strings.Join(args, " "))
+	out := h.Try(args...)
 	if out.Code != 0 && out.Code != 1 {
 		h.T.Fatal(out)
 	}
-	h.tell("tq run %s", strings.Join(args, " "))
-	run := historyRun{statuses: map[string]journal.Status{}}
-	for _, step := range out.Record(h.T).Steps {
-		run.statuses[step.Name] = step.Status
-		if slices.ContainsFunc(step.Displaced, func(to string) bool { return slices.Contains(historyNames, path.Base(to)) }) {
-			run.movedSource = true
-		}
-		h.tell("    %s %s (%s) %s %s", step.Name, step.Status, step.Cause, step.Failure, strings.Join(step.Notes, "; "))
-	}
-	return run
-}
-
-// compare runs the steps here, and from nothing in a copy.
-func (h *history) compare() historyRun {
-	fresh := &tqtest.Project{T: h.T, Dir: h.Dir + "-copy", Env: maps.Clone(h.Env)}
-	fresh.Env["CI"], fresh.Env["TQ_CACHE_DIR"] = "true", h.Env["TQ_CACHE_DIR"]+"-copy" // such a run stores nothing either
-	fresh.Env["GOMAXPROCS"] = "1"
-	tqtest.Check(h.T, os.RemoveAll(fresh.Dir))
-	historyCopy(h.T, h.Dir, fresh.Dir)
-	before := tqtest.Tree(h.T, h.Dir)
-	run := h.run(h.Project)
-	got, want := run.statuses, h.run(fresh, "--no-cache", "-j1").statuses
 	h.tally.runs.Add(1)
-	for step, status := range want {
-		switch got[step] {
-		case journal.Cached:
-			h.tally.cached.Add(1)
-		case journal.Pass:
-			h.tally.passed.Add(1)
-		case journal.Fail:
-			h.tally.failed.Add(1)
-		}
-		if got[step] != status && (got[step] != journal.Cached || status != journal.Pass) {
-			h.T.Errorf("%s is %s, and with no cache %s", step, got[step], status)
+	if !h.widened {
+		h.tally.bare.Add(1)
+	}
+	counts := map[journal.Status]*atomic.Int64{journal.Cached: &h.tally.cached, journal.Pass: &h.tally.passed, journal.Fail: &h.tally.failed}
+	for _, step := range out.Record(h.T).Steps {
+		h.tell("    %s %s (%s) %s %s", step.Name, step.Status, step.Cause, step.Failure, strings.Join(step.Notes, "; "))
+		r.statuses[step.Name] = step.Status
+		if count := counts[step.Status]; count != nil {
+			count.Add(1)
 		}
 	}
-	tree, wantTree := tqtest.Tree(h.T, h.Dir), tqtest.Tree(h.T, fresh.Dir)
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(tree)), maps.Keys(wantTree))))) {
-		if tree[path] != wantTree[path] {
-			h.T.Errorf("%s is %q, and with no cache %q", path, tree[path], wantTree[path])
+	for step, want := range statuses {
+		if got := r.statuses[step]; got != want && (got != journal.Cached || want != journal.Pass) {
+			h.T.Fatalf("%s is %s, and in a fresh clone %s", step, got, want)
 		}
 	}
-	h.nothingLost(before, tree)
+	r.after = h.tree(h.Dir)
+	h.checkFiles(r, changes)
+	h.checkNothingLost(r)
 	if h.T.Failed() {
 		h.T.FailNow()
 	}
-	return run
-}
-
-func (h *history) nothingLost(before, after map[string]string) {
-	was, is := fmt.Sprint(before), fmt.Sprint(after)
-	for _, junk := range h.junk {
-		if strings.Contains(was, junk) && !strings.Contains(is, junk) && !strings.Contains(fmt.Sprint(tqtest.Tree(h.T, h.Path(".tq/displaced"))), junk) {
-			h.T.Errorf("%q is neither in the checkout nor displaced", junk)
-		}
-	}
-}
-
-func (h *history) hasAuto() bool {
-	return slices.ContainsFunc(h.steps, func(s *historyStep) bool { return s.auto })
+	h.noteMade(r, changes)
+	return r
 }
 
 // allCached checks a run for which nothing in any key has changed.
-func (h *history) allCached(before, now historyRun) {
-	if h.hasAuto() && !h.way.Observed {
-		return // a key holds the whole tree, which a step that it does not need may have changed since
-	}
-	if before.movedSource {
-		return
-	}
-	for step, status := range before.statuses {
-		if status != journal.Pass && status != journal.Cached {
+func (h *history) allCached(before, now *historyRun) {
+	for _, step := range h.steps {
+		if before.changedSource || !before.passed(step) {
 			continue
 		}
 		h.tally.required.Add(1)
-		if now.statuses[step] != journal.Cached {
-			h.T.Fatalf("%s is %s, though nothing that it depends on has changed", step, now.statuses[step])
+		if now.statuses[step.name] != journal.Cached {
+			h.T.Fatalf("%s is %s, though nothing that it depends on has changed", step.name, now.statuses[step.name])
 		}
 	}
 }
 
 // disturb changes the tree while a step runs, and may undo that before the step ends.
 func (h *history) disturb() {
-	step := h.steps[h.IntN(len(h.steps))].name
-	h.gate.Hold(step)
-	run := h.Start(tqtest.Binary(h.T), "run", "--rerun", step)
-	h.tell("tq run --rerun %s", step)
+	step := h.steps[h.IntN(len(h.steps))]
+	r := &historyRun{before: h.tree(h.Dir), statuses: map[string]journal.Status{}}
+	r.clone = h.clone(r.before)
+	h.gate.Hold(step.name)
+	run := h.Start(tqtest.Binary(h.T), "run", "--rerun", step.name)
+	h.tell("tq run --rerun %s", step.name)
 	var undo func()
-	timing := h.IntN(4)
+	timing := h.IntN(5)
 	if h.gate.Reached(run) {
 		h.tally.disturbed.Add(1)
-		if timing > 0 {
+		if timing > 1 {
 			h.tell("  before it reads:")
 			undo = h.changeForNow()
 		}
@@ -230,9 +228,11 @@ func (h *history) disturb() {
 	}
 	if h.gate.Reached(run) {
 		h.tell("  after it has read:")
-		if timing == 0 {
+		if timing == 1 && h.saveAmongOutputs(step, r) {
+			undo = nil
+		} else if timing <= 1 {
 			undo = h.changeForNow()
-		} else if timing > 1 {
+		} else if timing > 2 {
 			undo()
 			undo = nil
 		}
@@ -242,47 +242,55 @@ func (h *history) disturb() {
 	if out := run.Wait(); out.Code > 1 {
 		h.T.Fatal(out)
 	}
-	h.tell("  it has ended")
+	h.tell("  it has ended: %v", h.Statuses())
+	for name, status := range h.Statuses() {
+		r.statuses[name] = journal.Status(status)
+	}
+	r.after = h.tree(h.Dir)
+	for _, tree := range []historyTree{r.before, r.after} { // the rest is what was changed above
+		maps.DeleteFunc(tree, func(name, _ string) bool { return h.owner(name) == nil })
+	}
+	if h.checkNothingLost(r); h.T.Failed() {
+		h.T.FailNow()
+	}
+	h.noteMade(r, nil)
 	if undo != nil && h.oneIn(2) {
 		undo()
 	}
 }
 
+// saveAmongOutputs writes a new file beside those that a running step makes.
+func (h *history) saveAmongOutputs(step *historyStep, r *historyRun) bool {
+	// With neither a sandbox nor an observer, nothing tells who wrote it.
+	if len(step.outputs) < 2 || h.way == tqtest.Bare {
+		return false
+	}
+	name := step.outputs[len(step.outputs)-1]
+	if r.before[name] != "" || slices.ContainsFunc(slices.Collect(paths.Upwards(name)), r.before.isFile) {
+		return false
+	}
+	h.put(name, "saved meanwhile\n")
+	r.before[name] = h.tree(h.Dir)[name]
+	if step.auto && !h.way.Isolated {
+		r.clone[name] = r.before[name]
+	}
+	return true
+}
+
 // detour does something that must not mislead the next run.
 func (h *history) detour() {
-	switch h.IntN(3) {
+	step := h.steps[h.IntN(len(h.steps))]
+	switch some := append(slices.Clone(step.needs), step); h.IntN(4) {
 	case 0:
 		h.tell("tq run --dry-run")
 		h.TQ(0, "run", "--dry-run")
 	case 1:
-		h.run(h.Project, h.steps[h.IntN(len(h.steps))].name)
+		h.compare(some)
+	case 2:
+		h.compare(some, "--rerun")
 	default:
 		undo := h.changeForNow()
-		h.run(h.Project)
+		h.compare(h.steps)
 		undo()
 	}
-}
-
-func historyCopy(t testing.TB, from, to string) {
-	info, err := os.Lstat(from)
-	tqtest.Check(t, err)
-	switch {
-	case info.IsDir():
-		tqtest.Check(t, os.Mkdir(to, 0o700))
-		entries, err := os.ReadDir(from)
-		tqtest.Check(t, err)
-		for _, entry := range entries {
-			if entry.Name() != ".tq" {
-				historyCopy(t, filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name()))
-			}
-		}
-	case info.Mode().IsRegular():
-		data, err := os.ReadFile(from)
-		tqtest.Check(t, cmp.Or(err, os.WriteFile(to, data, 0o600)))
-	default:
-		target, err := os.Readlink(from)
-		tqtest.Check(t, cmp.Or(err, os.Symlink(target, to)))
-		return
-	}
-	tqtest.Check(t, os.Chmod(to, info.Mode().Perm()))
 }
