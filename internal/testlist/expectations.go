@@ -108,7 +108,7 @@ func Update(list string, data []byte, found map[string]Expectation) (updated []b
 		updated = append(append(updated, line...), ending...)
 	}
 	for _, e := range slices.SortedFunc(maps.Keys(wanted), func(a, b entry) int { return strings.Compare(a.file+"\x00"+a.test, b.file+"\x00"+b.test) }) {
-		if back, ok := parseEntry(strings.TrimSpace(e.String())); !ok || back != e || strings.ContainsAny(e.String(), "\r\n") {
+		if back, ok := parseEntry(strings.TrimSpace(e.String())); !ok || back != e || strings.ContainsAny(e.String(), "\r\n") || !isText(e.String()) {
 			return nil, 0, 0, fmt.Errorf("%s:%d: %q cannot be written on a line; rename it", list, len(all)+1, e)
 		}
 		updated = append(append(updated, e.String()...), ending...)

@@ -32,12 +32,14 @@ func lines(list string, data []byte) (all []string, ending string, err error) {
 	}
 	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))) {
 		all = append(all, strings.TrimSuffix(line, "\n"))
-		if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
+		if !isText(line) {
 			return nil, "", fmt.Errorf("%s:%d: this is not UTF-8 text; save the file as UTF-8", list, len(all))
 		}
 	}
 	return all, ending, nil
 }
+
+func isText(line string) bool { return utf8.ValidString(line) && !strings.Contains(line, "\x00") }
 
 // content returns a line without surrounding space, or "" for a comment.
 func content(line string) string {

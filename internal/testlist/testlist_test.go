@@ -54,6 +54,15 @@ func TestBadExpectations(t *testing.T) {
 	}
 }
 
+func TestUpdateRefusesANameThatWouldNotBeReadBack(t *testing.T) {
+	for file, test := range map[string]string{"nul\x00": "x", "caf\xe9": "x", "a": "caf\xe9", "b": "two\nlines", "c :: d": "x"} {
+		updated, _, _, err := Update("f", nil, map[string]Expectation{file: {Kind: Fail, Tests: []string{test}}})
+		if err == nil || !strings.Contains(err.Error(), "cannot be written on a line") {
+			t.Errorf("%q, %q: got %q, %v", file, test, updated, err)
+		}
+	}
+}
+
 // FuzzUpdate checks that an update says what was found, and leaves every other file as it was.
 func FuzzUpdate(f *testing.F) {
 	f.Add([]byte("# why\nFAIL a :: x\nTIMEOUT b\n"), "a", "y")
