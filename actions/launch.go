@@ -41,11 +41,35 @@ type Launch struct {
 
 	before   *snapshot.Snapshot
 	position outputs.Position
+	shield   *outputs.Shield
 }
 
 // Prepare readies a run of the step. Start its command at once afterwards: what
-// changes from here on keeps a result from being stored.
+// changes from here on keeps a result from being stored. Release must follow.
 func Prepare(ctx context.Context, a *Action) (*Launch, error) {
+	for {
+		l, err := prepare(ctx, a)
+		// Other steps can start over if they see an output arrive, and one that takes no results may never end.
+		if err != nil || l.InPlace || a.OnWorker || !a.Step.HasEffects() || !a.Step.Cache {
+			return l, err
+		}
+		if l.shield = (&outputs.Shield{WouldSee: l.wouldSee}); a.cache.tracker().Raise(l.shield, l.position) {
+			return l, nil
+		}
+	}
+}
+
+// Release lets the outputs arrive that were kept out of the step's sight. It may be called twice.
+func (l *Launch) Release() { l.Action.cache.tracker().Lower(l.shield) }
+
+// wouldSee reports whether a path is the declared output of a step that this one does not need, and is not hidden.
+func (l *Launch) wouldSee(path string) bool {
+	g := l.before.Subject.Grants
+	owner := g.Layout.Owners.Of(path)
+	return owner != nil && owner != g.Step && !g.Needs[owner] && !l.Hiding.Hides(path) && !g.Unkeyed.Covers(path) && !paths.WithinAny(path, g.Mounts)
+}
+
+func prepare(ctx context.Context, a *Action) (*Launch, error) {
 	subject, err := a.subject()
 	if err != nil {
 		return nil, err
@@ -172,7 +196,7 @@ func (l *Launch) SawUndeclaredOutput(trace *access.Trace) string {
 	v := sync.OnceValue(func() *view.View { return view.New(g, c.checkout.Tree.Reader()) })
 	found := sync.OnceValue(trace.Found)
 	for _, path := range c.tracker().DeliveredSince(l.position) {
-		if owner := g.Layout.Owners.Of(path); owner == g.Step || g.Needs[owner] || l.Hiding.Hides(path) || v().Unkeyed(path) {
+		if !l.wouldSee(path) || v().Unkeyed(path) {
 			continue
 		}
 		if !trace.Observed || found()[paths.Join(c.checkout.Root, path)] {

@@ -163,6 +163,11 @@ func (h *history) changeNothingKeyed(last *historyRun) bool {
 	case h.oneIn(3) && !slices.ContainsFunc(h.steps, func(s *historyStep) bool { return !last.passed(s) }):
 		h.remove(".tq")
 		clear(h.made)
+		for _, s := range h.steps {
+			if s.auto && !h.way.Isolated && strings.HasPrefix(s.claim, "mk") { // nothing would tell make's files from the user's
+				h.remove(s.claim)
+			}
+		}
 		return !slices.ContainsFunc(h.steps, func(s *historyStep) bool { return s.auto }) // whose outputs are now the user's files
 	case file != "" && h.oneIn(2):
 		h.put(file, h.Read(file))

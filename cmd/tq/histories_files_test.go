@@ -98,9 +98,10 @@ func (h *history) noteMade(r *historyRun, wrote historyTree) {
 		r.changedSource = r.changedSource || r.clone[name] != "" || step == nil && (r.before.isFile(name) || h.widened)
 	}
 	for _, step := range h.steps {
-		// With no observer, a key has all that is in sight, and a write of the same bytes may have been an edit.
-		if status := r.statuses[step.name]; h.way == tqtest.Bare && (status == journal.Pass || status == journal.Fail) {
-			r.changedSource = r.changedSource || step.cache != "" || slices.ContainsFunc(slices.Collect(maps.Keys(r.clone)), step.claims)
+		// In place, writing the same bytes to a source changes it too. With no observer, keys have the other steps' caches.
+		if status := r.statuses[step.name]; !h.way.Isolated && (status == journal.Pass || status == journal.Fail) {
+			r.changedSource = r.changedSource || !h.way.Observed && step.cache != "" ||
+				(!h.way.Observed || step.auto) && slices.ContainsFunc(slices.Collect(maps.Keys(r.clone)), step.claims)
 		}
 	}
 	maps.Copy(changes, wrote)

@@ -182,7 +182,7 @@ func (s *historyStep) build(d historyDice, makePath string) (arguments, script s
 	script = fmt.Sprintf("%s -r -f mk/Makefile OUT=%s SOURCES='x y.log %s %s'", makePath, out, d.path(), d.path())
 	switch {
 	case s.auto:
-		s.outputs = s.outputs[1:]
+		s.outputs = []string{out + "/prog", out + "/extra"} // make would judge a file of the user's by its time
 		return `, outputs = "auto"`, script
 	case d.oneIn(2):
 		s.cache, s.claim, s.outputs = out, out+"/prog", s.outputs[1:2]

@@ -102,8 +102,11 @@ func (r *Runner) Run(ctx context.Context, c Command) (*Result, error) {
 		return nil, err
 	}
 	launch, err := actions.Prepare(ctx, actions.Plan(r.cache, c.Step))
+	if err != nil {
+		return nil, err
+	}
+	defer launch.Release()
 	switch {
-	case err != nil:
 	case launch.InPlace && c.Hide != nil:
 		err = errors.New("it runs in place, where nothing can be hidden")
 	case !launch.InPlace: // in place it has no outputs to move aside

@@ -24,6 +24,8 @@ type Tracker struct {
 	ended     int      // deliveries
 	delivered []string // declared outputs, in order
 	underWay  map[*Delivery]bool
+	shields   []*Shield
+	moved     sync.Cond // see wait
 }
 
 // A Delivery is a plan to change what the checkout has of a step's outputs into what is wanted.
@@ -55,7 +57,7 @@ type Placed struct {
 	Digest cas.Digest
 }
 
-// Begin plans a delivery. since is the tick at which the step began, or 0 for a hit. End must follow.
+// Begin plans a delivery, and waits for any Shield against it. since is the tick at which the step began, or 0 for a hit. End must follow.
 func (t *Tracker) Begin(c Claim, have, want *cas.Folder, since int64) *Delivery {
 	d := &Delivery{Claim: c, Have: have, Want: want, since: since, rewritten: c.rewritten(want)}
 	if have.Digest() == want.Digest() {
@@ -64,6 +66,9 @@ func (t *Tracker) Begin(c Claim, have, want *cas.Folder, since int64) *Delivery 
 	d.Mtime = cmp.Or(since, t.Layout.Checkout.Tick()) - 1
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	for slices.ContainsFunc(t.shields, func(s *Shield) bool { return s.stops(d) }) {
+		t.wait()
+	}
 	if t.underWay == nil {
 		t.underWay = map[*Delivery]bool{}
 	}
@@ -105,6 +110,7 @@ func (t *Tracker) End(d *Delivery, placed []Placed) {
 	if t.underWay[d] {
 		delete(t.underWay, d)
 		t.ended, t.delivered = t.ended+1, append(t.delivered, declared...)
+		t.moved.Broadcast()
 	}
 }
 

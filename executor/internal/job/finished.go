@@ -30,6 +30,7 @@ type finished struct {
 func (f *finished) conclude(try verdict.Try) (o verdict.Outcome) {
 	j, s := f.job, f.job.Env.session
 	disturbed := f.disturbance()
+	f.launch.Release()
 	if try.Restartable && !f.hadEffects() {
 		o.Void = disturbed
 	} else if disturbed.Kind == cause.Conflict {

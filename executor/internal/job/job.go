@@ -91,6 +91,7 @@ func (j *Job) attempt(ctx context.Context, try verdict.Try) verdict.Outcome {
 	switch {
 	case err == nil && r.attempt.LogErr != nil:
 		defer r.attempt.Result.Release()
+		r.launch.Release()
 		r.reject()
 		o.Verdict.Fail(r.attempt.LogErr.Error())
 	case err == nil:
@@ -138,10 +139,12 @@ func (j *Job) runCommand(ctx context.Context, try verdict.Try) (*finished, error
 	}
 	written, err := env.checkout.Prepare(launch)
 	if err != nil {
+		launch.Release()
 		return nil, err
 	}
 	attempt, err := place.Run(ctx, runner.Command{Launch: launch, Args: try.Rules.Args(), Dir: j.Action.Step.Dir, Timeout: try.Limit, Log: j.Log, Extras: j.Extras})
 	if err != nil {
+		launch.Release()
 		_, _ = written.Reject(&access.Trace{}, j.Kept) // else the old outputs go back when the run ends
 		return nil, err
 	}
