@@ -163,12 +163,14 @@ func (h *history) changeNothingKeyed(last *historyRun) bool {
 	case h.oneIn(3) && !slices.ContainsFunc(h.steps, func(s *historyStep) bool { return !last.passed(s) }):
 		h.remove(".tq")
 		clear(h.made)
-		for _, s := range h.steps {
-			if s.auto && !h.way.Isolated && strings.HasPrefix(s.claim, "mk") { // nothing would tell make's files from the user's
+		for _, s := range h.steps { // in place, nothing would now tell these ignored files from the user's
+			if !h.way.Isolated && s.stamp != "" {
+				h.remove(s.stamp)
+			} else if !h.way.Isolated && s.auto && strings.HasPrefix(s.claim, "mk") {
 				h.remove(s.claim)
 			}
 		}
-		return !slices.ContainsFunc(h.steps, func(s *historyStep) bool { return s.auto }) // whose outputs are now the user's files
+		return !slices.ContainsFunc(h.steps, func(s *historyStep) bool { return s.auto || s.stamp != "" }) // whose files are now the user's
 	case file != "" && h.oneIn(2):
 		h.put(file, h.Read(file))
 	case len(step.outputs) > 0 && last.after[step.outputs[0]] != "":

@@ -99,8 +99,9 @@ func (h *history) noteMade(r *historyRun, wrote historyTree) {
 	}
 	for _, step := range h.steps {
 		// In place, writing the same bytes to a source changes it too. With no observer, keys have the other steps' caches.
+		// A step that writes beside its outputs is not stored if another needs it.
 		if status := r.statuses[step.name]; !h.way.Isolated && (status == journal.Pass || status == journal.Fail) {
-			r.changedSource = r.changedSource || !h.way.Observed && step.cache != "" ||
+			r.changedSource = r.changedSource || step.stamp != "" || !h.way.Observed && step.cache != "" ||
 				(!h.way.Observed || step.auto) && slices.ContainsFunc(slices.Collect(maps.Keys(r.clone)), step.claims)
 		}
 	}

@@ -54,6 +54,7 @@ type historyStep struct {
 	ignored bool           // git ignores its automatic outputs
 	claim   string         // a glob for what it may write
 	cache   string         // a folder
+	stamp   string         // an ignored file that it writes beside its outputs
 	outputs []string       // paths that hold, or lie among, its outputs; of several, it never writes the last
 	reading string         // how a step that needs it reads them
 	needs   []*historyStep // direct or not, in order
@@ -126,6 +127,10 @@ func (h *history) project(makePath string) map[string]string {
 			outputs, writing = s.write(h.historyDice, h.of(s.cache, h.of(homes...)))
 			writing = strings.ReplaceAll(writing, ">>", ">") // to name a cache is to say that the command can run over it again
 			writing = strings.NewReplacer("ln -s", "ln -sf", "mkdir mk", "mkdir -p mk").Replace(writing)
+		case kind == 2: // it remembers, in a file that it does not declare, that it has made its outputs
+			s.stamp = "mk/" + s.name + ".stamp"
+			outputs, writing = s.write(h.historyDice, h.of(homes...))
+			writing = fmt.Sprintf("if [ ! -e %[1]s ]; then %[2]s; : >%[1]s; fi", s.stamp, writing)
 		default:
 			outputs, writing = s.write(h.historyDice, h.of(homes...))
 		}

@@ -91,8 +91,9 @@ func (h *history) owner(name string) *historyStep {
 	return nil
 }
 
+// inCache reports whether a path is a step's kept state, which a clone lacks.
 func (h *history) inCache(name string) bool {
-	return h.owner(name) == nil && slices.ContainsFunc(h.steps, func(s *historyStep) bool { return strings.HasPrefix(name+"/", s.cache+"/") })
+	return h.owner(name) == nil && slices.ContainsFunc(h.steps, func(s *historyStep) bool { return name == s.stamp || strings.HasPrefix(name+"/", s.cache+"/") })
 }
 
 func (h *history) begin(t *testing.T, makePath string) {

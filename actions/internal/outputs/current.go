@@ -122,6 +122,7 @@ func (c Claim) rewritten(outputs *cas.Folder) map[string]bool {
 // mark notes that the checkout now has these outputs of the step, and no others. It reports whether that changes what steps see.
 func (c Claim) mark(outputs *cas.Folder, rewritten map[string]bool, guessed bool) (changed bool) {
 	tree, maker := c.Layout.Checkout.Tree, files.MakerOf(c.Step.Name)
+	v := view.New(c.grants, tree.Reader())
 	set := func(node *files.Node, mark files.Mark) {
 		changed = changed || node.Mark().By != mark.By && c.Step.AutoOutputs
 		tree.SetMark(node, mark)
@@ -140,7 +141,8 @@ func (c Claim) mark(outputs *cas.Folder, rewritten map[string]bool, guessed bool
 			// A path that comes twice with the step is the step's.
 			mark.Sum, mark.Guessed = files.SumOf(entry.Digest, entry.Target), guessed && (old.By != maker || old.Sum == 0)
 		}
-		if rewritten[path] && old.By != maker || !c.Owns(path) {
+		// A file that the step made once, and that it now found as a source, has been edited since.
+		if rewritten[path] && (old.By != maker || !entry.Mode.IsDir() && !v.Visible(path)) || !c.Owns(path) {
 			mark.By = files.NoStep
 			if entry.Mode.IsDir() && old.By != 0 {
 				continue
