@@ -100,7 +100,8 @@ func (h *history) begin(t *testing.T, makePath string) {
 	h.gate, h.git, h.secret = tqtest.NewGate(t, tqtest.TempDir(t)), h.oneIn(4), h.oneIn(6)
 	files := h.project(makePath)
 	h.Project = tqtest.New(t, files).Use(h.way)
-	if !h.oneIn(3) { // most runs are kept cheap
+	// Most runs are kept cheap. And nothing tells which of two steps wrote a file, with neither a sandbox nor an observer.
+	if !h.oneIn(3) || h.way == tqtest.Bare && slices.ContainsFunc(h.steps, func(s *historyStep) bool { return s.stamp != "" }) {
 		h.Env["GOMAXPROCS"], h.flags = "1", []string{"-j1"}
 	}
 	_, steps, _ := strings.Cut(files["WORKSPACE"], "\n")
@@ -215,7 +216,7 @@ func (h *history) disturb() {
 	r := &historyRun{before: h.tree(h.Dir), statuses: map[string]journal.Status{}}
 	r.clone = h.clone(r.before)
 	h.gate.Hold(step.name)
-	run := h.Start(tqtest.Binary(h.T), "run", "--rerun", step.name)
+	run := h.Start(tqtest.Binary(h.T), append([]string{"run", "--rerun", step.name}, h.flags...)...)
 	h.tell("tq run --rerun %s", step.name)
 	var undo func()
 	timing := h.IntN(5)

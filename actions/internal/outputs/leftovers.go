@@ -19,6 +19,9 @@ func (c Claim) MarkLeftovers(trace *access.Trace) {
 	v := view.New(c.grants, co.Tree.FreshReader())
 	for _, change := range trace.Changes {
 		path := change.Path
+		if !trace.Observed && c.Layout.InStepCache(path) {
+			continue // its owner may have run at the same time
+		}
 		if owned, holdsOwned := c.Declared(path); change.Removed || existed[path] || owned || v.Unkeyed(path) || c.Layout.Private(path) || view.InGitFolder(path) {
 			continue
 		} else if node := c.node(path); v.Reader.Stat(node).Kind == files.Dir {

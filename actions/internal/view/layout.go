@@ -29,6 +29,7 @@ type Layout struct {
 	tools      []*spec.Tool
 	toolNames  []pattern.Part // the first name of each path that a tool adds to a view
 	store      string         // the store's path in the workspace, if it lies there
+	caches     []string       // of all steps
 	needed     map[*spec.Step]bool
 	strayPaths files.Shared[string, []string]
 }
@@ -37,6 +38,7 @@ type Layout struct {
 func NewLayout(c *checkout.Checkout, project *spec.Project, storeDir string) *Layout {
 	l := &Layout{Checkout: c, Owners: newOwners(project.Steps), tools: project.Tools, needed: map[*spec.Step]bool{}}
 	for _, step := range project.Steps {
+		l.caches = append(l.caches, step.Caches...)
 		for _, need := range step.Needs {
 			l.needed[need] = true
 		}
@@ -58,6 +60,9 @@ func (l *Layout) Tools() []*spec.Tool { return l.tools }
 
 // Needed reports whether some step needs this one.
 func (l *Layout) Needed(step *spec.Step) bool { return l.needed[step] }
+
+// InStepCache reports whether a workspace path lies in the caches of any step.
+func (l *Layout) InStepCache(path string) bool { return paths.WithinAny(path, l.caches) }
 
 // Private reports whether a workspace path is tq's own.
 func (l *Layout) Private(path string) bool {

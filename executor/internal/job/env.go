@@ -25,6 +25,8 @@ type Env struct {
 	// A retry that has lost its worker runs here with no job slot, so only one does at a time.
 	slotless sync.Mutex
 	turns    sync.Map // of *sync.Mutex; see takeTurn
+	// guessing keeps what steps put in their caches from being taken for another's automatic outputs.
+	guessing sync.RWMutex
 }
 
 // NewEnv returns the Env of a run that lasts as long as ctx.
@@ -46,14 +48,24 @@ func (env *Env) takeTurn(a *actions.Action) (done func()) {
 	if _, glob, inFiles := strings.Cut(a.Step.TestReport, ":"); inFiles && a.InPlace() {
 		names = append(names, "report "+glob)
 	}
-	if a.Step.AutoOutputs && a.InPlace() && !a.Unobserved().None() {
+	guesses := a.Step.AutoOutputs && a.InPlace() && !a.Unobserved().None()
+	if guesses {
 		names = append(names, "automatic outputs")
 	}
-	var held []*sync.Mutex
+	var held []sync.Locker
 	for _, name := range names {
 		turn, _ := env.turns.LoadOrStore(name, &sync.Mutex{})
 		held = append(held, turn.(*sync.Mutex))
-		turn.(*sync.Mutex).Lock()
+	}
+	switch {
+	case !a.Step.Cache: // it may never end
+	case guesses:
+		held = append(held, &env.guessing)
+	case len(a.Step.Caches) > 0 && a.InPlace():
+		held = append(held, env.guessing.RLocker())
+	}
+	for _, turn := range held {
+		turn.Lock()
 	}
 	return func() {
 		for _, turn := range held {
