@@ -140,8 +140,8 @@ func unfit(l *Launch, pass Pass) cause.Cause {
 		return cause.TraceIncomplete.Of(trace.Incomplete)
 	case trace.Observed != l.Unobserved.None() || trace.Isolated == l.InPlace:
 		return cause.SandboxFailed.Of()
-	case made.Disputed != "":
-		return cause.FileChanged.Of(made.Disputed)
+	case len(made.Disputed) > 0:
+		return cause.FileChanged.Of(made.Disputed[0])
 	case len(trace.Outside) > 0:
 		return cause.ReachedOutside.Of(trace.Outside[0])
 	case l.Action.Step.AutoOutputs:

@@ -138,7 +138,7 @@ for name in ["pnpm", "yarn"]:
 
 LOCATE_PYTHON = """
 import os, sys, sysconfig
-print("program=" + os.path.realpath(sys.executable))
+print("program=" + sys.executable)
 print("prefix=" + getattr(sys, "base_prefix", sys.prefix))
 print("stdlib=" + sysconfig.get_path("stdlib"))
 print("headers=" + sysconfig.get_path("include"))

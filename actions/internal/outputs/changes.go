@@ -153,7 +153,7 @@ func (t *Tracker) MarkInPlace(c Claim, trace *access.Trace, made *Made) {
 	if c.mark(made.Tree, rewritten, !trace.Observed) {
 		t.Masker.Drop()
 	}
-	if made.Disputed != "" {
-		c.Layout.Checkout.Tree.SetMark(c.node(made.Disputed), files.Mark{By: c.node(made.Disputed).Mark().By})
+	for _, path := range made.Disputed {
+		c.Layout.Checkout.Tree.SetMark(c.node(path), files.Mark{By: c.node(path).Mark().By})
 	}
 }

@@ -29,8 +29,8 @@ type Made struct {
 	HoldsRoot  bool   // an output holds the checkout's path
 	StoreErr   error  // why some bytes could not be stored
 
-	// Disputed is an output that someone else wrote too, while the step ran in place.
-	Disputed string
+	// Disputed is the outputs that someone else wrote too, while the step ran in place.
+	Disputed []string
 
 	scanned *files.Tree
 	top     *files.Node
@@ -88,8 +88,10 @@ func Collect(ctx context.Context, c Claim, from Source, store *disk.Store) (*Mad
 	made.Removed = removals(&tree, c, from)
 	made.Tree = tree.Folder()
 	for _, a := range from.Trace.Accesses {
-		if path, inside := paths.Rel(root, a.Path); a.Unstable && inside && a.Did(access.Write) && c.Owns(path) {
-			made.Disputed = path
+		if path, inside := paths.Rel(root, a.Path); a.Unstable && inside && !from.Trace.Isolated {
+			if entry, isOutput := made.Tree.Find(path); isOutput && !entry.Mode.IsDir() {
+				made.Disputed = append(made.Disputed, path)
+			}
 		}
 	}
 	if link, target := droppedTarget(c, from, made.Tree); link != "" {

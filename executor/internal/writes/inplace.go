@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -69,7 +70,7 @@ func (r *inPlace) Deliver(_ context.Context, _ *access.Trace, made *actions.Outp
 		for path, entry := range made.Tree.All() {
 			p := actions.Placed{Path: path}
 			// Only a file that nobody has touched since it was hashed may skip the next hashing.
-			if entry.Mode.IsRegular() && path != made.Disputed && made.Unchanged(path) && os.Chtimes(filepath.Join(c.Root, path), time.Time{}, time.Unix(0, plan.Mtime)) == nil {
+			if entry.Mode.IsRegular() && !slices.Contains(made.Disputed, path) && made.Unchanged(path) && os.Chtimes(filepath.Join(c.Root, path), time.Time{}, time.Unix(0, plan.Mtime)) == nil {
 				p.Digest = entry.Digest
 			}
 			placed = append(placed, p)
