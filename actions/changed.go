@@ -54,8 +54,9 @@ func Affected(ctx context.Context, a *Action, changes *Changes) (bool, error) {
 		return false, err
 	}
 	return slices.ContainsFunc(reads, func(read readset.Read) bool {
-		if read.Kind == readset.Git || read.Kind == readset.Unhashed {
-			today, err := f.Value(read, false)
+		if read.Kind.Editable() && !read.InWorkspace() {
+			today, err := f.Value(read, f.AsInPlace(reads))
+			// What git says may be among the changes, though the last result has it already.
 			return err != nil || today != read.Value || read.Path != readset.GitPlace && read.Kind == readset.Git
 		}
 		places := changes.placesOf(a, read)

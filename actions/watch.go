@@ -34,7 +34,7 @@ func (s *InputSnapshot) Same(other *InputSnapshot) bool {
 // editable keeps the reads that an edit in the checkout can change.
 func editable(reads readset.Set) readset.Set {
 	return slices.DeleteFunc(slices.Clone(reads), func(r readset.Read) bool {
-		return r.Kind != readset.File && r.Kind != readset.View && r.Subject() != readset.How.Of(readset.InPlace)
+		return !r.Kind.Editable() && r.Subject() != readset.How.Of(readset.InPlace)
 	})
 }
 

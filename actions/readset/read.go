@@ -55,13 +55,21 @@ const (
 	Unneeded     = "needed by no step" // it left files that a hit does not bring back
 )
 
-// validPaths has an entry for each kind. It guards against a read set from a remote that points anywhere.
-var validPaths = map[Kind]func(string) bool{
-	File: isLocal, Skimmed: isLocal, Written: isLocal,
-	Host: isAbsolute, Stamp: isAbsolute,
-	Above: isName, Program: isName,
-	Nearby: isText, Tool: isText, Package: isText, Download: isText, Git: isText, Unhashed: isText, View: isText, How: isText,
+// kinds has an entry for each kind.
+var kinds = map[Kind]struct {
+	validPath func(string) bool // guards against a read set from a remote that points anywhere
+	// editable is set if work in the checkout changes such a read, so that --watch and --changed must look at it.
+	editable bool
+}{
+	File: {isLocal, true}, Skimmed: {isLocal, false}, Written: {isLocal, false},
+	Host: {isAbsolute, false}, Stamp: {isAbsolute, false},
+	Above: {isName, false}, Program: {isName, false}, Nearby: {isText, false},
+	Tool: {isText, false}, Package: {isText, false}, Download: {isText, false}, How: {isText, false},
+	Git: {isText, true}, Unhashed: {isText, true}, View: {isText, true},
 }
+
+// Editable reports whether work in the checkout changes reads of this kind.
+func (k Kind) Editable() bool { return kinds[k].editable }
 
 func isLocal(p string) bool    { return path.Clean(p) == p && filepath.IsLocal(p) }
 func isAbsolute(p string) bool { return path.Clean(p) == p && path.IsAbs(p) }
@@ -92,7 +100,7 @@ func (r Read) Subject() Read {
 }
 
 func (r Read) valid() bool {
-	valid := validPaths[r.Kind]
+	valid := kinds[r.Kind].validPath
 	return valid != nil && r.Path != "" && len(r.Path) <= 1<<16 && !strings.ContainsRune(r.Path, 0) && valid(r.Path)
 }
 

@@ -120,7 +120,11 @@ def package_manager(name, programs, **more):
         programs = programs,
         version = [name, "--version"],
         locate = """
-            real=$(realpath "$(command -v %s)")
+            real=$(command -v %s)
+            while link=$(readlink "$real"); do
+                case $link in /*) real=$link ;; *) real=${real%%/*}/$link ;; esac
+            done
+            real=$(cd "${real%%/*}" && pwd -P)/
             case $real in */%s/bin/*) echo "package=${real%%/bin/*}" ;; esac
         """ % (name, name),
         chosen_by = NODE_FILES,

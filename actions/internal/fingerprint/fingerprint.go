@@ -210,20 +210,27 @@ func (f *Fingerprinter) evaluate(read readset.Read, v *view.View) (string, error
 		return f.unhashed(read.Path)
 	case readset.View:
 		return f.part(v, read.Path)
+	case readset.How:
+		return f.circumstance(read.Path), nil
 	}
-	switch read.Path {
+	return "", fmt.Errorf("a read of the kind %q has no value", read.Kind)
+}
+
+// circumstance gives the value of a read of the kind How.
+func (f *Fingerprinter) circumstance(how string) string {
+	switch how {
 	case readset.CheckoutPath:
-		return root, nil
+		return f.host.checkout.Root
 	case readset.Unneeded:
 		if f.View.Grants.Layout.Needed(f.View.Grants.Step) && f.subject.InPlace() {
-			return "no", nil
+			return "no"
 		}
 	case readset.Secrets:
-		return cas.Sum(fmt.Appendf(nil, "%q %q", f.subject.Shared.MachineID(), f.subject.Secrets())).Hex(), nil
+		return cas.Sum(fmt.Appendf(nil, "%q %q", f.subject.Shared.MachineID(), f.subject.Secrets())).Hex()
 	case readset.Machine:
-		return f.subject.Shared.MachineID(), nil
+		return f.subject.Shared.MachineID()
 	}
-	return "yes", nil
+	return "yes"
 }
 
 // ChangedStamp returns the first path of a set of Stamp reads whose stamp is no longer the same, or "".

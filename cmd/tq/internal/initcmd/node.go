@@ -115,13 +115,11 @@ func (g *generator) addNode() error {
 		g.addRootScript(n, g.name("node", "build"), "build", listArg("needs", needs...), `outputs = "auto"`)
 		needs = append(needs, "build")
 	}
-	// Without CI, some test runners wait for changes.
-	const env = `env = {"CI": "true"}`
 	switch {
 	case n.isMonorepo && tests != nil:
-		g.addScript(n, "test", listArg("needs", needs...), env)
+		g.addScript(n, "test", listArg("needs", needs...))
 	case n.root.runs("test"):
-		g.addRootScript(n, g.name("node", "test"), "test", listArg("needs", needs...), env)
+		g.addRootScript(n, g.name("node", "test"), "test", listArg("needs", needs...))
 	}
 	return nil
 }
