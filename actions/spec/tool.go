@@ -33,6 +33,9 @@ type Tool struct {
 	Mirrors  []string // folders in its $CACHE that have a file for each source at the source's own path, and trust file times
 	Skims    []string // globs of the names of documents that it stats, unread, when it scans a folder
 
+	// GitOptions maps an argument of one of its git commands to an option that leaves out of the answer what it does not use.
+	GitOptions map[string]string
+
 	HoldsRoot []string // globs of NAME or FOLDER/NAME: files in Visible into which an installer writes the checkout's path
 	Ignores   []string // globs of names that do not count in the listing of a host folder
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const toolArguments = "programs version locations locate chosen_by folders packages downloads unkeyed " +
-	"env flags network_env when visible caches timed_caches unhashed mirrors skims holds_root ignores"
+	"env flags network_env when visible caches timed_caches unhashed mirrors git_options skims holds_root ignores"
 
 func (l *loader) tool(name string, args []starlark.Tuple) error {
 	t := &spec.Tool{Name: name, Pos: l.caller(), Programs: []string{name}}
@@ -69,6 +69,8 @@ func setTool(t *spec.Tool, name string, v starlark.Value) (err error) {
 		t.Mirrors, err = toList(v, toRelativePath)
 	case "env":
 		t.Env, err = toMap(v, toVariable, toString)
+	case "git_options":
+		t.GitOptions, err = toMap(v, toString, toString)
 	case "flags":
 		t.Flags, err = toMap(v, toVariable, toString)
 	case "network_env":

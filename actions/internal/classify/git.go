@@ -37,6 +37,9 @@ func questionsOf(v *view.View, command git.Command) ([]git.Question, bool) {
 	if command.Harmless() {
 		return nil, true
 	}
+	for _, tool := range v.Grants.Layout.Tools() {
+		command = command.With(tool.GitOptions)
+	}
 	co := v.Grants.Layout.Checkout
 	q, ok := command.Question(co.Repository().Top)
 	// It cannot be asked again in a folder that only the step had.

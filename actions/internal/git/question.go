@@ -35,7 +35,7 @@ var (
 	readOnlyCommands = set(`blame cat-file check-ignore describe diff diff-files diff-index diff-tree for-each-ref log ls-files
 		ls-tree merge-base name-rev rev-list rev-parse show show-ref status version`)
 	longOptions = set(`-- --abbrev --abbrev-commit --abbrev-ref --absolute-git-dir --all --always --author --branch --branches --broken
-		--cached --candidates --color --contains --count --date --decorate --deduplicate --deleted --diff-filter --directory --dirty
+		--cached --candidates --color --contains --count --date --decorate --decorate-refs --deduplicate --deleted --diff-filter --directory --dirty
 		--end-of-options --error-unmatch --exact-match --exclude --exclude-standard --exit-code --first-parent --follow --format
 		--full-name --full-tree --git-common-dir --git-dir --grep --hash --heads --ignore-submodules --ignored --is-ancestor
 		--is-bare-repository --is-inside-git-dir --is-inside-work-tree --is-shallow-repository --left-right --long --match
@@ -83,6 +83,16 @@ func CommandOf(call access.Call) Command {
 			c.Args = c.Args[2:]
 		default:
 			return c
+		}
+	}
+	return c
+}
+
+// With returns the command with, before each argument that is a key of options, the option that this maps to.
+func (c Command) With(options map[string]string) Command {
+	for i := len(c.Args) - 1; i >= 0; i-- {
+		if option := options[c.Args[i]]; option != "" {
+			c.Args = slices.Insert(slices.Clone(c.Args), i, option)
 		}
 	}
 	return c

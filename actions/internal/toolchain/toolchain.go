@@ -223,6 +223,7 @@ func WriteDefinition(out *wire.Writer, t *spec.Tool, env map[string]string) {
 	}
 	out.Map(t.Env)
 	out.Map(t.Flags)
+	out.Map(t.GitOptions)
 	for _, location := range t.Locations {
 		out.Strings([]string{location.Name, location.Default, env[location.Name]})
 	}

@@ -20,7 +20,7 @@ func (g *generator) addGo() {
 		g.add("step", quote(needs[0]), `cmd = "go mod download"`, "network = True")
 	}
 	g.paragraph("Checks that every package compiles. go_binary() in @tq//go.star keeps a program.")
-	g.add("step", quote(g.name("go", "build")), `cmd = "go build -o /dev/null ./..."`, listArg("needs", needs...))
+	g.add("step", quote(g.name("go", "build")), `cmd = "go build -buildvcs=false -o /dev/null ./..."`, listArg("needs", needs...))
 
 	tested, skip := g.goTestFolders()
 	if !tested {
