@@ -78,6 +78,13 @@ func (w *world) pass(meanwhile func(), reads ...string) cause.Cause {
 	return why
 }
 
+// store is pass for a run that nothing disturbs.
+func (w *world) store(reads ...string) {
+	if why := w.pass(func() {}, reads...); !why.None() {
+		w.must(why)
+	}
+}
+
 // expect checks a lookup: "hit", the kind of its cause, or its first difference.
 func (w *world) expect(want string) {
 	w.t.Helper()
@@ -97,7 +104,7 @@ func (w *world) expect(want string) {
 func TestLookupFollowsWhatWasRead(t *testing.T) {
 	w := newWorld(t)
 	w.expect("never-run")
-	w.pass(func() {}, "a", "missing")
+	w.store("a", "missing")
 	w.write("unread", "anything")
 	w.expect("hit")
 	w.write("a", "second")
@@ -110,10 +117,10 @@ func TestLookupFollowsWhatWasRead(t *testing.T) {
 
 func TestLookupKeepsSeveralReadSets(t *testing.T) {
 	w := newWorld(t)
-	w.pass(func() {}, "a")
+	w.store("a")
 	w.write("a", "include b")
 	w.write("b", "first")
-	w.pass(func() {}, "a", "b")
+	w.store("a", "b")
 	w.expect("hit")
 	w.write("a", "first")
 	w.write("b", "second")
@@ -134,7 +141,7 @@ func TestAnEditDuringTheRunIsNotStoredEvenIfUndone(t *testing.T) {
 
 func TestLookupHonoursScopesExpiryAndWithdrawal(t *testing.T) {
 	w := newWorld(t)
-	w.pass(func() {}, "a")
+	w.store("a")
 	own := w.policy
 	w.policy = scope.Policy{Take: []scope.Scope{scope.Trusted}}
 	w.expect("never-run")

@@ -34,7 +34,7 @@ func Slow(t testing.TB) {
 func Missing(t testing.TB, format string, args ...any) {
 	t.Helper()
 	if ofToolchain(t) {
-		t.Skip(fmt.Sprintf(format, args...))
+		t.Skipf(format, args...)
 	} else {
 		Skip(t, format, args...)
 	}
