@@ -48,7 +48,7 @@ func (a *Action) Here() *Action { return &Action{Step: a.Step, cache: a.cache, e
 // Claim returns the paths that the step's outputs may take.
 func (a *Action) Claim() Claim {
 	subject, _ := a.subject() // a lookup or a launch has reported its error
-	return outputs.ClaimOf(subject.Grants)
+	return outputs.ClaimOf(subject.Grants, a.InPlace)
 }
 
 // Stores reports whether a pass of the step is kept in this run.

@@ -112,6 +112,9 @@ func (c Claim) rewritten(outputs *cas.Folder) map[string]bool {
 	found := map[string]bool{}
 	if c.Step.AutoOutputs {
 		v := view.New(c.grants, c.Layout.Checkout.Tree.Reader())
+		if c.inPlace() {
+			v = v.InPlace()
+		}
 		for path := range outputs.All() {
 			found[path] = v.Shows(path) && v.Owner(path) == nil
 		}

@@ -15,13 +15,14 @@ import (
 
 // A Claim is the paths that one step's outputs may take.
 type Claim struct {
-	Layout *view.Layout
-	Step   *spec.Step
-	grants *view.Grants
+	Layout  *view.Layout
+	Step    *spec.Step
+	grants  *view.Grants
+	inPlace func() bool
 }
 
 // ClaimOf returns a step's claim.
-func ClaimOf(g *view.Grants) Claim { return Claim{g.Layout, g.Step, g} }
+func ClaimOf(g *view.Grants, inPlace func() bool) Claim { return Claim{g.Layout, g.Step, g, inPlace} }
 
 // HidesOld reports whether the step starts without its old outputs.
 func (c Claim) HidesOld() bool { return !c.Step.AutoOutputs || !c.Step.AdHoc }
