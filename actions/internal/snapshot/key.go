@@ -59,9 +59,11 @@ func KeyOf(ctx context.Context, before *Snapshot, run Run) (Key, error) {
 	if now.f.Base.Inputs.Digest() != before.Base.Inputs.Digest() || !slices.Equal(now.reads, before.Reads) {
 		return Key{}, cause.InputChanged.Of()
 	}
-	for node, ctime := range before.folders {
+	for node, was := range before.folders {
 		path, _ := before.Subject.Grants.Layout.Checkout.Rel(node.Path())
-		if now.f.View.Reader.Stat(node).Stamp.Ctime != ctime && !run.DeliveredTo(path) {
+		is := now.f.View.Reader.Stat(node).Stamp
+		// In place, the step's own writes change folders. A move of the folder itself leaves its mtime.
+		if is.Ctime != was.Ctime && (trace.Isolated && !run.DeliveredTo(path) || !trace.Isolated && is.Mtime == was.Mtime) {
 			return Key{}, cause.ListingChanged.Of(path)
 		}
 	}

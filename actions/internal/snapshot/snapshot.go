@@ -33,9 +33,9 @@ type Snapshot struct {
 	Tick       int64                  // of the file system's clock; later changes have a ctime from here on
 
 	taken time.Time
-	// folders has the ctimes of the folders that an unobserved step can see. Only they show a
+	// folders has the stamps of the folders that an unobserved step can see. Only they show a
 	// file that came and went, or a folder that was away for a while.
-	folders map[*files.Node]int64
+	folders map[*files.Node]files.Stamp
 }
 
 // Take looks at the step's inputs on disk. It also returns the step's view of them.
@@ -46,12 +46,11 @@ func Take(ctx context.Context, subject fingerprint.Subject, unobserved cause.Cau
 	}
 	c, v := subject.Grants.Layout.Checkout, now.f.View
 	s := &Snapshot{Subject: subject, Unobserved: unobserved, Base: now.f.Base, Reads: now.reads, Parts: now.f.Parts}
-	// In place, the step's own writes change the folders.
-	if !unobserved.None() && unobserved.Kind != cause.OnWorker && !subject.InPlace() {
-		s.folders = map[*files.Node]int64{}
+	if !unobserved.None() && unobserved.Kind != cause.OnWorker {
+		s.folders = map[*files.Node]files.Stamp{}
 		r := c.Tree.FreshReader()
 		for _, node := range slices.AppendSeq(now.folders, v.Named) {
-			s.folders[node] = r.Stat(node).Stamp.Ctime
+			s.folders[node] = r.Stat(node).Stamp
 		}
 	}
 	s.Tick, s.taken = c.Tick(), time.Now()

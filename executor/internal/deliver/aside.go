@@ -34,7 +34,7 @@ func MoveOutputs(from, to string, outputs *cas.Folder, owns func(string) bool) e
 			err = fsutil.MoveInto(source, target)
 		} else if owns(path) {
 			folders = append(folders, source)
-			_ = os.Chmod(source, entry.Mode.Perm()|0o700)
+			fsutil.AllowChanges(source)
 			if err = os.MkdirAll(target, 0o777); err == nil {
 				err = os.Chmod(target, entry.Mode.Perm()|0o700)
 			}
