@@ -25,7 +25,7 @@ type Env struct {
 	// A retry that has lost its worker runs here with no job slot, so only one does at a time.
 	slotless sync.Mutex
 	turns    sync.Map // of *sync.Mutex; see takeTurn
-	// guessing keeps what steps put in their caches from being taken for another's automatic outputs.
+	// guessing is held by a step whose automatic outputs are whatever appears, and shared by all others in place.
 	guessing sync.RWMutex
 }
 
@@ -61,7 +61,7 @@ func (env *Env) takeTurn(a *actions.Action) (done func()) {
 	case !a.Step.Cache: // it may never end
 	case guesses:
 		held = append(held, &env.guessing)
-	case len(a.Step.Caches) > 0 && a.InPlace():
+	case a.InPlace():
 		held = append(held, env.guessing.RLocker())
 	}
 	for _, turn := range held {
