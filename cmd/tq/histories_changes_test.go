@@ -181,7 +181,7 @@ func (h *history) changeNothingKeyed(last *historyRun) bool {
 }
 
 // changeForNow makes a change that the result takes back.
-func (h *history) changeForNow() (undo func()) {
+func (h *history) changeForNow(mayAdd bool) (undo func()) {
 	some, file, other := h.source(false), h.source(true), h.path()
 	_, taken := os.Lstat(h.Path(other))
 	above, err := os.Lstat(h.Path(path.Dir(other)))
@@ -199,7 +199,7 @@ func (h *history) changeForNow() (undo func()) {
 		away := fmt.Sprint("../home/", len(h.told))
 		h.rename(some, away)
 		return func() { h.rename(away, some) }
-	case (kind == 2 || file == "") && taken != nil && err == nil && above.IsDir():
+	case (kind == 2 || file == "") && mayAdd && taken != nil && err == nil && above.IsDir():
 		h.put(other, "new\n")
 		return func() { h.remove(other) }
 	case file == "":

@@ -77,6 +77,7 @@ func (h *history) files() (cloned, tracked map[string]bool) {
 // clone returns a fresh clone of today's tree. Where steps may see ignored files and empty folders, it has those too.
 func (h *history) clone(tree historyTree) historyTree {
 	cloned, tracked := h.files()
+	h.tracked = tracked
 	clone, seesIgnored := historyTree{}, !h.way.Isolated || h.widened
 	for name, entry := range tree {
 		made, step := h.made[name], h.owner(name)

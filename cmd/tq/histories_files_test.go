@@ -95,7 +95,7 @@ func (h *history) noteMade(r *historyRun, wrote historyTree) {
 	changes := r.before.changesTo(r.after)
 	for name := range changes {
 		step := h.owner(name)
-		r.changedSource = r.changedSource || r.clone[name] != "" || step == nil && (r.before.isFile(name) || h.widened)
+		r.changedSource = r.changedSource || r.clone[name] != "" || h.tracked[name] || step == nil && (r.before.isFile(name) || h.widened)
 	}
 	for _, step := range h.steps {
 		// In place, writing the same bytes to a source changes it too. With no observer, keys have the other steps' caches.

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -78,10 +79,6 @@ func (h *history) share(t *testing.T) {
 }
 
 func (s *historyStep) reachedBySecret() bool {
-	for _, need := range s.needs {
-		if need.reachedBySecret() {
-			return true
-		}
-	}
-	return strings.Contains(s.script, historyUseSecret)
+	gets := func(s *historyStep) bool { return strings.Contains(s.script, historyUseSecret) }
+	return gets(s) || slices.ContainsFunc(s.needs, func(need *historyStep) bool { return gets(need) && need.claim != "" })
 }

@@ -66,13 +66,14 @@ type historyTally struct{ runs, bare, cached, passed, failed, disturbed, require
 type history struct {
 	historyDice
 	*tqtest.Project
-	way   tqtest.Way
-	gate  *tqtest.Gate
-	steps []*historyStep
-	tally *historyTally
-	told  []string
-	made  map[string]historyMade
-	flags []string
+	way     tqtest.Way
+	gate    *tqtest.Gate
+	steps   []*historyStep
+	tally   *historyTally
+	told    []string
+	made    map[string]historyMade
+	flags   []string
+	tracked map[string]bool // before the last run
 
 	git, secret bool
 	widened     bool // a sandbox shows some step more than a clone has
@@ -220,11 +221,13 @@ func (h *history) disturb() {
 	h.tell("tq run --rerun %s", step.name)
 	var undo func()
 	timing := h.IntN(5)
+	// With neither a sandbox nor an observer, a file that comes and goes, or a new ignored one, looks like the step's own.
+	mayAdd := h.way != tqtest.Bare || timing <= 2 && r.before[".gitignore"]+r.before["a/.gitignore"]+r.before["b/.gitignore"] == ""
 	if h.gate.Reached(run) {
 		h.tally.disturbed.Add(1)
 		if timing > 1 {
 			h.tell("  before it reads:")
-			undo = h.changeForNow()
+			undo = h.changeForNow(mayAdd)
 		}
 		h.gate.Resume()
 	}
@@ -233,7 +236,7 @@ func (h *history) disturb() {
 		if timing == 1 && h.saveAmongOutputs(step, r) {
 			undo = nil
 		} else if timing <= 1 {
-			undo = h.changeForNow()
+			undo = h.changeForNow(mayAdd)
 		} else if timing > 2 {
 			undo()
 			undo = nil
@@ -291,7 +294,7 @@ func (h *history) detour() {
 	case 2:
 		h.compare(some, "--rerun")
 	default:
-		undo := h.changeForNow()
+		undo := h.changeForNow(true)
 		h.compare(h.steps)
 		undo()
 	}
