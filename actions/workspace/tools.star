@@ -80,7 +80,7 @@ tool(
     # Go's own test cache would pass tests that tq means to run.
     flags = {"GOFLAGS": "-count=1"},
     # Of the names that a commit has, Go uses only the tags. The branches differ between clones.
-    git_options = {"--format=format:%H %ct %D": "--decorate-refs=refs/tags"},
+    git_options = {"--format=format:%H %ct %D": "--decorate-refs=refs/tags", "--format=%(refname)": "refs/tags"},
     # Go hashes only the headers in a package's own folder.
     unhashed = ["*.h", "*.hh", "*.hpp", "*.hxx", "*.inc", "*.inl", "*.def", "*.c", "*.cc", "*.cpp"],
     network_env = GO_PROXY,

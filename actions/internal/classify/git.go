@@ -26,7 +26,13 @@ func (c *classifier) findQuestions() {
 		if questions, inherited := c.git.answered[call.Parent]; inherited {
 			c.git.answered[i] = questions
 		} else if len(call.Args) > 0 {
-			if questions, ok := questionsOf(c.seen, git.CommandOf(call)); ok {
+			command := git.CommandOf(call)
+			for _, in := range c.installs {
+				if call.Parent >= 0 && paths.MatchesName(in.Tool.Programs, paths.Base(c.Trace.Calls[call.Parent].Program)) {
+					command = command.With(in.Tool.GitOptions)
+				}
+			}
+			if questions, ok := questionsOf(c.seen, command); ok {
 				c.git.answered[i] = questions
 			}
 		}
@@ -36,9 +42,6 @@ func (c *classifier) findQuestions() {
 func questionsOf(v *view.View, command git.Command) ([]git.Question, bool) {
 	if command.Harmless() {
 		return nil, true
-	}
-	for _, tool := range v.Grants.Layout.Tools() {
-		command = command.With(tool.GitOptions)
 	}
 	co := v.Grants.Layout.Checkout
 	q, ok := command.Question(co.Repository().Top)

@@ -148,6 +148,9 @@ func observedBothWays(t *testing.T, test func(b *bench)) {
 // write makes "dir/", "link -> target" or "file=content", the last executable if
 // it begins with #!. Paths are relative to the root.
 func (b *bench) write(entries ...string) {
+	// A child forked meanwhile would keep a file open, and so keep a script busy or count as another writer.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	for _, entry := range entries {
 		name, target, isLink := strings.Cut(entry, " -> ")
 		name, content, _ := strings.Cut(name, "=")
@@ -159,9 +162,7 @@ func (b *bench) write(entries ...string) {
 		case strings.HasSuffix(name, "/"):
 			check(os.MkdirAll(path, 0o755))
 		case strings.HasPrefix(content, "#!"):
-			syscall.ForkLock.RLock() // a child forked meanwhile would keep it busy
 			check(os.WriteFile(path, []byte(content), 0o755))
-			syscall.ForkLock.RUnlock()
 		default:
 			check(os.WriteFile(path, []byte(content), 0o644))
 		}
