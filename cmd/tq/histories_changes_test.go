@@ -162,7 +162,9 @@ func (h *history) changeNothingKeyed(last *historyRun) bool {
 	switch file := h.source(true); {
 	case h.oneIn(3) && !slices.ContainsFunc(h.steps, func(s *historyStep) bool { return !last.passed(s) }):
 		h.remove(".tq")
-		clear(h.made)
+		for name, made := range h.made {
+			h.made[name] = historyMade{content: made.content}
+		}
 		for _, s := range h.steps { // in place, nothing would now tell these ignored files from the user's
 			if !h.way.Isolated && s.stamp != "" {
 				h.remove(s.stamp)

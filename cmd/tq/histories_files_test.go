@@ -97,14 +97,7 @@ func (h *history) noteMade(r *historyRun, wrote historyTree) {
 		step := h.owner(name)
 		r.changedSource = r.changedSource || r.clone[name] != "" || h.tracked[name] || step == nil && (r.before.isFile(name) || h.widened)
 	}
-	for _, step := range h.steps {
-		// In place, writing the same bytes to a source changes it too. With no observer, keys have the other steps' caches.
-		// A step that writes beside its outputs is not stored if another needs it.
-		if status := r.statuses[step.name]; !h.way.Isolated && (status == journal.Pass || status == journal.Fail) {
-			r.changedSource = r.changedSource || step.stamp != "" || !h.way.Observed && step.cache != "" ||
-				(!h.way.Observed || step.auto) && slices.ContainsFunc(slices.Collect(maps.Keys(r.clone)), step.claims)
-		}
-	}
+	r.changedSource = r.changedSource || slices.ContainsFunc(h.steps, func(s *historyStep) bool { return h.litters(r, s) })
 	maps.Copy(changes, wrote)
 	for name, entry := range changes {
 		if step := h.owner(name); step != nil && entry != "" {
@@ -119,4 +112,15 @@ func (h *history) noteMade(r *historyRun, wrote historyTree) {
 			delete(h.made, name)
 		}
 	}
+}
+
+// litters reports whether a step has run in place and written what counts in a key, even if with the same bytes.
+func (h *history) litters(r *historyRun, step *historyStep) bool {
+	status := r.statuses[step.name]
+	if h.way.Isolated || status != journal.Pass && status != journal.Fail {
+		return false
+	}
+	// With no observer, keys have other steps' caches, and the empty folders that a failure leaves.
+	return step.stamp != "" || slices.ContainsFunc(slices.Collect(maps.Keys(r.clone)), step.claims) ||
+		!h.way.Observed && (step.cache != "" || step.auto && status == journal.Fail)
 }
