@@ -28,6 +28,7 @@ func (h *history) rotate(to int) {
 // finder returns a search of all files below a folder.
 func (h *history) finder(dir string) func(text string) (file string) {
 	files := map[string][]byte{}
+	tqtest.Check(h.T, os.MkdirAll(dir, 0o700)) // there is no store if no step ever started
 	tqtest.Check(h.T, filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			files[name], err = os.ReadFile(name)
