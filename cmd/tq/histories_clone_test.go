@@ -89,7 +89,7 @@ func (h *history) clone(tree historyTree) historyTree {
 		switch {
 		case h.inCache(name), !seesIgnored && (!cloned[name] || tree.isDir(name)):
 		case step != nil && !step.auto && (!tracked[name] || name == step.claim || tree.isDir(name)):
-		case step != nil && made.output && (!edited || h.way.Isolated):
+		case step != nil && (made.output && !edited || h.way.Isolated && !cloned[name]): // no argument shows what is ignored there
 		default:
 			for above := range paths.Upwards(path.Dir(name)) {
 				clone[above] = historyFolder
