@@ -224,7 +224,7 @@ func (v *View) showsFolder(f *folder) bool {
 		}
 	}
 	_, _ = v.Reader.List(f.node) // now it depends on all; a folder that cannot be listed holds nothing for git either
-	return owner == nil && v.visibleAt(f.place())
+	return owner == nil && !v.owners.Reach(f.path) && v.visibleAt(f.place())
 }
 
 // inClone reports whether git would bring a path to a fresh clone.
