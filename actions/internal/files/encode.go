@@ -26,10 +26,13 @@ func (t *Tree) Encode(out *wire.Writer, root *Node, all []Deps) {
 	t.top.encode(out, &next)
 }
 
+// keepsMark is true of a path that this process has seen, even if it has moved that aside since.
+func (n *Node) keepsMark() bool { return n.mark.By != 0 && (n.kind != Absent || n.seen) }
+
 func (n *Node) wantAll() {
 	n.index = wanted
 	for _, child := range n.children {
-		if child.kind > Absent || child.kind == unknown && child.mark.By != 0 {
+		if child.kind > Absent || child.keepsMark() {
 			child.wantAll()
 		}
 	}
@@ -37,19 +40,19 @@ func (n *Node) wantAll() {
 
 // prune leaves exactly the nodes to be saved marked as wanted, and counts those below n.
 func (n *Node) prune() (count int) {
+	saved := n.index == wanted
 	for _, child := range n.children {
 		if below := child.prune(); below > 0 {
 			child.index = wanted
 			count += below
 		}
+		saved = saved || child.index == wanted
 	}
 	for _, child := range n.children {
 		// A saved listing must be whole.
-		if n.flags&listed != 0 && child.kind > Absent && (n.index == wanted || count > 0) {
+		if saved && n.flags&listed != 0 && child.kind > Absent {
 			child.want()
 		}
-	}
-	for _, child := range n.children {
 		if child.index == wanted {
 			count++
 		}
@@ -69,13 +72,14 @@ func (n *Node) encode(out *wire.Writer, next *uint32) {
 	n.index = *next
 	out.String(n.name)
 	bits := uint64(n.flags&stored)<<3 | uint64(n.kind)
-	if n.mark.By == 0 || n.kind == Absent {
+	if !n.keepsMark() {
 		out.Uint(bits)
 	} else {
 		out.Uint(bits | hasMark)
 		out.Uint(uint64(n.mark.By))
 		out.Uint(n.mark.Sum)
 		out.Bool(n.mark.Guessed)
+		out.Bool(n.mark.Secret)
 	}
 	for a := range aspects {
 		out.Uint(uint64(n.versions[a].Load()))
@@ -113,6 +117,13 @@ func Decode(in *wire.Reader) *Tree {
 	return tree
 }
 
+// ForgetListings makes a tree that has just been decoded read each folder anew.
+func (t *Tree) ForgetListings() {
+	for i := range t.loaded {
+		t.loaded[i].flags &^= listed
+	}
+}
+
 // A decoder hands out nodes and lists of children from two blocks.
 type decoder struct {
 	in    *wire.Reader
@@ -127,7 +138,7 @@ func (d *decoder) node(parent *Node) *Node {
 	bits := in.Uint()
 	n.kind, n.flags = Kind(bits&7), flags(bits>>3)&stored
 	if bits&hasMark != 0 {
-		n.mark = Mark{By: Maker(in.Uint()), Sum: in.Uint(), Guessed: in.Bool()}
+		n.mark = Mark{By: Maker(in.Uint()), Sum: in.Uint(), Guessed: in.Bool(), Secret: in.Bool()}
 	}
 	for a := range aspects {
 		if version := uint32(in.Uint()); version != 0 {

@@ -11,7 +11,8 @@ import (
 	"github.com/tq/tq/internal/cause"
 )
 
-// magic carries the format's version. Version 1 differs only by having no marks. A file in any other format is dropped.
+// magic carries the format's version. Version 1 has no marks, and may hold a part of a listing as the whole.
+// A file in any other format is dropped.
 const magic, magic1 = "tq state 2\n", "tq state 1\n"
 
 // forgetAfter is how long a step that no run has named keeps its record.
@@ -21,10 +22,14 @@ const forgetAfter = 30 * 24 * time.Hour
 func Decode(data []byte, root string) (*State, bool) {
 	body, ok := wire.Unseal(data)
 	in := &wire.Reader{Data: body}
-	if version := in.String(); !ok || version != magic && version != magic1 || in.String() != root {
+	version := in.String()
+	if !ok || version != magic && version != magic1 || in.String() != root {
 		return nil, false
 	}
 	s := &State{Tree: files.Decode(in), size: len(body), notes: map[string]string{}}
+	if version == magic1 {
+		s.Tree.ForgetListings()
+	}
 	for range in.Count() {
 		name := in.String()
 		s.notes[name] = in.String()
