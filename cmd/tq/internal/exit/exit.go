@@ -24,6 +24,8 @@ func (s Status) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 
 // Interruptible returns a context that ends at the first signal to stop.
 func Interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	// A reader that leaves early, as head does, must not kill tq while files are out of place.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }
 
