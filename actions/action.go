@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"strings"
+	"sync"
 
 	"github.com/tq/tq/actions/internal/outputs"
 
@@ -29,6 +30,8 @@ type Action struct {
 	cache *Cache
 	env   env.Sources
 
+	readSecret bool // its last run read a file that a secret may be in
+
 	// These are worked out when first needed.
 	defined [32]byte
 	planned *fingerprint.Subject
@@ -48,7 +51,7 @@ func (a *Action) Here() *Action { return &Action{Step: a.Step, cache: a.cache, e
 // Claim returns the paths that the step's outputs may take.
 func (a *Action) Claim() Claim {
 	subject, _ := a.subject() // a lookup or a launch has reported its error
-	return outputs.ClaimOf(subject.Grants, a.InPlace)
+	return outputs.ClaimOf(subject.Grants, a.InPlace, sync.OnceValue(func() bool { return a.readSecret || a.private() }))
 }
 
 // Stores reports whether a pass of the step is kept in this run.

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tq/tq/actions/internal/reuse"
+
 	"github.com/tq/tq/actions/internal/env"
 
 	"github.com/tq/tq/actions/internal/checkout"
@@ -47,6 +49,7 @@ type Config struct {
 	Ask func(ctx context.Context, dir, path string, args []string) (string, error)
 	// EmptyCache returns an empty folder, which is emptied again when the run ends.
 	EmptyCache func(name string) (string, error)
+	NoReuse    bool // of the work inside steps
 	// Killed is when a run began that was killed in this checkout, or zero.
 	Killed time.Time
 	// Warn hears of trouble that changes no verdict. It may hear of one twice.
@@ -60,6 +63,7 @@ type Cache struct {
 	stores   *results.Stores
 	tools    *toolchain.Host
 	dirs     *launch.CacheDirs
+	reuse    *reuse.Table
 
 	// These are worked out when first needed, since a run with nothing to do needs only the first.
 	settings func() [32]byte
@@ -78,6 +82,7 @@ type Cache struct {
 func NewCache(co *Checkout, config Config) *Cache {
 	c := &Cache{config: config, checkout: co.get(), working: make(chan struct{}, 2*runtime.GOMAXPROCS(0))}
 	c.stores = results.NewStores(config.Store, config.Remote, config.Project.Instance, config.Warn)
+	c.reuse = &reuse.Table{Stores: c.stores, Disk: config.Store, Policy: config.Policy}
 	c.tools = toolchain.NewHost(c.checkout, config.Project.Tools, config.Store, config.Ask)
 	c.dirs = &launch.CacheDirs{Store: config.Store, StoreDir: fsutil.RealPath(config.Store.Dir()), Empty: config.EmptyCache}
 	if len(config.Policy.Take) > 0 {

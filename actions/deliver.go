@@ -23,7 +23,7 @@ func Written(l *Launch, trace *access.Trace) (*cas.Folder, error) {
 
 // Deliver has move change the step's outputs in the checkout from have to want, and takes note
 // of the paths that it returns. l is the run that made the outputs, or nil for a hit.
-func Deliver(a *Action, l *Launch, have, want *cas.Folder, move func(*Delivery) ([]Placed, error)) error {
+func Deliver(a *Action, l *Launch, have, want *cas.Folder, removed []string, move func(*Delivery) ([]Placed, error)) error {
 	var since int64
 	if l != nil {
 		since = l.before.Tick
@@ -32,7 +32,7 @@ func Deliver(a *Action, l *Launch, have, want *cas.Folder, move func(*Delivery) 
 	d := tracker.Begin(a.Claim(), have, want, since)
 	placed, err := move(d)
 	if err == nil && (l == nil || !l.InPlace) { // Collect has marked those
-		tracker.Mark(d)
+		tracker.Mark(d, removed)
 	}
 	tracker.End(d, placed)
 	return err

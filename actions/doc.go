@@ -13,6 +13,8 @@ package actions
 import (
 	"context"
 
+	"github.com/tq/tq/actions/internal/reuse"
+
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/internal/explain"
 	"github.com/tq/tq/actions/internal/outputs"
@@ -47,6 +49,8 @@ type (
 	Placed = outputs.Placed
 	// A Standing is whose content a file in the checkout has.
 	Standing = outputs.Standing
+	// A ReuseReport says what was reused inside a step.
+	ReuseReport = reuse.Report
 	// Hiding says which workspace paths a step must not see.
 	Hiding = view.Hiding
 	// A Mask is the paths that most steps do not see.

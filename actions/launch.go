@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tq/tq/actions/internal/reuse"
+
 	"github.com/tq/tq/actions/internal/classify"
 	"github.com/tq/tq/actions/internal/fingerprint"
 	"github.com/tq/tq/actions/internal/hints"
@@ -39,9 +41,14 @@ type Launch struct {
 	Files  *cas.Folder
 	Wanted []string
 
-	before   *snapshot.Snapshot
-	position outputs.Position
-	shield   *outputs.Shield
+	// Reused is set by Ran.
+	Reused ReuseReport
+
+	calls      *reuse.Calls
+	toolCaches []reuse.ToolCache
+	before     *snapshot.Snapshot
+	position   outputs.Position
+	shield     *outputs.Shield
 }
 
 // Prepare readies a run of the step. Start its command at once afterwards: what
@@ -66,7 +73,8 @@ func (l *Launch) Release() { l.Action.cache.tracker().Lower(l.shield) }
 func (l *Launch) wouldSee(path string) bool {
 	g := l.before.Subject.Grants
 	owner := g.Layout.Owners.Of(path)
-	return owner != nil && owner != g.Step && !g.Needs[owner] && !l.Hiding.Hides(path) && !g.Unkeyed.Covers(path) && !paths.WithinAny(path, g.Mounts)
+	return owner != nil && owner != g.Step && !g.Needs[owner] && !l.Hiding.Hides(path) && !g.Unkeyed.Covers(path) && !paths.WithinAny(path, g.Mounts) &&
+		view.New(g, g.Layout.Checkout.Tree.Reader()).Owner(path) != nil
 }
 
 func prepare(ctx context.Context, a *Action) (*Launch, error) {
@@ -93,6 +101,7 @@ func prepare(ctx context.Context, a *Action) (*Launch, error) {
 			return nil, err
 		}
 	}
+	l.startReuse(ctx)
 	var v *view.View
 	if l.before, v, err = snapshot.Take(ctx, subject, l.Unobserved); err != nil {
 		return nil, err
@@ -177,6 +186,7 @@ func (l *Launch) Ran(ctx context.Context, trace *access.Trace) {
 			l.DropGeneration(read.Path)
 		}
 	}
+	l.endReuse(ctx, trace)
 	hasLeftovers := l.InPlace && g.Step.Sandbox && !g.Step.AutoOutputs
 	if l.GuessesOutputs() || hasLeftovers && !trace.Observed {
 		trace.Changes = snapshot.NewIgnoredFiles(ctx, l.before)

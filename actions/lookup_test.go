@@ -78,8 +78,8 @@ func (w *world) pass(meanwhile func(), reads ...string) cause.Cause {
 	return why
 }
 
-// store is pass for a run that nothing disturbs.
-func (w *world) store(reads ...string) {
+// stored is pass for a run that nothing disturbs.
+func (w *world) stored(reads ...string) {
 	if why := w.pass(func() {}, reads...); !why.None() {
 		w.must(why)
 	}
@@ -104,7 +104,7 @@ func (w *world) expect(want string) {
 func TestLookupFollowsWhatWasRead(t *testing.T) {
 	w := newWorld(t)
 	w.expect("never-run")
-	w.store("a", "missing")
+	w.stored("a", "missing")
 	w.write("unread", "anything")
 	w.expect("hit")
 	w.write("a", "second")
@@ -117,10 +117,10 @@ func TestLookupFollowsWhatWasRead(t *testing.T) {
 
 func TestLookupKeepsSeveralReadSets(t *testing.T) {
 	w := newWorld(t)
-	w.store("a")
+	w.stored("a")
 	w.write("a", "include b")
 	w.write("b", "first")
-	w.store("a", "b")
+	w.stored("a", "b")
 	w.expect("hit")
 	w.write("a", "first")
 	w.write("b", "second")
@@ -141,7 +141,7 @@ func TestAnEditDuringTheRunIsNotStoredEvenIfUndone(t *testing.T) {
 
 func TestLookupHonoursScopesExpiryAndWithdrawal(t *testing.T) {
 	w := newWorld(t)
-	w.store("a")
+	w.stored("a")
 	own := w.policy
 	w.policy = scope.Policy{Take: []scope.Scope{scope.Trusted}}
 	w.expect("never-run")

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tq/tq/internal/paths"
+
 	"github.com/tq/tq/actions/internal/git"
 	"github.com/tq/tq/actions/internal/view"
 
@@ -32,7 +34,10 @@ func Collect(ctx context.Context, l *Launch, trace *access.Trace) (*Outputs, err
 			return nil, fmt.Errorf("it changed %s, and a sandbox keeps no change to the repository; use sandbox = False, or --no-sandbox", path)
 		}
 	}
-	made, err := outputs.Collect(ctx, a.Claim(), l.source(trace), a.cache.config.Store)
+	from := l.source(trace)
+	a.readSecret = trace.Observed && l.strayedIntoSecrets(trace) != ""
+	from.Withhold = a.readSecret
+	made, err := outputs.Collect(ctx, a.Claim(), from, a.cache.config.Store)
 	if err == nil && l.InPlace {
 		a.cache.tracker().MarkInPlace(a.Claim(), trace, made)
 	}
@@ -116,7 +121,11 @@ func keyOf(ctx context.Context, l *Launch, pass Pass) (k snapshot.Key, _ cause.C
 		}
 		how = append(how, readset.Unneeded)
 	}
-	if a.private() || l.strayedIntoSecrets(pass.Trace) {
+	strayed := l.strayedIntoSecrets(pass.Trace)
+	if strayed != "" && pass.Trace.Observed {
+		return k, cause.ReadSecretFile.Of(strayed)
+	}
+	if a.private() || strayed != "" {
 		how = append(how, readset.Machine, readset.Secrets)
 	}
 	if l.GuessesOutputs() { // they may be the user's files
@@ -132,8 +141,8 @@ func keyOf(ctx context.Context, l *Launch, pass Pass) (k snapshot.Key, _ cause.C
 // unfit returns a cause if a pass cannot be stored, whatever its key.
 func unfit(l *Launch, pass Pass) cause.Cause {
 	switch trace, made := pass.Trace, pass.Outputs; {
-	case made.WithSecret != "":
-		return cause.SecretInOutput.Of(made.WithSecret)
+	case len(made.WithSecret) > 0:
+		return cause.SecretInOutput.Of(paths.Base(made.WithSecret[0]))
 	case made.StoreErr != nil:
 		return l.Action.cache.stores.DiskFailed(made.StoreErr)
 	case trace.Incomplete != "":

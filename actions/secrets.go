@@ -2,9 +2,9 @@ package actions
 
 import (
 	"maps"
-	"slices"
 
-	"github.com/tq/tq/actions/internal/env"
+	"github.com/tq/tq/actions/readset"
+
 	"github.com/tq/tq/actions/internal/view"
 	"github.com/tq/tq/internal/access"
 )
@@ -20,25 +20,37 @@ func (a *Action) reachingSecrets() []string {
 		return nil
 	}
 	g, _ := view.NewGrants(a.cache.layout(), a.Step) // a lookup or a launch reports its error
-	return a.env.Reaching(maps.Keys(g.Needs))
+	return a.env.Reaching(maps.Keys(g.Needs), a.InPlace())
 }
 
 // private reports whether what the step makes and prints may hold a secret, in any form.
 func (a *Action) private() bool { return !a.Step.Shareable && len(a.reachingSecrets()) > 0 }
 
-// strayedIntoSecrets reports whether a step in place has read, without needing it, an output that may hold a secret.
-func (l *Launch) strayedIntoSecrets(trace *access.Trace) bool {
-	c := l.Action.cache
-	if !l.InPlace || l.Action.Step.Shareable || len(c.secrets()) == 0 {
-		return false
+// strayedIntoSecrets returns a file that a secret may be in, and that the step has read without needing its maker, or "".
+// tq may not know that secret's value. Unobserved, the step counts as having read all the sources in its sight.
+func (l *Launch) strayedIntoSecrets(trace *access.Trace) string {
+	c, g := l.Action.cache.checkout, l.before.Subject.Grants
+	if g.Step.Shareable {
+		return ""
 	}
-	v := view.New(l.before.Subject.Grants, c.checkout.Tree.Reader())
-	return slices.ContainsFunc(trace.Accesses, func(a access.Access) bool {
-		path, inside := c.checkout.Rel(a.Path)
-		if !inside || !a.Exists || !a.Did(access.Open) {
+	v := view.New(g, c.Tree.Reader()).InPlace()
+	holdsSecret := func(path string) bool {
+		node, reached := v.Reader.Find(c.Top, path)
+		if !reached || !node.Mark().Secret {
 			return false
 		}
 		owner := v.Owner(path)
-		return owner != nil && len(env.PassesOn(c.checkout, owner)) > 0
-	})
+		return !l.Action.private() || owner != nil && owner != g.Step && !g.Needs[owner]
+	}
+	for _, a := range trace.Accesses {
+		if path, inside := c.Rel(a.Path); inside && a.Exists && a.Did(access.Open) && holdsSecret(path) {
+			return path
+		}
+	}
+	for path := range l.before.Parts[readset.Sources].All() {
+		if holdsSecret(path) {
+			return path
+		}
+	}
+	return ""
 }

@@ -1,5 +1,9 @@
 package spec
 
+import (
+	"github.com/tq/tq/internal/replay"
+)
+
 // A Tool is a set of programs that is known by its version and not by its files.
 // It counts as installed when one of its programs is in PATH.
 //
@@ -32,6 +36,9 @@ type Tool struct {
 	Unhashed []string // globs of the names of sources that its $CACHE depends on, and does not check
 	Mirrors  []string // folders in its $CACHE that have a file for each source at the source's own path, and trust file times
 	Skims    []string // globs of the names of documents that it stats, unread, when it scans a folder
+
+	Replays *replay.Rules // its calls that can be stored and repeated, if any
+	Travels []string      // globs of the files in its $CACHE that are named by their content
 
 	// GitOptions maps an argument of one of its git commands to an option that leaves out of the answer what it does not use.
 	GitOptions map[string]string

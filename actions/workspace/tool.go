@@ -12,7 +12,7 @@ import (
 )
 
 const toolArguments = "programs version locations locate chosen_by folders packages downloads unkeyed " +
-	"env flags network_env when visible caches timed_caches unhashed mirrors git_options skims holds_root ignores"
+	"env flags network_env when visible caches timed_caches unhashed mirrors git_options replays travels skims holds_root ignores"
 
 func (l *loader) tool(name string, args []starlark.Tuple) error {
 	t := &spec.Tool{Name: name, Pos: l.caller(), Programs: []string{name}}
@@ -71,6 +71,10 @@ func setTool(t *spec.Tool, name string, v starlark.Value) (err error) {
 		t.Env, err = toMap(v, toVariable, toString)
 	case "git_options":
 		t.GitOptions, err = toMap(v, toString, toString)
+	case "replays":
+		t.Replays, err = toReplayRules(v)
+	case "travels":
+		t.Travels, err = toList(v, toRelativeGlob)
 	case "flags":
 		t.Flags, err = toMap(v, toVariable, toString)
 	case "network_env":

@@ -18,6 +18,9 @@ DOCUMENTS = ["*.md", "*.markdown", "*.rst", "*.adoc", "LICENSE-APACHE", "LICENSE
     for extension in ["", ".txt"]
 ]
 
+# These say who started a compiler and how many may run, and change nothing that it makes.
+CALLER_ENV = ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKE_TERM*", "CARGO_MAKEFLAGS", "OLDPWD", "SHLVL", "_", "TQ_*"]
+
 # Version managers. Their shims must find them when HOME is empty.
 
 tool(
@@ -81,6 +84,9 @@ tool(
     flags = {"GOFLAGS": "-count=1"},
     # Of the names that a commit has, Go uses only the tags. The branches differ between clones.
     git_options = {"--format=format:%H %ct %D": "--decorate-refs=refs/tags", "--format=%(refname)": "refs/tags"},
+    replays = {"programs": ["compile"], "waits_by": "-buildid"},
+    travels = ["build/??/*-[ad]"],
+    when = ["go.mod"],
     # Go hashes only the headers in a package's own folder.
     unhashed = ["*.h", "*.hh", "*.hpp", "*.hxx", "*.inc", "*.inl", "*.def", "*.c", "*.cc", "*.cpp"],
     network_env = GO_PROXY,
@@ -212,6 +218,14 @@ tool(
     network_env = ["CARGO_HTTP_*", "CARGO_NET_*", "CARGO_REGISTRIES_*", "CARGO_REGISTRY_*"],
     when = ["Cargo.toml"],
     caches = ["target"],
+    env = {"CARGO_INCREMENTAL": "0"},  # that state would never be used again
+    replays = {
+        "programs": ["rustc", "clippy-driver"],
+        "unless": ["target-cpu=native", "^incremental="],
+        "unkeyed_env": CALLER_ENV,
+        "texts": ["*.d"],
+        "searches": True,
+    },
     skims = DOCUMENTS,
 )
 
@@ -219,9 +233,22 @@ tool(
 
 C_VERSION = "clang __clang_major__ __clang_minor__ __clang_patchlevel__\ngcc __GNUC__ __GNUC_MINOR__ __GNUC_PATCHLEVEL__"
 
-for name in ["cc", "c++", "gcc", "g++", "clang", "clang++"]:
+C_PROGRAMS = ["cc", "c++", "gcc", "g++", "clang", "clang++"]
+
+C_REPLAYS = {
+    "programs": [form % name for name in C_PROGRAMS + ["ld", "ar"] for form in ["%s", "%s-[0-9]*", "*-linux-*-%s", "*-linux-*-%s-[0-9]*"]],
+    # The first depends on the processor. What the others make holds the times of files, or of the call.
+    "unless": ["=native$", "-header$", "^-emit-pch$", "^-fmodules", r"\.(gch|pch)$", "^--coverage$", "^-ftest-coverage$", "^-ftime-"],
+    "volatile": ["__DATE__", "__TIME__", "__TIMESTAMP__"],
+    "unkeyed_env": CALLER_ENV,
+    "random": [r"cmTC_[0-9a-f]{5}", r"TryCompile-\w{6}"],  # CMake's probes
+    "texts": ["*.d", "*.Po", "*.Tpo", "*.Plo"],
+}
+
+for name in C_PROGRAMS:
     tool(
         name,
+        replays = C_REPLAYS,
         version = """
             echo '%s' | %s -x c -E -P - | grep -v __
             { %s -dumpmachine; %s -x c -E -dM /dev/null | grep -v '^#define __VERSION__ ' | sort; } | cksum

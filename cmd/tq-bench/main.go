@@ -17,11 +17,12 @@ import (
 
 // A bench is the settings of one run.
 type bench struct {
-	tq     string
-	dir    string
-	rounds int
-	sizes  []int
-	others bool
+	tq      string
+	dir     string
+	rounds  int
+	sizes   []int
+	others  bool
+	history history
 }
 
 var benchmarks = []struct {
@@ -32,6 +33,7 @@ var benchmarks = []struct {
 	{"shared", (*bench).sharedReads},
 	{"overhead", (*bench).overhead},
 	{"large", (*bench).largeOutput},
+	{"commits", (*bench).commits},
 }
 
 func main() {
@@ -47,8 +49,12 @@ func run() (err error) {
 	flag.IntVar(&b.rounds, "rounds", 5, "how often each case is timed; slow cases take fewer rounds, and quick ones more")
 	flag.BoolVar(&b.others, "others", true, "let Bazel and Turborepo join where they are in PATH")
 	sizes := flag.String("n", "500,5000", "the sizes of mono-N")
-	only := flag.String("only", "mono,shared,overhead,large", "which benchmarks to run")
+	only := flag.String("only", "mono,shared,overhead,large", "which benchmarks to run; there is also commits")
 	keep := flag.String("keep", "", "work in this new folder, and leave it")
+	flag.StringVar(&b.history.repo, "repo", "", "for commits: the git repository whose commits are replayed")
+	flag.StringVar(&b.history.command, "bare", "", "for commits: the project's own command, which does what tq init's steps do")
+	flag.StringVar(&b.history.paths, "paths", ".", "for commits: take only those that change these git pathspecs")
+	flag.IntVar(&b.history.count, "commits", 10, "for commits: how many")
 	flag.Parse()
 	for text := range strings.SplitSeq(*sizes, ",") {
 		size, err := strconv.Atoi(text)

@@ -15,7 +15,8 @@ import (
 // A sample is one timed command.
 type sample struct {
 	wall   time.Duration
-	peak   int64 // bytes, of its largest process
+	busy   time.Duration // of all the machine's processors; 0 where that cannot be read
+	peak   int64         // bytes, of its largest process
 	output string
 }
 
@@ -33,9 +34,9 @@ func cleanEnv(more ...string) []string {
 func measure(dir string, env []string, args ...string) (sample, error) {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Env = dir, cleanEnv(env...)
-	start := time.Now()
+	start, busy := time.Now(), machineBusy()
 	out, err := cmd.CombinedOutput()
-	s := sample{wall: time.Since(start), output: string(out)}
+	s := sample{wall: time.Since(start), busy: machineBusy() - busy, output: string(out)}
 	if err != nil {
 		return s, fmt.Errorf("%q in %s: %w\n%s", args, dir, err, out[max(len(out)-2000, 0):])
 	}
@@ -44,6 +45,14 @@ func measure(dir string, env []string, args ...string) (sample, error) {
 		s.peak <<= 10
 	}
 	return s, nil
+}
+
+// machineBusy is the processor time that the machine has used. It takes in the sandbox's helpers, for which tq does not wait.
+func machineBusy() time.Duration {
+	var user, nice, system, idle, waiting, interrupts, soft time.Duration
+	stat, _ := os.ReadFile("/proc/stat")
+	_, _ = fmt.Sscanf(string(stat), "cpu %d %d %d %d %d %d %d", &user, &nice, &system, &idle, &waiting, &interrupts, &soft)
+	return (user + nice + system + interrupts + soft) * 10 * time.Millisecond
 }
 
 func shell(dir, script string, args ...string) error {

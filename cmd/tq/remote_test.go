@@ -176,3 +176,27 @@ step("use", cmd = "cat deps", needs = ["install"])`})
 		}
 	}
 }
+
+func TestRemoteCarriesAToolsCache(t *testing.T) {
+	t.Parallel()
+	tqtest.InPlace.Require(t)
+	address, _ := startServer(t)
+	run := func(ci, words, want string) {
+		t.Helper()
+		p := remoteMachine(t, address, ci, map[string]string{"words": words, "WORKSPACE": `
+tool("memo", programs = ["sh"], version = "echo 1", env = {"KEPT": "$CACHE"}, travels = ["entries/*"])
+step("s", cmd = """
+test ! -e $KEPT/state; mkdir -p $KEPT/entries; : >$KEPT/state
+for word in $(cat words); do cat $KEPT/entries/$word 2>/dev/null || { echo made $word; echo kept $word >$KEPT/entries/$word; }; done""")`})
+		wantRemoteWarnings(t, p.Run("s=PASS"), 0)
+		if got := strings.Join(strings.Fields(p.Read(".tq/last/logs/s.log")), " "); got != want {
+			t.Errorf("%q with %q printed %q, want %q", ci, words, got, want)
+		}
+	}
+	run("master", "a b", "made a made b")
+	run("pr/1", "a c", "kept a made c")
+	run("pr/1", "b c", "kept b kept c")
+	run("pr/2", "b c", "kept b made c")
+	run("", "c a", "made c kept a")
+	run("master", "a c", "made a made c")
+}

@@ -96,8 +96,23 @@ func explanation(f *executor.Forecast, last *journal.Run) []string {
 		for _, step := range last.Steps {
 			if step.Name == f.Step && report.Ran(step) {
 				lines = append(lines, "  it ran in the last run: "+report.Label(step.Cause))
+				lines = append(lines, reuseOf(step.Reuse)...)
 			}
 		}
+	}
+	return lines
+}
+
+func reuseOf(r *journal.Reuse) (lines []string) {
+	if r == nil {
+		return nil
+	}
+	lines = []string{fmt.Sprintf("  it reused %d of %s", r.Reused, report.Count(r.Total, "compilation"))}
+	for _, miss := range r.Misses {
+		lines = append(lines, "    "+report.Label(miss))
+	}
+	if more := r.Total - r.Reused - len(r.Misses); more > 0 {
+		lines = append(lines, fmt.Sprintf("    and %d more", more))
 	}
 	return lines
 }

@@ -72,8 +72,16 @@ type Step struct {
 	Again     []string `json:"again,omitempty"`     // a command that reruns only its failed tests
 	Flags     []string `json:"flags,omitempty"`     // what tq run needs, beside its name, to repeat it
 
+	Reuse   *Reuse    `json:"reuse,omitempty"`
 	Tests   *Tests    `json:"tests,omitempty"`
 	Profile []Process `json:"profile,omitempty"`
+}
+
+// Reuse counts a step's calls of compilers, linkers and the like that make a file.
+type Reuse struct {
+	Reused int      `json:"reused"`
+	Total  int      `json:"total"`
+	Misses []string `json:"misses,omitempty"` // why the first few of the others were not
 }
 
 // Tests is what a step's test reports say.

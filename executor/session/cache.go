@@ -17,6 +17,7 @@ func (s *Session) NewCache() *actions.Cache {
 	return actions.NewCache(s.Checkout, actions.Config{
 		Project: s.Project, Policy: s.Policy, ModeEnv: s.Mode.Env, Store: s.Store, Remote: s.Remote, Engine: s.Options.RemoteExec,
 		Abilities: s.Machine.Abilities, Machine: s.Machine.Identity, EmptyCache: s.emptyCache, Warn: s.Events.Warn, Killed: s.killed,
+		NoReuse: s.Options.Getenv("TQ_REUSE") == "0",
 		Ask: func(ctx context.Context, dir, path string, args []string) (string, error) {
 			return machine.Ask(ctx, s.Options.Environ, dir, path, args)
 		},

@@ -60,6 +60,7 @@ const (
 	WroteUndeclared     Kind = "wrote-undeclared" // the path
 	ReachedOutside      Kind = "reached-outside"  // the address
 	GitNotKeyed         Kind = "git-not-keyed"    // the subcommand
+	ReadSecretFile      Kind = "read-secret-file" // the path
 	PassedOnRetry       Kind = "passed-on-retry"
 	FilesRanAlone       Kind = "files-ran-alone"
 	RepeatsFailed       Kind = "repeats-failed"

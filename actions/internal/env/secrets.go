@@ -41,19 +41,13 @@ func ProjectSecrets(c *checkout.Checkout, project *spec.Project) []string {
 	return distinct(values(c, slices.Compact(globs)))
 }
 
-// PassesOn returns the values of the secrets that a step may have put in its outputs.
-func PassesOn(c *checkout.Checkout, step *spec.Step) []string {
-	if step.Shareable || !step.HasOutputs() {
-		return nil
-	}
-	return values(c, step.Secrets)
-}
-
-// Reaching returns the values of the secrets that the step gets, or can read in the outputs of its needs.
-func (s Sources) Reaching(needs iter.Seq[*spec.Step]) []string {
+// Reaching returns the values of the secrets that the step gets, or can read in what its needs have written.
+func (s Sources) Reaching(needs iter.Seq[*spec.Step], inPlace bool) []string {
 	all := values(s.Checkout, s.Step.Secrets)
 	for need := range needs {
-		all = append(all, PassesOn(s.Checkout, need)...)
+		if !need.Shareable && (need.HasOutputs() || inPlace) {
+			all = append(all, values(s.Checkout, need.Secrets)...)
+		}
 	}
 	return distinct(all)
 }

@@ -13,11 +13,14 @@ type Maker uint32
 // NoStep marks a path that tq wrote but that belongs to no step, such as a source that a formatter rewrote.
 const NoStep Maker = 1
 
+// AdHoc is set in the Maker of a command outside any WORKSPACE.
+const AdHoc Maker = 1 << 31
+
 // MakerOf returns the Maker of the step with a name.
 func MakerOf(step string) Maker {
 	sum := fnv.New32a()
 	sum.Write([]byte(step))
-	return max(Maker(sum.Sum32()), NoStep+1)
+	return max(Maker(sum.Sum32())&^AdHoc, NoStep+1)
 }
 
 // A Mark says that tq put a path in the checkout, and with which content. It outlives changes to the path.
@@ -26,6 +29,7 @@ type Mark struct {
 	By  Maker
 	// Guessed is set where the path only appeared while the step ran, so that someone else may have written it.
 	Guessed bool
+	Secret  bool // a secret reached the step
 }
 
 // SumOf shortens the content of a file or a link.

@@ -77,6 +77,7 @@ type Node struct {
 	mu       sync.Mutex
 	kind     Kind
 	flags    flags
+	seen     bool    // it has existed during this process
 	index    uint32  // its place in the saved state, from 1
 	children []*Node // by name
 	stamp    Stamp
@@ -195,7 +196,7 @@ func (n *Node) forget() {
 func (n *Node) take(st *unix.Stat_t, err error, now int64) (same bool) {
 	kind, stamp := Absent, Stamp{}
 	if err == nil {
-		kind, stamp = kindOfStat(st), stampOf(st)
+		kind, stamp, n.seen = kindOfStat(st), stampOf(st), true
 	} else if !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, unix.ENAMETOOLONG) {
 		kind = Other // out of reach, which is not absent
 	}

@@ -55,13 +55,20 @@ func Merged(parts map[string]*cas.Folder) (all *cas.Folder) {
 	return all
 }
 
-// unhashed digests the files that a tool's own cache depends on unawares. It is readset.Absent if there are none.
+// unhashed digests the files that a tool's own cache depends on unawares. It is readset.Absent if there are
+// none, or if the project has none of the tool's marker files.
 func (f *Fingerprinter) unhashed(name string) (string, error) {
 	i := slices.IndexFunc(f.subject.Tools.Tools(), func(t *spec.Tool) bool { return t.Name == name })
 	if i < 0 {
 		return readset.Absent, nil
 	}
-	globs := f.subject.Tools.Tools()[i].Unhashed
+	globs, markers := f.subject.Tools.Tools()[i].Unhashed, f.subject.Tools.Tools()[i].When
+	if len(markers) > 0 {
+		marked, err := f.scan(view.Named(f.View, markers))
+		if err != nil || f.subject.Shared.matching(marked, "when "+name, markers) == "" {
+			return readset.Absent, err
+		}
+	}
 	sources, err := f.scan(view.Named(f.View, globs))
 	needed, neededErr := f.outputsOf(slices.Collect(maps.Keys(f.View.Grants.Needs)))
 	value := readset.Absent

@@ -32,7 +32,7 @@ func set(words string) map[string]bool {
 
 // Git takes any unique start of a long option, so options are allowed by their whole names and never denied.
 var (
-	readOnlyCommands = set(`blame cat-file check-ignore describe diff diff-files diff-index diff-tree for-each-ref log ls-files
+	readOnlyCommands = set(`blame cat-file check-ignore describe diff diff-files diff-index diff-tree for-each-ref grep log ls-files
 		ls-tree merge-base name-rev rev-list rev-parse show show-ref status version`)
 	longOptions = set(`-- --abbrev --abbrev-commit --abbrev-ref --absolute-git-dir --all --always --author --branch --branches --broken
 		--cached --candidates --color --contains --count --date --decorate --decorate-refs --deduplicate --deleted --diff-filter --directory --dirty
@@ -44,13 +44,13 @@ var (
 		--others --path-format --points-at --porcelain --pretty --quiet --raw --recurse-submodules --relative --reverse --short
 		--shortstat --show-cdup --show-prefix --show-superproject-working-tree --show-toplevel --sort --stage --staged --stat
 		--symbolic --symbolic-full-name --tags --untracked-files --verify`)
-	shortOptions = regexp.MustCompile(`^-([bcdehikmoprstqvz]+|[nU]?[0-9]*|u(no|all|normal)?)$`)
+	shortOptions = regexp.MustCompile(`^-([bcdehiklmnoprstqvwzEFIL]+|[nU]?[0-9]*|u(no|all|normal)?)$`)
 	// These commands write unless they have just such arguments.
 	readOnlyForms = regexp.MustCompile(`^(branch( --show-current)?|tag|tag (-l|--list|--points-at|--contains)( [^- ]\S*)?` +
 		`|symbolic-ref( --short| -q| --quiet)* HEAD|config( --get)? [^- ]\S*\.\S+|remote|remote get-url \w+)$`)
 	settings = set("log.showsignature core.quotepath color.ui diff.renames")
 	// These look at the files, and not only at the repository.
-	workTreeCommands = set("blame describe diff diff-files diff-index status")
+	workTreeCommands = set("blame describe diff diff-files diff-index grep status")
 )
 
 // Redirecting is the variables that change which repository a command asks, or what its arguments mean.

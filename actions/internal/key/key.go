@@ -145,7 +145,18 @@ func (a Action) In(s scope.Scope) Action {
 }
 
 // OfName returns a base that stands for a step's name alone, whatever its key.
-func OfName(step string) Base {
-	data := wire.Marshal(&repb.Command{Arguments: []string{"tq", "latest", wire.Text(step)}})
+func OfName(step string) Base { return ofWords("latest", step) }
+
+// OfPack returns the base under which one kind of a step's reusable work is kept.
+func OfPack(step, kind string) Base {
+	return ofWords("reuse", step, kind, runtime.GOOS, runtime.GOARCH)
+}
+
+func ofWords(words ...string) Base {
+	arguments := []string{"tq"}
+	for _, word := range words {
+		arguments = append(arguments, wire.Text(word))
+	}
+	data := wire.Marshal(&repb.Command{Arguments: arguments})
 	return Base{Command: Command{Bytes: data, Digest: cas.Sum(data)}}
 }

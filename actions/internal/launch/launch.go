@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tq/tq/actions/spec"
+
 	"github.com/tq/tq/actions/internal/fingerprint"
 	"github.com/tq/tq/actions/internal/git"
 	"github.com/tq/tq/actions/readset"
@@ -33,6 +35,9 @@ type Setup struct {
 	ToolCache string   // the folder of the tools' own caches
 	// Inherited is the reads on which the content of its caches rests.
 	Inherited readset.Set
+
+	// ToolEnv is what each tool has added to Env, as NAME=value.
+	ToolEnv map[*spec.Tool][]string
 
 	kept        string            // the folder that holds Caches, if they may serve a later run
 	generations map[string]string // by tool, the caches that serve one state of its unhashed files
@@ -91,6 +96,7 @@ func Prepare(ctx context.Context, r Request) (s Setup, err error) {
 func buildEnv(ctx context.Context, r Request, s *Setup) (downloads []string, _ error) {
 	s.Env = map[string]string{"PATH": r.Env.Path()}
 	maps.Copy(s.Env, git.StepEnv)
+	s.ToolEnv = map[*spec.Tool][]string{}
 	keyed, network := r.Env.Keyed(), r.Env.Network()
 	for _, tool := range r.Tools.Tools() {
 		in := r.Tools.Install(r.View.Reader, tool)
@@ -99,6 +105,11 @@ func buildEnv(ctx context.Context, r Request, s *Setup) (downloads []string, _ e
 		}
 		settings := in.Settings(ctx, s.cacheOf(tool))
 		maps.Copy(s.Env, settings.Env)
+		for _, set := range []map[string]string{settings.Env, settings.Flags} {
+			for name, value := range set {
+				s.ToolEnv[tool] = append(s.ToolEnv[tool], name+"="+value)
+			}
+		}
 		for name, flags := range settings.Flags {
 			keyed[name] = strings.TrimSpace(flags + " " + keyed[name])
 		}

@@ -51,6 +51,12 @@ func (s *Setup) cacheOf(tool *spec.Tool) string {
 	return filepath.Join(cmp.Or(s.generations[tool.Name], s.ToolCache), tool.Name)
 }
 
+// CacheOf returns the folder behind a tool's $CACHE, and the state of its unhashed files that the folder serves.
+func (s *Setup) CacheOf(tool *spec.Tool) (dir, generation string) {
+	read, _ := s.Inherited.Find(readset.Unhashed.Of(tool.Name))
+	return s.cacheOf(tool), read.Value
+}
+
 // Generations returns the reads of the unhashed files that chose a tool's cache.
 func (s *Setup) Generations() readset.Set {
 	return slices.DeleteFunc(slices.Clone(s.Inherited), func(r readset.Read) bool { return r.Kind != readset.Unhashed || s.generations[r.Path] == "" })

@@ -147,10 +147,10 @@ func (t *Tracker) MarkInPlace(c Claim, trace *access.Trace, made *Made) {
 	rewritten, v := map[string]bool{}, view.New(c.grants, c.Layout.Checkout.Tree.Reader())
 	if c.Step.AutoOutputs {
 		for path := range c.existed(trace) {
-			rewritten[path] = v.Owner(path) == nil
+			rewritten[path] = v.Owner(path) == nil && !c.isBuildFolder(v, path)
 		}
 	}
-	if c.mark(made.Tree, rewritten, !trace.Observed) {
+	if c.mark(made, rewritten, !trace.Observed) {
 		t.Masker.Drop()
 	}
 	for _, path := range made.Disputed {

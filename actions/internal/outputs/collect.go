@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -25,9 +24,9 @@ type Made struct {
 	Tree    *cas.Folder
 	Removed []string
 
-	WithSecret string // the name of an output that holds a secret, and was not stored
-	HoldsRoot  bool   // an output holds the checkout's path
-	StoreErr   error  // why some bytes could not be stored
+	WithSecret []string // the outputs that hold a secret, and were not stored
+	HoldsRoot  bool     // an output holds the checkout's path
+	StoreErr   error    // why some bytes could not be stored
 
 	// Disputed is the outputs that someone else wrote too, while the step ran in place.
 	Disputed []string
@@ -44,12 +43,13 @@ func (m *Made) Unchanged(path string) bool {
 
 // A Source is where a step left its outputs.
 type Source struct {
-	Trace   *access.Trace
-	Caches  []access.Mount
-	Mounts  []string // workspace folders whose changes are no outputs
-	Exposed []string // host folders that show through its private ones
-	Secrets []string
-	Tick    int64 // when the step began
+	Trace    *access.Trace
+	Caches   []access.Mount
+	Mounts   []string // workspace folders whose changes are no outputs
+	Exposed  []string // host folders that show through its private ones
+	Secrets  []string
+	Withhold bool  // its bytes must not enter the store
+	Tick     int64 // when the step began
 }
 
 // Collect finds a step's outputs, and puts their bytes in the store. Its error fails the step.
@@ -65,6 +65,9 @@ func Collect(ctx context.Context, c Claim, from Source, store *disk.Store) (*Mad
 		if info.Kind != files.File {
 			made.HoldsRoot = made.HoldsRoot || !c.Step.Relocatable && strings.Contains(info.Target, root)
 			return info, cas.Digest{}, nil
+		}
+		if from.Withhold {
+			return r.Hash(node)
 		}
 		digest, err := storeFile(ctx, store, node.Path(), needles, from.Secrets, made)
 		return info, digest, err
@@ -136,7 +139,7 @@ func storeFile(ctx context.Context, store *disk.Store, path string, needles, sec
 	isSecret := func(needle string) bool { return slices.Contains(secrets, needle) }
 	made.HoldsRoot = made.HoldsRoot || slices.ContainsFunc(found, func(needle string) bool { return !isSecret(needle) })
 	if slices.ContainsFunc(found, isSecret) {
-		made.WithSecret = filepath.Base(path)
+		made.WithSecret = append(made.WithSecret, strings.TrimPrefix(path, made.top.Path()+"/"))
 	} else if digest, err := store.PutFile(ctx, path); err == nil {
 		return digest, nil
 	} else {

@@ -2,6 +2,7 @@ package outputs
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/tq/tq/actions/internal/files"
@@ -66,6 +67,12 @@ func (c Claim) InTheWay(r *files.Reader) (*cas.Folder, error) {
 		return tree.Folder(), err
 	}
 	c.old(v, func(path string, node *files.Node, _ bool) { err = cmp.Or(err, scanner.Add(&tree, node, path, nil)) })
+	if c.HidesOld() {
+		_, declareErr := view.Declare(v)
+		for _, path := range view.AutoStrays(v.InPlace(), c.Step) {
+			err = cmp.Or(err, declareErr, scanner.Add(&tree, c.node(path), path, func(string, files.Entry) bool { return true }))
+		}
+	}
 	return tree.Folder(), err
 }
 
@@ -116,15 +123,25 @@ func (c Claim) rewritten(outputs *cas.Folder) map[string]bool {
 			v = v.InPlace()
 		}
 		for path := range outputs.All() {
-			found[path] = v.Shows(path) && v.Owner(path) == nil
+			found[path] = v.Shows(path) && v.Owner(path) == nil && !c.isBuildFolder(v, path)
 		}
 	}
 	return found
 }
 
+// isBuildFolder reports whether a path is a folder that a clone lacks, and that the step could see only by running in place.
+func (c Claim) isBuildFolder(v *view.View, path string) bool {
+	return c.HidesOld() && v.Reader.KindAt(c.Layout.Checkout.Top, path) == files.Dir && v.IgnoresFolder(path) && !v.Visible(path) && !c.Layout.Owners.Reach(path)
+}
+
 // mark notes that the checkout now has these outputs of the step, and no others. It reports whether that changes what steps see.
-func (c Claim) mark(outputs *cas.Folder, rewritten map[string]bool, guessed bool) (changed bool) {
-	tree, maker := c.Layout.Checkout.Tree, files.MakerOf(c.Step.Name)
+func (c Claim) mark(made *Made, rewritten map[string]bool, guessed bool) (changed bool) {
+	// A command that changes or removes sources is a fixer, and the files that it adds are sources too.
+	outputs, fixes := made.Tree, c.Step.AutoOutputs && len(made.Removed) > 0
+	for path, entry := range outputs.All() {
+		fixes = fixes || rewritten[path] && !entry.Mode.IsDir()
+	}
+	tree, maker := c.Layout.Checkout.Tree, view.MakerOf(c.Step)
 	v := view.New(c.grants, tree.Reader())
 	set := func(node *files.Node, mark files.Mark) {
 		changed = changed || node.Mark().By != mark.By && c.Step.AutoOutputs
@@ -142,10 +159,11 @@ func (c Claim) mark(outputs *cas.Folder, rewritten map[string]bool, guessed bool
 		old, mark := node.Mark(), files.Mark{By: maker}
 		if !entry.Mode.IsDir() {
 			// A path that comes twice with the step is the step's.
-			mark.Sum, mark.Guessed = files.SumOf(entry.Digest, entry.Target), guessed && (old.By != maker || old.Sum == 0)
+			mark.Sum, mark.Guessed = files.SumOf(entry.Digest, entry.Target), guessed && (old.By != maker || old.Sum == 0) && !slices.Contains(made.WithSecret, path)
+			mark.Secret = c.secret()
 		}
 		// A file that the step made once, and that it now found as a source, has been edited since.
-		if rewritten[path] && (old.By != maker || !entry.Mode.IsDir() && !v.Visible(path)) || !c.Owns(path) {
+		if rewritten[path] && (old.By != maker || !entry.Mode.IsDir() && !v.Visible(path)) || !c.Owns(path) || fixes && !v.Ignores(path) {
 			mark.By = files.NoStep
 			if entry.Mode.IsDir() && old.By != 0 {
 				continue
@@ -177,6 +195,6 @@ func (c Claim) Assume(outputs *cas.Folder, removed []string) error {
 			assume(path, &entry)
 		}
 	}
-	c.mark(outputs, rewritten, false)
+	c.mark(&Made{Tree: outputs, Removed: removed}, rewritten, false)
 	return err
 }

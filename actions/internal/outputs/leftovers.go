@@ -29,7 +29,7 @@ func (c Claim) MarkLeftovers(trace *access.Trace) {
 				c.setMark(node, files.Mark{By: maker})
 			}
 		} else if info, digest, err := v.Reader.Hash(node); err == nil && v.Ignores(path) {
-			c.setMark(node, files.Mark{By: maker, Sum: files.SumOf(digest, info.Target), Guessed: !trace.Observed && node.Mark().By != maker})
+			c.setMark(node, files.Mark{By: maker, Sum: files.SumOf(digest, info.Target), Guessed: !trace.Observed && node.Mark().By != maker, Secret: c.secret()})
 		}
 	}
 }
@@ -43,28 +43,27 @@ func (c Claim) setMark(node *files.Node, mark files.Mark) {
 	}
 }
 
-// Leftovers returns those of the step's that nobody has edited: the files that are only guessed to be its own, and the rest.
-func (c Claim) Leftovers() (guessed, sure *cas.Folder, err error) {
-	var trees [2]merkle.Builder
+// Leftovers returns those that nobody has edited: the step's own or, with all, those of every step and all former outputs.
+func (c Claim) Leftovers(all bool) (_ *cas.Folder, err error) {
+	var tree merkle.Builder
 	v := view.New(c.grants, c.Layout.Checkout.Tree.FreshReader())
 	if _, err = view.Declare(v); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	v = v.InPlace()
 	scanner := &merkle.Scanner{Reader: v.Reader, AllModes: true}
-	c.Layout.Leftovers(v.Reader, c.Step, func(path string, node *files.Node, info files.Info) {
-		tree := &trees[1]
-		if node.Mark().Guessed {
-			tree = &trees[0]
+	add := func(path string, node *files.Node, info files.Info) {
+		if info.Kind == files.Dir && !v.Visible(path) || v.Owner(path) != nil {
+			err = cmp.Or(err, scanner.Add(&tree, node, path, nil))
 		}
-		if info.Kind == files.Dir && !v.Shows(path) || v.Owner(path) == c.Step {
-			err = cmp.Or(err, scanner.Add(tree, node, path, nil))
-		}
-	})
-	return trees[0].Folder(), trees[1].Folder(), err
+	}
+	if all {
+		c.Layout.AllLeftovers(v.Reader, add)
+	} else {
+		c.Layout.Leftovers(v.Reader, c.Step, add)
+	}
+	return tree.Folder(), err
 }
 
-// IsLeftover reports whether a path is marked as one of the step's.
-func (c Claim) IsLeftover(path string) bool {
-	return c.node(path).Mark().By == view.LeftoversOf(c.Step)
-}
+// WasMade reports whether a path is marked as made by some step.
+func (c Claim) WasMade(path string) bool { return c.node(path).Mark().By > files.NoStep }

@@ -19,10 +19,13 @@ type Claim struct {
 	Step    *spec.Step
 	grants  *view.Grants
 	inPlace func() bool
+	secret  func() bool // one reaches the step
 }
 
 // ClaimOf returns a step's claim.
-func ClaimOf(g *view.Grants, inPlace func() bool) Claim { return Claim{g.Layout, g.Step, g, inPlace} }
+func ClaimOf(g *view.Grants, inPlace, secret func() bool) Claim {
+	return Claim{g.Layout, g.Step, g, inPlace, secret}
+}
 
 // HidesOld reports whether the step starts without its old outputs.
 func (c Claim) HidesOld() bool { return !c.Step.AutoOutputs || !c.Step.AdHoc }
@@ -35,7 +38,7 @@ func (c Claim) Owns(path string) bool {
 	case c.Layout.Private(path):
 		return false
 	case c.Step.AutoOutputs:
-		return !view.InGitFolder(path) && c.Layout.Owners.Of(path) == nil
+		return !view.InGitFolder(path) && (c.Layout.Owners.Of(path) == nil || !c.Step.Cache)
 	}
 	return !paths.Within(path, ".git") && c.patterns().Covers(path)
 }

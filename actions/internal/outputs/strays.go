@@ -11,7 +11,7 @@ import (
 
 // unmade calls visit for the paths within a step's patterns that are neither sources nor marked as its outputs.
 func (c Claim) unmade(v *view.View, visit func(path string, node *files.Node, info files.Info)) {
-	maker := files.MakerOf(c.Step.Name)
+	maker := view.MakerOf(c.Step)
 	scanner := &merkle.Scanner{Reader: v.Reader, Hash: func(node *files.Node) (files.Info, cas.Digest, error) { return v.Reader.Stat(node), cas.Digest{}, nil }}
 	// What cannot be listed stays as it is.
 	_ = scanner.AddMatches(&merkle.Builder{}, c.Layout.Checkout.Top, ".", c.patterns(), func(path string, entry files.Entry) bool {
@@ -34,7 +34,7 @@ func (c Claim) HiddenSource() (found string) {
 }
 
 func (c Claim) doubtful() files.Mark {
-	return files.Mark{By: files.MakerOf(c.Step.Name), Guessed: true}
+	return files.Mark{By: view.MakerOf(c.Step), Guessed: true}
 }
 
 // Doubt is for after a run that was killed, and so saved no marks. It has the step's next
@@ -42,7 +42,8 @@ func (c Claim) doubtful() files.Mark {
 func (c Claim) Doubt(since time.Time) {
 	co := c.Layout.Checkout
 	c.unmade(view.New(c.grants, co.Tree.Reader()), func(_ string, node *files.Node, info files.Info) {
-		if info.Stamp.ChangedSince(since.UnixNano()) {
+		// A delivery dates its files a little before it begins. A file that was only moved aside keeps its older date.
+		if info.Stamp.Mtime >= since.Add(-100*time.Millisecond).UnixNano() {
 			c.setMark(node, c.doubtful())
 		}
 	})

@@ -77,8 +77,8 @@ func (t *Tracker) Begin(c Claim, have, want *cas.Folder, since int64) *Delivery 
 }
 
 // Mark notes that a delivery has put all of a step's outputs in the checkout.
-func (t *Tracker) Mark(d *Delivery) {
-	if d.Claim.mark(d.Want, d.rewritten, false) {
+func (t *Tracker) Mark(d *Delivery, removed []string) {
+	if d.Claim.mark(&Made{Tree: d.Want, Removed: removed}, d.rewritten, false) {
 		t.Masker.Drop()
 	}
 }

@@ -14,6 +14,10 @@ const blobsAtOnce = 512
 
 // copyBlobs copies those of digests that the destination lacks.
 func copyBlobs(ctx context.Context, to, from cas.Blobs, digests []cas.Digest) error {
+	return putMissing(ctx, to, digests, from.Get)
+}
+
+func putMissing(ctx context.Context, to cas.Blobs, digests []cas.Digest, get func(context.Context, cas.Digest) (io.ReadCloser, error)) error {
 	missing, err := to.Missing(ctx, digests)
 	if err != nil {
 		return err
@@ -22,7 +26,7 @@ func copyBlobs(ctx context.Context, to, from cas.Blobs, digests []cas.Digest) er
 	group.SetLimit(blobsAtOnce)
 	for _, digest := range missing {
 		group.Go(func() error {
-			return to.Put(ctx, digest, func() (io.ReadCloser, error) { return from.Get(ctx, digest) })
+			return to.Put(ctx, digest, func() (io.ReadCloser, error) { return get(ctx, digest) })
 		})
 	}
 	return group.Wait()

@@ -22,6 +22,7 @@ const (
 	kindPass       = "pass"
 	kindWithdrawal = "withdrawal"
 	kindLatest     = "latest" // leads from a step's name to a key
+	kindPack       = "reuse"
 	kindIndex      = "index"
 )
 

@@ -32,6 +32,7 @@ type Stores struct {
 	identity    atomic.Pointer[string]
 	uploads     sync.WaitGroup
 	uploadSlots chan struct{}
+	packUpload  sync.Mutex
 
 	remoteWarning, diskWarning sync.Once
 }

@@ -99,6 +99,11 @@ func (m *Masker) Hiding(v *View) Hiding {
 		return Hiding{Hide: allHidden(v)}
 	}
 	h := Hiding{Mask: m.Mask(v.Grants.Layout)}
+	for _, p := range v.Grants.Outputs().Include {
+		if path, literal := p.Literal(); literal && !h.Hides(path) && v.Owner(path) == v.Grants.Step {
+			h.Hide = append(h.Hide, path) // git tracks it
+		}
+	}
 	for path := range mayShow(v, h.Mask) {
 		p, reached := v.walk.locate(path)
 		if kind := v.walk.kind(p); reached && v.shows(p, kind) {
@@ -113,6 +118,9 @@ func (m *Masker) Hiding(v *View) Hiding {
 
 // Strays returns what others have put among the outputs of one of a step's needs.
 func (m *Masker) Strays(v *View, need *spec.Step) []string {
+	if need.AutoOutputs {
+		return AutoStrays(v.InPlace(), need)
+	}
 	v = v.variant(v.Reader, func(r *rules) { r.needs = map[*spec.Step]bool{need: true} })
 	found := slices.Concat(slices.Collect(maps.Keys(mayShow(v, m.Mask(v.Grants.Layout)))), m.Hiding(v).Hide)
 	slices.Sort(found)

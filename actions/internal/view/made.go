@@ -22,46 +22,72 @@ func (v *View) Owner(path string) *spec.Step {
 }
 
 func (v *View) ownerAt(p place, kind files.Kind) *spec.Step {
-	isDir := kind == files.Dir
+	isDir, g := kind == files.Dir, v.Grants
 	if owner := v.owners.Of(p.path); owner != nil {
-		// A clone has its tracked files whatever a pattern takes in. One that is named outright is made anew.
-		if kind != files.Absent && (isDir || !v.owners.names(owner, p.path)) && v.walk.tracks(p, isDir) {
+		// A clone has its tracked files whatever a pattern takes in. A step that names one outright makes it anew.
+		if g.seesIgnored || kind != files.Absent && (isDir || owner != g.Step || !v.owners.names(owner, p.path)) && v.walk.tracks(p, isDir) {
 			return nil
 		}
 		return owner
 	}
-	if len(v.owners.auto) == 0 && !v.inPlace || isDir || kind == files.Absent {
+	if isDir || kind == files.Absent {
 		return nil
 	}
-	owner := v.madeAnewBy(p.node)
-	if owner == nil || v.Grants.seesIgnored && owner != v.Grants.Step || v.visibleAt(p) || v.walk.tracks(p, false) {
+	owner, stray := v.madeAnewBy(p.node), false
+	if owner == nil && v.inPlace {
+		owner, stray = v.autoFolderAbove(p), true
+	}
+	if owner == nil || g.seesIgnored && owner != g.Step || v.visibleAt(p) || v.walk.tracks(p, false) || v.named[p.path] && (stray || !owner.AutoOutputs) {
 		return nil
 	}
-	if !owner.AutoOutputs && (v.named[p.path] || !v.Reader.Unedited(p.node)) {
-		return nil
-	}
-	// A file that git would add is the user's once they have edited it.
-	if !v.walk.rulesIgnore(p, false) && !v.Reader.Unedited(p.node) {
+	// Once edited, a leftover is the user's, and so is any file that git would add.
+	if (!owner.AutoOutputs || !v.walk.rulesIgnore(p, false)) && (stray || !v.Reader.Unedited(p.node)) {
 		return nil
 	}
 	return owner
 }
 
+// autoFolderAbove returns the step with automatic outputs that made the nearest marked folder above a place, or nil.
+func (v *View) autoFolderAbove(p place) *spec.Step {
+	for f := p.in; f != nil && len(v.owners.auto) > 0; f = f.parent {
+		if maker := f.node.Mark().By; maker != 0 {
+			return v.owners.auto[maker]
+		}
+	}
+	return nil
+}
+
+// MakerOf returns what marks a step's outputs.
+func MakerOf(step *spec.Step) files.Maker {
+	if step.AdHoc {
+		return files.MakerOf(step.Name) | files.AdHoc
+	}
+	return files.MakerOf(step.Name)
+}
+
+// formerStep owns what was an output under an earlier WORKSPACE. No step needs it.
+var formerStep = &spec.Step{}
+
 // LeftoversOf marks the ignored files that a step in place wrote beside its outputs. Its next run does not find them.
 func LeftoversOf(step *spec.Step) files.Maker { return files.MakerOf("leftovers\x00" + step.Name) }
 
-// madeAnewBy returns the step that made a path which no pattern declares, if its next run starts without that path.
+// madeAnewBy returns the step that made a path which no pattern declares, unless that has become a source.
 func (v *View) madeAnewBy(node *files.Node) *spec.Step {
 	maker := node.Mark().By
-	if v.inPlace && maker == v.Grants.leftovers {
-		return v.Grants.Step
+	if maker <= files.NoStep || maker&files.AdHoc != 0 || v.Grants.Step.AdHoc && maker != v.Grants.leftovers {
+		return nil
 	}
-	return v.owners.auto[maker]
+	return cmp.Or(v.owners.auto[maker], v.owners.leftovers[maker], formerStep)
+}
+
+// isOwn reports whether the step made a path that no pattern declares. Only in place can its leftovers be kept from it.
+func (v *View) isOwn(node *files.Node) bool {
+	return v.madeAnewBy(node) == v.Grants.Step && (v.inPlace || v.Grants.Step.AutoOutputs)
 }
 
 // visibleAt reports whether an argument of the step, or a tool, lets it see a path. No tool shows a step what it has left itself.
 func (v *View) visibleAt(p place) bool {
-	return v.visible.Covers(p.path) || v.Grants.Unkeyed.Covers(p.path) || v.toolVisible(p.path).Covers(p.path) && v.madeAnewBy(p.node) != v.Grants.Step
+	return v.visible.Covers(p.path) || v.Grants.Unkeyed.Covers(p.path) || v.toolVisible(p.path).Covers(p.path) && !v.isOwn(p.node)
 }
 
 // Visible is true of a path that the step sees though a clone lacks it, other than an input or an output.
@@ -78,16 +104,44 @@ func (v *View) WrittenByTq(path string) bool {
 
 // Made calls visit for each path that is marked as an output of a step, folders first. Some may be absent.
 func (l *Layout) Made(r *files.Reader, step *spec.Step, visit func(path string, node *files.Node, info files.Info)) {
-	l.marked(r, files.MakerOf(step.Name), l.Owners.outputs[step], step.AutoOutputs, visit)
+	maker := MakerOf(step)
+	l.marked(r, func(m files.Maker) bool { return m == maker }, l.Owners.outputs[step], step.AutoOutputs, visit)
 }
 
 // Leftovers is Made for a step's leftovers.
 func (l *Layout) Leftovers(r *files.Reader, step *spec.Step, visit func(path string, node *files.Node, info files.Info)) {
-	l.marked(r, LeftoversOf(step), pattern.Set{}, true, visit)
+	maker := LeftoversOf(step)
+	l.marked(r, func(m files.Maker) bool { return m == maker }, pattern.Set{}, true, visit)
 }
 
-// marked visits a maker's paths within a set or, with undeclared, outside all steps' patterns.
-func (l *Layout) marked(r *files.Reader, maker files.Maker, set pattern.Set, undeclared bool, visit func(string, *files.Node, files.Info)) {
+// AllLeftovers is Made for the leftovers of all steps, and for former outputs.
+func (l *Layout) AllLeftovers(r *files.Reader, visit func(path string, node *files.Node, info files.Info)) {
+	l.marked(r, func(m files.Maker) bool { return m > files.NoStep && m&files.AdHoc == 0 && l.Owners.auto[m] == nil }, pattern.Set{}, true, visit)
+}
+
+// AutoStrays returns what others have put in the folders that a step with automatic outputs made. v is a view in place.
+func AutoStrays(v *View, step *spec.Step) (found []string) {
+	var search func(path string, node *files.Node)
+	search = func(path string, node *files.Node) {
+		entries, _ := v.Reader.List(node)
+		for _, entry := range entries {
+			switch path, maker := paths.Join(path, entry.Node.Name()), entry.Node.Mark().By; {
+			case maker > files.NoStep || v.Visible(path):
+			case entry.Kind == files.Dir && maker == 0 && v.IgnoresFolder(path) && !v.named[path] && !v.grantsBelow(path) && !v.owners.Reach(path) && v.owners.Of(path) == nil:
+				found = append(found, path)
+			case entry.Kind == files.Dir && maker == 0:
+				search(path, entry.Node)
+			case v.Owner(path) == step:
+				found = append(found, path)
+			}
+		}
+	}
+	v.Grants.Layout.Made(v.Reader, step, func(path string, node *files.Node, _ files.Info) { search(path, node) })
+	return found
+}
+
+// marked visits some makers' paths within a set or, with undeclared, outside all steps' patterns.
+func (l *Layout) marked(r *files.Reader, fits func(files.Maker) bool, set pattern.Set, undeclared bool, visit func(string, *files.Node, files.Info)) {
 	var walk func(path string, node *files.Node)
 	walk = func(path string, node *files.Node) {
 		claimed := set.Covers(path) || undeclared && l.Owners.Of(path) == nil
@@ -95,7 +149,7 @@ func (l *Layout) marked(r *files.Reader, maker files.Maker, set pattern.Set, und
 			return
 		}
 		info := r.Stat(node)
-		if claimed && node.Mark().By == maker {
+		if claimed && fits(node.Mark().By) {
 			visit(path, node, info)
 		}
 		if info.Kind == files.Dir || info.Kind == files.Absent {
@@ -126,7 +180,7 @@ func (l *Layout) ScanMade(s *merkle.Scanner, step *spec.Step) (_ *cas.Folder, er
 // strays returns the topmost paths in an output folder that its step did not make and git does not track.
 func (l *Layout) strays(r *files.Reader, step *spec.Step, dir *folder) []string {
 	found, _ := l.strayPaths.GetLarge(r, dir.path, func(r *files.Reader) (found []string, _ error) {
-		maker := files.MakerOf(step.Name)
+		maker := MakerOf(step)
 		var walk func(path string, node *files.Node)
 		walk = func(path string, node *files.Node) {
 			entries, _ := r.List(node)

@@ -11,17 +11,19 @@ import (
 
 // Owners knows whose declared output a path is.
 type Owners struct {
-	outputs  map[*spec.Step]pattern.Set
-	byPrefix map[string][]*spec.Step    // by the literal start of an output pattern
-	beneath  map[string]map[string]bool // for a folder, the names in it that lead to such a start
-	auto     map[files.Maker]*spec.Step // the steps whose outputs are known only by their marks
+	outputs   map[*spec.Step]pattern.Set
+	byPrefix  map[string][]*spec.Step    // by the literal start of an output pattern
+	beneath   map[string]map[string]bool // for a folder, the names in it that lead to such a start
+	auto      map[files.Maker]*spec.Step // the steps whose outputs are known only by their marks
+	leftovers map[files.Maker]*spec.Step
 }
 
 func newOwners(steps []*spec.Step) *Owners {
-	o := &Owners{outputs: map[*spec.Step]pattern.Set{}, byPrefix: map[string][]*spec.Step{}, beneath: map[string]map[string]bool{}, auto: map[files.Maker]*spec.Step{}}
+	o := &Owners{outputs: map[*spec.Step]pattern.Set{}, byPrefix: map[string][]*spec.Step{}, beneath: map[string]map[string]bool{}, auto: map[files.Maker]*spec.Step{}, leftovers: map[files.Maker]*spec.Step{}}
 	for _, step := range steps {
+		o.leftovers[LeftoversOf(step)] = step
 		if step.AutoOutputs && !step.AdHoc {
-			o.auto[files.MakerOf(step.Name)] = step
+			o.auto[MakerOf(step)] = step
 		}
 		o.outputs[step], _ = pattern.ParseSet(step.Outputs) // NewGrants reports a bad one
 		for _, p := range o.outputs[step].Include {

@@ -50,6 +50,13 @@ func VisiblePaths(v *View) Part {
 	return Part{view: visible, starts: slices.Concat(v.visible.Include, v.tools().Visible.Include), ID: fmt.Sprint(partID(v), v.visible, v.tools().Visible)}
 }
 
+func namesTrackedOutput(v *View) bool {
+	return slices.ContainsFunc(v.Grants.Outputs().Include, func(p pattern.Pattern) bool {
+		path, literal := p.Literal()
+		return literal && v.walk.checkout.Ignore().Tracks(v.Reader, path, false)
+	})
+}
+
 func hasLeftovers(v *View) (found bool) {
 	v.Grants.Layout.Leftovers(v.Reader, v.Grants.Step, func(string, *files.Node, files.Info) { found = true })
 	return found
@@ -57,7 +64,7 @@ func hasLeftovers(v *View) (found bool) {
 
 func partID(v *View) string {
 	own := "" // set where the step does not see files that others do
-	if v.Grants.seesIgnored || v.Grants.Step.AutoOutputs || v.inPlace && hasLeftovers(v) {
+	if v.Grants.seesIgnored || v.Grants.Step.AutoOutputs || v.inPlace && hasLeftovers(v) || namesTrackedOutput(v) {
 		own = v.Grants.Step.Name
 	}
 	return fmt.Sprint(own, v.inPlace, v.everything, v.Grants.Step.UnkeyedInputs, v.Grants.Mounts, v.tools().Caches)

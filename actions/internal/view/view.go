@@ -102,7 +102,11 @@ func (v *View) Find(path string) (node *files.Node, behindLink bool) {
 // setAside reports whether a path, unless the view shows it, is moved away before the step runs in place.
 func (v *View) setAside(p place, kind files.Kind) bool {
 	owner := v.ownerAt(p, kind)
-	return owner == v.Grants.Step || v.needs[owner] || kind == files.Dir && v.madeAnewBy(p.node) == v.Grants.Step
+	if owner == nil && kind == files.Dir && v.owners.Of(p.path) == nil {
+		owner = v.madeAnewBy(p.node)
+	}
+	isLeftover := owner != nil && !owner.AutoOutputs && v.owners.Of(p.path) == nil
+	return owner == v.Grants.Step || v.needs[owner] || isLeftover
 }
 
 // Shows reports whether something stands at path that counts as seen by the step.
@@ -165,6 +169,12 @@ func (v *View) Ignores(path string) bool {
 	return reached && v.walk.ignores(p, false)
 }
 
+// IgnoresFolder is Ignores for a folder.
+func (v *View) IgnoresFolder(path string) bool {
+	p, reached := v.walk.locate(path)
+	return reached && v.walk.ignores(p, true)
+}
+
 // CheckDir returns an error unless the step has a folder to start in.
 func (v *View) CheckDir() error {
 	if p, reached := v.walk.locate(v.Grants.Step.Dir); !reached || v.walk.kind(p) != files.Dir {
@@ -197,7 +207,8 @@ func (v *View) shows(p place, kind files.Kind) bool {
 
 // showsOutput leaves out what others have put among a need's outputs.
 func (v *View) showsOutput(p place, owner *spec.Step) bool {
-	return v.needs[owner] && p.node.Mark().By == files.MakerOf(owner.Name)
+	maker := p.node.Mark().By
+	return v.needs[owner] && (maker == MakerOf(owner) || v.inPlace && v.owners.leftovers[maker] == owner)
 }
 
 // showsFolder follows git, which has a folder only for the files that it holds.
@@ -209,7 +220,7 @@ func (v *View) showsFolder(f *folder) bool {
 	case owner != nil && v.owners.outputs[owner].CoversAll(f.path):
 		return false
 	case v.inPlace:
-		if !v.MadeByTq(f.path) && v.madeAnewBy(f.node) == nil {
+		if !v.MadeByTq(f.path) && v.madeAnewBy(f.node) == nil && (v.autoFolderAbove(f.place()) == nil || !v.walk.ignores(f.place(), true)) {
 			return true
 		}
 	case owner == nil && v.Grants.seesIgnored && !v.owners.Reach(f.path) && v.inClone(f.place(), true):

@@ -91,6 +91,9 @@ func (w *walker) tracks(p place, isDir bool) bool {
 }
 
 func (w *walker) rulesIgnore(p place, isDir bool) bool {
+	if p.in == nil {
+		return false // the root
+	}
 	if p.in.parent != nil && p.in.ignored.get(func() bool { return w.rulesIgnore(p.in.place(), true) }) {
 		return true
 	}

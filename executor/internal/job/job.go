@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tq/tq/executor/internal/redact"
+
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/executor/internal/host"
 	"github.com/tq/tq/executor/internal/runner"
@@ -145,9 +147,17 @@ func (j *Job) runCommand(ctx context.Context, try verdict.Try) (*finished, error
 	attempt, err := place.Run(ctx, runner.Command{Launch: launch, Args: try.Rules.Args(), Dir: j.Action.Step.Dir, Timeout: try.Limit, Log: j.Log, Extras: j.Extras})
 	if err != nil {
 		launch.Release()
+		launch.Abandon(env.whole)
 		_, _ = written.Reject(&access.Trace{}, j.Kept) // else the old outputs go back when the run ends
 		return nil, err
 	}
 	launch.Ran(env.whole, &attempt.Result.Trace)
+	if r := launch.Reused; r.Total > 0 {
+		mask := redact.Replacer(j.Action.Secrets())
+		j.Record.Reuse = &journal.Reuse{Reused: r.Reused, Total: r.Total}
+		for _, miss := range r.Misses {
+			j.Record.Reuse.Misses = append(j.Record.Reuse.Misses, mask.Replace(miss))
+		}
+	}
 	return &finished{j, launch, attempt, &attempt.Result.Trace, written}, nil
 }

@@ -60,6 +60,9 @@ func (r *Local) spec(c Command) *sandbox.Spec {
 		Writable: slices.Concat(l.Writable, c.Extras.Writable), Network: step.Network,
 		Unconfined: !step.Sandbox, Observe: l.Unobserved.None(), Profile: c.Extras.Profile, Inspect: []string{"git"},
 	}
+	if !c.Extras.Profile { // a profile is of the real processes
+		spec.Replays, spec.Calls = l.Replays()
+	}
 	if mask := l.Hiding.Mask; mask != nil {
 		same, _ := r.masks.LoadOrStore(mask, &sandbox.Mask{Paths: mask.Paths})
 		spec.Mask = same.(*sandbox.Mask)

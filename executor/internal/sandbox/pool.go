@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -71,12 +70,12 @@ func (p *Pool) Run(ctx context.Context, spec *Spec) (*Result, error) {
 			Writable: spec.Writable, Network: network, Unconfined: spec.Unconfined,
 		},
 		Observe:  spec.Observe && can.Observe.OK,
-		Observer: observe.Options{Network: network, Profile: spec.Profile, Inspect: spec.Inspect, TraceAll: p.traceAll},
+		Observer: observe.Options{Network: network, Profile: spec.Profile, Inspect: spec.Inspect, Replays: spec.Replays, TraceAll: p.traceAll},
 	}
-	out, err := p.runOnHelper(ctx, cmd, isolated, spec.Mask, spec.Stdout, spec.Stderr)
+	out, err := p.runOnHelper(ctx, cmd, isolated, spec)
 	if err == nil && out.Report.SetupError != "" { // the command has not run
 		cmd.Observe = false
-		out, err = p.runOnHelper(ctx, cmd, isolated, spec.Mask, spec.Stdout, spec.Stderr)
+		out, err = p.runOnHelper(ctx, cmd, isolated, spec)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("sandbox: %w", err)
@@ -93,7 +92,8 @@ func (p *Pool) Run(ctx context.Context, spec *Spec) (*Result, error) {
 	return result, nil
 }
 
-func (p *Pool) runOnHelper(ctx context.Context, cmd helper.Command, isolated bool, mask *Mask, stdout, stderr *os.File) (out *helper.Outcome, err error) {
+func (p *Pool) runOnHelper(ctx context.Context, cmd helper.Command, isolated bool, spec *Spec) (out *helper.Outcome, err error) {
+	mask := spec.Mask
 	w, err := p.acquire(isolated, mask)
 	if err != nil {
 		return nil, err
@@ -111,7 +111,7 @@ func (p *Pool) runOnHelper(ctx context.Context, cmd helper.Command, isolated boo
 			return nil, err
 		}
 	}
-	return w.client.Run(ctx, &cmd, stdout, stderr)
+	return w.client.Run(ctx, &cmd, spec.Stdout, spec.Stderr, spec.Calls)
 }
 
 // acquire takes an idle helper, or starts one. It prefers one that has the mask, and

@@ -13,7 +13,7 @@ import (
 )
 
 // A runFunc runs a command on one of a pool's helpers.
-type runFunc func(ctx context.Context, cmd helper.Command, isolated bool, mask *Mask, stdout, stderr *os.File) (*helper.Outcome, error)
+type runFunc func(ctx context.Context, cmd helper.Command, isolated bool, spec *Spec) (*helper.Outcome, error)
 
 // probe finds out what works by trying it. The helper that it used then serves the first real command.
 func probe(options Options, run runFunc) Abilities {
@@ -52,7 +52,7 @@ func trialRun(run runFunc, root string, isolated, observe bool) (problem string,
 	defer null.Close()
 	missing := filepath.Join(root, ".tq-probe")
 	cmd := helper.Command{Process: process.Command{Args: []string{missing}, NoSearch: true}, Observe: observe}
-	out, err := run(context.Background(), cmd, isolated, nil, null, null)
+	out, err := run(context.Background(), cmd, isolated, &Spec{Stdout: null, Stderr: null})
 	if err != nil || !observe {
 		return "", err
 	}

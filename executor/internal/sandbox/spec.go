@@ -15,6 +15,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tq/tq/internal/replay"
+
 	"github.com/tq/tq/executor/internal/sandbox/isolate"
 	"github.com/tq/tq/executor/internal/sandbox/observe"
 	"github.com/tq/tq/internal/access"
@@ -76,6 +78,10 @@ type Spec struct {
 	Observe    bool
 	Profile    bool     // fill Result.Profile, if the command is observed
 	Inspect    []string // base names, as given to exec, of the programs whose Calls get Args, Env and Dir
+
+	// Replays says which calls of an observed command are sought in Calls, and offered to it.
+	Replays []replay.Rules
+	Calls   replay.Store
 }
 
 func (s *Spec) check() error {

@@ -2,10 +2,12 @@
 package scratch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -117,6 +119,13 @@ func restore(root, folder string) (displaced []string, err error) {
 	if err != nil && !os.IsNotExist(err) && !errors.Is(err, unix.ENOTDIR) {
 		return nil, fmt.Errorf("files that were moved aside cannot be put back: %w", err)
 	}
+	// The last to be moved goes back first. Names are numbers.
+	number := func(entry os.DirEntry) int64 {
+		digits, _, _ := strings.Cut(entry.Name(), ".")
+		n, _ := strconv.ParseInt(digits, 36, 64)
+		return n
+	}
+	slices.SortFunc(entries, func(a, b os.DirEntry) int { return cmp.Compare(number(b), number(a)) })
 	displacer := &deliver.Displacer{Folder: DisplacedFolder(root)}
 	for _, entry := range entries {
 		aside := deliver.Aside{Root: root, Folder: filepath.Join(folder, entry.Name())}

@@ -1,7 +1,6 @@
 package writes
 
 import (
-	"cmp"
 	"io/fs"
 	"path/filepath"
 
@@ -31,23 +30,18 @@ func moveStraysAside(c *Checkout, l *actions.Launch, need *spec.Step) error {
 	return err
 }
 
-// clearLeftovers removes what the step's last run wrote beside its outputs. What may be someone
-// else's is only moved aside, and restore brings that back wherever the step has not written again.
-func clearLeftovers(c *Checkout, a *actions.Action) (restore func() error, _ error) {
+// moveLeftoversAside moves what the step has written beside its outputs or, with all, what any has.
+func moveLeftoversAside(c *Checkout, a *actions.Action, all bool) error {
 	claim := a.Claim()
-	guessed, sure, err := claim.Leftovers()
-	if err != nil || len(guessed.Entries())+len(sure.Entries()) == 0 {
-		return func() error { return nil }, err
+	leftovers, err := claim.Leftovers(all)
+	if err != nil || len(leftovers.Entries()) == 0 {
+		return err
 	}
-	folder, err := c.Scratch.Name("")
+	folder, err := c.Scratch.Name(scratch.OldCache)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	aside := deliver.Aside{Root: c.Root, Folder: folder + scratch.OldCache}
-	err = actions.Move(a, guessed.Merge(sure), func() error {
-		return cmp.Or(aside.Take(guessed, claim.IsLeftover), deliver.MoveOutputs(c.Root, folder, sure, claim.IsLeftover))
-	})
-	return func() error { return actions.Move(a, guessed, func() error { return aside.Restore(nil) }) }, err
+	return actions.Move(a, leftovers, func() error { return deliver.MoveOutputs(c.Root, folder, leftovers, claim.WasMade) })
 }
 
 // takeCaches empties those of a step's caches that no other step is using.

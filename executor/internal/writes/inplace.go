@@ -18,12 +18,11 @@ import (
 
 // inPlace is a run that writes straight into the checkout. Its old outputs wait in a scratch folder.
 type inPlace struct {
-	checkout         *Checkout
-	launch           *actions.Launch
-	aside            deliver.Aside
-	restoreLeftovers func() error
-	old              *cas.Folder
-	standings        map[string]actions.Standing // of the old files
+	checkout  *Checkout
+	launch    *actions.Launch
+	aside     deliver.Aside
+	old       *cas.Folder
+	standings map[string]actions.Standing // of the old files
 }
 
 // moveOutputsAside moves the step's old outputs away, with all else that a sandbox would hide and that it can move.
@@ -45,8 +44,9 @@ func moveOutputsAside(c *Checkout, l *actions.Launch) (Run, error) {
 		once, _ := c.strays.LoadOrStore(need, sync.OnceValue(func() error { return moveStraysAside(c, l, need) }))
 		err = cmp.Or(err, once.(func() error)())
 	}
-	if err == nil {
-		r.restoreLeftovers, err = clearLeftovers(c, l.Action)
+	if step := l.Action.Step; err == nil && step.Sandbox && (!step.AutoOutputs || step.Cache && !step.AdHoc) {
+		c.leftovers.Do(func() { c.leftoversErr = moveLeftoversAside(c, l.Action, !step.AdHoc) })
+		err = cmp.Or(c.leftoversErr, moveLeftoversAside(c, l.Action, false))
 	}
 	if err == nil {
 		err = takeCaches(c, l)
@@ -58,6 +58,15 @@ func moveOutputsAside(c *Checkout, l *actions.Launch) (Run, error) {
 	return r, err
 }
 
+// hideLeftovers keeps what the step has just written beside its outputs from the steps that follow, unless one may rely on it.
+func (r *inPlace) hideLeftovers() error {
+	// Unobserved, they may be files that another step is still using.
+	if a := r.launch.Action; r.launch.Unobserved.None() && !a.Step.AutoOutputs && !a.Claim().Layout.Needed(a.Step) {
+		return moveLeftoversAside(r.checkout, a, false)
+	}
+	return nil
+}
+
 func (r *inPlace) restore(displacer *deliver.Displacer) error {
 	return actions.Move(r.launch.Action, r.old, func() error { return r.aside.Restore(displacer) })
 }
@@ -66,7 +75,7 @@ func (r *inPlace) restore(displacer *deliver.Displacer) error {
 func (r *inPlace) Deliver(_ context.Context, _ *access.Trace, made *actions.Outputs, _ string) (Report, error) {
 	c, a := r.checkout, r.launch.Action
 	releaseCaches(c, r.launch)
-	_ = actions.Deliver(a, r.launch, nil, made.Tree, func(plan *actions.Delivery) (placed []actions.Placed, _ error) {
+	_ = actions.Deliver(a, r.launch, nil, made.Tree, nil, func(plan *actions.Delivery) (placed []actions.Placed, _ error) {
 		for path, entry := range made.Tree.All() {
 			p := actions.Placed{Path: path}
 			// Only a file that nobody has touched since it was hashed may skip the next hashing.
@@ -79,7 +88,7 @@ func (r *inPlace) Deliver(_ context.Context, _ *access.Trace, made *actions.Outp
 	})
 	displacer := c.displacer()
 	err := actions.Move(a, r.old, func() error { return r.aside.Discard(r.old, made.Tree, r.standings, displacer) })
-	return c.report(displacer), cmp.Or(err, r.restoreLeftovers())
+	return c.report(displacer), cmp.Or(err, r.hideLeftovers())
 }
 
 func (r *inPlace) Reject(trace *access.Trace, kept string) (Report, error) {
@@ -95,5 +104,5 @@ func (r *inPlace) Reject(trace *access.Trace, kept string) (Report, error) {
 	if err == nil {
 		err = r.restore(displacer)
 	}
-	return r.checkout.report(displacer), cmp.Or(err, r.restoreLeftovers())
+	return r.checkout.report(displacer), cmp.Or(err, r.hideLeftovers())
 }

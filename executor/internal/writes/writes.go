@@ -23,9 +23,11 @@ type Checkout struct {
 	Store   *disk.Store
 	Scratch *scratch.Dir
 
-	strays     sync.Map // by step, the once that moves them from among its outputs
-	mu         sync.Mutex
-	cacheUsers map[string]int // by path, how many steps in place are using a cache
+	leftovers    sync.Once
+	leftoversErr error
+	strays       sync.Map // by step, the once that moves them from among its outputs
+	mu           sync.Mutex
+	cacheUsers   map[string]int // by path, how many steps in place are using a cache
 }
 
 // A Report is what a person should know of where files went.
@@ -70,7 +72,7 @@ func (c *Checkout) deliver(a *actions.Action, l *actions.Launch, want *cas.Folde
 		Root: c.Root, Owns: a.Claim().Owns, Standing: a.Claim().StandingOf, Displacer: c.displacer(), Fetch: fetch,
 		Staging: func() (string, error) { return c.Scratch.Name(".") }, KeepFolderModes: a.Step.AutoOutputs,
 	}
-	err = actions.Deliver(a, l, have, want, func(plan *actions.Delivery) ([]actions.Placed, error) {
+	err = actions.Deliver(a, l, have, want, removed, func(plan *actions.Delivery) ([]actions.Placed, error) {
 		d.Edited, d.Mtime = plan.Edited, plan.Mtime
 		err := d.Apply(have, want)
 		return d.Placed, err

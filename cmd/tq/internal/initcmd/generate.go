@@ -34,6 +34,9 @@ func generate(p *project, name string) (text string, notes []string, err error) 
 	if p.has("pyproject.toml") {
 		g.addPython()
 	}
+	if len(g.names) == 0 && p.has("CMakeLists.txt") {
+		g.addCMake()
+	}
 	if len(g.names) == 0 {
 		g.addMake()
 	}
@@ -41,7 +44,7 @@ func generate(p *project, name string) (text string, notes []string, err error) 
 		return "", nil, p.err
 	}
 	if len(g.names) == 0 {
-		return "", nil, errors.New("found nothing to run here: no go.mod, Cargo.toml, pyproject.toml, Makefile, or package.json with a build or test script.\n" +
+		return "", nil, errors.New("found nothing to run here: no go.mod, Cargo.toml, pyproject.toml, CMakeLists.txt, Makefile, or package.json with a build or test script.\n" +
 			"Start in the project's root, or write a file " + name + ` with one line: step("test", cmd = "your test command")`)
 	}
 	head := "# `tq run` runs these steps, and skips each that has passed on the same inputs.\n" +

@@ -131,6 +131,18 @@ func pythonTestGroups(config string) []string {
 	return nil
 }
 
+var enablesTests = regexp.MustCompile(`(?im)^\s*(enable_testing\s*\(|include\s*\(\s*CTest\s*\))`)
+
+func (g *generator) addCMake() {
+	build := g.name("cmake", "build")
+	g.paragraph("Each run is a clean build, in which tq reuses the compilations that have not changed.")
+	g.add("step", quote(build), `cmd = "cmake -S . -B build && cmake --build build -j $(getconf _NPROCESSORS_ONLN)"`, `outputs = ["build"]`)
+	if enablesTests.MatchString(g.project.text("CMakeLists.txt")) {
+		g.add("step", quote(g.name("cmake", "test")), `cmd = "ctest --test-dir build --output-on-failure --output-junit junit.xml"`,
+			listArg("needs", build), `test_report = "junit:build/junit.xml"`)
+	}
+}
+
 func (g *generator) addMake() {
 	for _, file := range []string{"GNUmakefile", "makefile", "Makefile"} {
 		if !g.project.has(file) {

@@ -110,7 +110,11 @@ func Verdict(step *journal.Step) string {
 	if step.Remote {
 		where = "on a worker"
 	}
-	return joinNonEmpty(", ", append([]string{step.Failure, attempts, where}, step.Labels...)...)
+	reused := ""
+	if r := step.Reuse; r != nil && r.Reused > 0 {
+		reused = fmt.Sprintf("%d of %s reused", r.Reused, Count(r.Total, "compilation"))
+	}
+	return joinNonEmpty(", ", append([]string{step.Failure, attempts, where, reused}, step.Labels...)...)
 }
 
 // RerunCommands gives the commands that repeat a step: all of it, then only its failed tests.

@@ -52,6 +52,7 @@ var sentences = map[cause.Kind]string{
 	cause.WroteUndeclared:     "it changed $1, which a hit would not bring back; add that to outputs or caches",
 	cause.ReachedOutside:      "it talked to $1, a server that it did not start; to trust that, add network = True",
 	cause.GitNotKeyed:         "it ran git $1 in a way that tq cannot repeat, and unobserved",
+	cause.ReadSecretFile:      "it read $1, which a command with a secret wrote",
 	cause.PassedOnRetry:       "it passed only on a retry",
 	cause.FilesRanAlone:       "its files ran one at a time",
 	cause.RepeatsFailed:       "not all of its repeats passed",

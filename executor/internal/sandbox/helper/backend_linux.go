@@ -5,6 +5,8 @@ import (
 	"os/exec"
 	"syscall"
 
+	"github.com/tq/tq/internal/replay"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/executor/internal/sandbox/isolate"
@@ -68,7 +70,7 @@ func (b *backend) prepare() error {
 	return b.inPlace.Prepare()
 }
 
-func (b *backend) run(cmd *Command, job *process.Job) (out Outcome, err error) {
+func (b *backend) run(cmd *Command, job *process.Job, ask func(replay.Question) replay.Answer) (out Outcome, err error) {
 	defer close(b.launcher)
 	var view *isolate.View
 	if b.namespaces != nil {
@@ -82,7 +84,7 @@ func (b *backend) run(cmd *Command, job *process.Job) (out Outcome, err error) {
 	job.SetDefault("HOME", view.Home)
 	job.SetDefault("TMPDIR", view.Temp)
 	if cmd.Observe {
-		out.Exit, out.Report, err = b.observer.Run(job, b.launcher, view, cmd.Observer)
+		out.Exit, out.Report, err = b.observer.Run(job, b.launcher, view, cmd.Observer, ask)
 	} else {
 		err = b.launcher.Call(func() error {
 			err := view.Enter()

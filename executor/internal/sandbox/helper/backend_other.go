@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"syscall"
 
+	"github.com/tq/tq/internal/replay"
+
 	"github.com/tq/tq/executor/internal/sandbox/isolate"
 	"github.com/tq/tq/executor/internal/sandbox/process"
 )
@@ -42,7 +44,7 @@ func newBackend(root, _ string, _ bool) (*backend, error) {
 func (b *backend) prepare() error { return b.inPlace.Prepare() }
 func (b *backend) close()         { b.inPlace.Close() }
 
-func (b *backend) run(_ *Command, job *process.Job) (out Outcome, err error) {
+func (b *backend) run(_ *Command, job *process.Job, _ func(replay.Question) replay.Answer) (out Outcome, err error) {
 	view := b.inPlace.View()
 	job.SetDefault("HOME", view.Home)
 	job.SetDefault("TMPDIR", view.Temp)

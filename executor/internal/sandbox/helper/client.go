@@ -8,7 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"time"
+
+	"github.com/tq/tq/internal/replay"
 
 	"github.com/tq/tq/executor/internal/sandbox/process"
 )
@@ -61,7 +64,7 @@ func Start(root, dir string, isolated bool) (*Client, error) {
 }
 
 // Run runs a command to its end, and cancels it when ctx ends. After an error, close the client.
-func (c *Client) Run(ctx context.Context, cmd *Command, stdout, stderr *os.File) (*Outcome, error) {
+func (c *Client) Run(ctx context.Context, cmd *Command, stdout, stderr *os.File, calls replay.Store) (*Outcome, error) {
 	if err := c.conn.send(request{Command: cmd}, int(stdout.Fd()), int(stderr.Fd())); err != nil {
 		return nil, fmt.Errorf("reaching the helper: %w", err)
 	}
@@ -71,8 +74,7 @@ func (c *Client) Run(ctx context.Context, cmd *Command, stdout, stderr *os.File)
 		_ = c.conn.send(request{Cancel: true}) // if the helper is gone, receive says so
 		_ = c.conn.socket.SetReadDeadline(time.Now().Add(stopTimeout))
 	})
-	var answer reply
-	err := c.conn.receive(&answer)
+	answer, err := c.answerUntilReply(ctx, calls)
 	if !stop() {
 		<-cancelSent
 		_ = c.conn.socket.SetReadDeadline(time.Time{})
@@ -84,6 +86,24 @@ func (c *Client) Run(ctx context.Context, cmd *Command, stdout, stderr *os.File)
 		return nil, errors.New(answer.Err)
 	}
 	return &answer.Outcome, nil
+}
+
+// answerUntilReply answers the helper's questions, side by side, until the command has ended.
+func (c *Client) answerUntilReply(ctx context.Context, calls replay.Store) (reply, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	defer cancel()
+	for {
+		var r reply
+		if err := c.conn.receive(&r); err != nil || r.Question == nil {
+			return r, err
+		}
+		answering.Go(func() {
+			answer := calls.Answer(ctx, *r.Question)
+			_ = c.conn.send(request{Answer: &answer, ID: r.ID}) // if the helper is gone, receive says so
+		})
+	}
 }
 
 // Close returns when the helper has nothing running and touches no more files.

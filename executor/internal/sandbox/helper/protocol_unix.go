@@ -10,7 +10,10 @@ import (
 	"encoding/gob"
 	"net"
 	"os"
+	"sync"
 	"time"
+
+	"github.com/tq/tq/internal/replay"
 
 	"golang.org/x/sys/unix"
 
@@ -43,13 +46,19 @@ type Outcome struct {
 	Report  observe.Report // if it was not observed, only the Trace says anything
 }
 
-// A request is either a command, sent with its two output files, or a cancel, which gets no reply.
+// A request is a command, sent with its two output files, or else a cancel or an answer, which get no reply.
 type request struct {
 	Command *Command
 	Cancel  bool // stops the last command, if it still runs
+	Answer  *replay.Answer
+	ID      int // of the question that it answers
 }
 
+// A reply is the end of a command, or a question while it runs.
 type reply struct {
+	Question *replay.Question
+	ID       int
+
 	Outcome Outcome
 	Err     string // the sandbox failed, and this helper is of no more use
 }
@@ -57,6 +66,7 @@ type reply struct {
 // A conn carries values and open files between tq and one helper.
 type conn struct {
 	socket  *net.UnixConn
+	sending sync.Mutex
 	pending bytes.Buffer
 	encoder *gob.Encoder
 	decoder *gob.Decoder
@@ -77,6 +87,8 @@ func newConn(file *os.File) (*conn, error) {
 }
 
 func (c *conn) send(value any, files ...int) error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
 	c.pending.Reset()
 	if err := c.encoder.Encode(value); err != nil {
 		return err

@@ -3,9 +3,12 @@
 package helper
 
 import (
+	"cmp"
 	"os"
 	"os/signal"
 	"runtime"
+
+	"github.com/tq/tq/internal/replay"
 
 	"golang.org/x/sys/unix"
 
@@ -42,7 +45,8 @@ func serve(root, dir string, isolated bool) {
 	}
 	defer conn.socket.Close()
 	tasks := make(chan task, 1)
-	go receiveTasks(conn, root, tasks)
+	asked := &questions{conn: conn, waiting: map[int]chan replay.Answer{}}
+	go receiveTasks(conn, root, tasks, asked)
 
 	// After a failure, the helper stays to give that as the answer to the next command.
 	backend, failure := newBackend(root, dir, isolated)
@@ -50,7 +54,7 @@ func serve(root, dir string, isolated bool) {
 	for t := range tasks {
 		var answer reply
 		if failure == nil {
-			answer.Outcome, failure = backend.run(t.command, t.job)
+			answer.Outcome, failure = backend.run(t.command, t.job, func(q replay.Question) replay.Answer { return asked.ask(t.job, q) })
 		}
 		t.job.Stdout.Close()
 		t.job.Stderr.Close()
@@ -67,7 +71,7 @@ func serve(root, dir string, isolated bool) {
 }
 
 // receiveTasks keeps reading while a command runs, so that a cancel or tq's death stops it.
-func receiveTasks(conn *conn, root string, tasks chan<- task) {
+func receiveTasks(conn *conn, root string, tasks chan<- task, asked *questions) {
 	defer close(tasks)
 	var last *process.Job
 	for {
@@ -77,6 +81,10 @@ func receiveTasks(conn *conn, root string, tasks chan<- task) {
 				last.Kill()
 			}
 			return
+		}
+		if r.ID != 0 {
+			asked.answer(r.ID, *cmp.Or(r.Answer, &replay.Answer{}))
+			continue
 		}
 		if r.Cancel {
 			last.Cancel()

@@ -57,6 +57,20 @@ func refuse(tid int, errno unix.Errno) {
 	}
 }
 
+// exitAtOnce overwrites the first instructions of a program that has just been loaded with exit(0).
+// If that fails the program runs, and makes its files again.
+func exitAtOnce(pid int) {
+	var regs unix.PtraceRegs
+	if unix.PtraceGetRegs(pid, &regs) == nil {
+		_, _ = unix.PtracePokeText(pid, uintptr(regs.Rip), []byte{
+			0x31, 0xff, // xor edi, edi
+			0x6a, unix.SYS_EXIT, 0x58, // push, and pop rax
+			0x0f, 0x05, // syscall
+			0xf4, // hlt, to fill the word
+		})
+	}
+}
+
 // addLegacyRules covers the calls that newer architectures do not have.
 func addLegacyRules(t *table) {
 	secondLink := pathArg{none, 1, none, false}
@@ -64,6 +78,7 @@ func addLegacyRules(t *table) {
 	t.on(func(c *call) { onOpen(c, plainPath, unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC) }, unix.SYS_CREAT)
 	t.on(func(c *call) { onOpen(c, plainPath, unix.O_RDONLY) }, unix.SYS_USELIB)
 	t.on(lists, unix.SYS_GETDENTS)
+	t.on(onExit, unix.SYS_EXIT_GROUP) // for replayable calls, which need the listener
 	t.on(stats(plainPath), unix.SYS_STAT, unix.SYS_ACCESS)
 	t.on(stats(plainLink), unix.SYS_LSTAT, unix.SYS_READLINK)
 	t.on(makes(plainLink), unix.SYS_MKDIR, unix.SYS_MKNOD)

@@ -30,3 +30,5 @@ func refuse(tid int, errno unix.Errno) {
 }
 
 func addLegacyRules(*table) {}
+
+func exitAtOnce(int) {} // no call is replayed without the listener

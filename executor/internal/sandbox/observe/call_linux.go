@@ -28,7 +28,9 @@ type effect struct {
 	refusal        unix.Errno // it must fail with this; only the tracer can do that
 	incompleteIfOK string     // why the trace is incomplete if it succeeds; only the tracer learns that
 	conflict       string     // why it may fail only because it is observed
-	waitsForPipe   bool       // it will block until the pipe's other end is opened
+	// first is slow work to do before the call goes ahead, while other calls are served. Only the listener can do that.
+	first        func(*notification, listener)
+	waitsForPipe bool // it will block until the pipe's other end is opened
 }
 
 // A network is what the observer knows of a command's use of sockets.

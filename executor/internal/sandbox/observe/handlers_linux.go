@@ -76,12 +76,15 @@ func executes(p pathArg) handler {
 			}
 		}
 		c.files.lineage.attempts[c.tid] = attempt
+		c.effect.first = c.files.replayer.onExec(c, name, n, p.name+1)
 		// In a user namespace the bit has no effect, with or without a tracer.
 		if n != nil && n.now.mode&fs.ModeSetuid != 0 && !c.isolated && os.Geteuid() != 0 {
 			c.effect.conflict = n.path + " is set-user-id, which has no effect under a tracer"
 		}
 	}
 }
+
+func onExit(c *call) { c.effect.first = c.files.replayer.onExit(c) }
 
 func onPtrace(c *call) { c.effect.conflict = programName(c.tid) + " uses ptrace" }
 
@@ -199,6 +202,9 @@ func onMessages(c *call, count int) {
 // contact refuses an IP address that the command may not reach. A Unix socket of another
 // process makes the trace incomplete, since that process may read files for the command.
 func contact(c *call, a address) {
+	if a != (address{}) && !servesLibc(a.path) {
+		c.files.replayer.recordings[c.tid].spoil("it used a socket")
+	}
 	hostSocket := ""
 	switch ip := a.ip.Addr(); {
 	case a.path != "":

@@ -8,6 +8,8 @@ package observe
 import (
 	"time"
 
+	"github.com/tq/tq/internal/replay"
+
 	"github.com/tq/tq/internal/access"
 )
 
@@ -16,7 +18,8 @@ type Options struct {
 	Network  bool     // it may reach addresses beyond loopback
 	Profile  bool     // fill Report.Profile
 	Inspect  []string // base names of the programs whose arguments are recorded
-	TraceAll bool     // send calls to the tracer even where the listener would do
+	Replays  []replay.Rules
+	TraceAll bool // send calls to the tracer even where the listener would do
 }
 
 // A Report is what the observer saw.

@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	"sync"
 
+	"github.com/tq/tq/internal/replay"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/executor/internal/sandbox/isolate"
@@ -31,12 +33,14 @@ type launch struct {
 	files                   *recorder
 	program                 string
 	listener                listener
+	steady                  bool
 	err, findErr, filterErr error
 }
 
 // Run starts the job from the launcher, once that thread has entered the view, and
 // observes it to its end. The calling thread becomes the tracer, so it must be locked.
-func (o *Observer) Run(job *process.Job, launcher kernel.Thread, view *isolate.View, options Options) (exit process.Exit, report Report, err error) {
+// ask reaches the store of replayable calls.
+func (o *Observer) Run(job *process.Job, launcher kernel.Thread, view *isolate.View, options Options, ask func(replay.Question) replay.Answer) (exit process.Exit, report Report, err error) {
 	options.TraceAll = options.TraceAll || !canRestart
 	ready, forked := make(chan launch, 1), make(chan error, 1)
 	launcher <- func() {
@@ -54,6 +58,10 @@ func (o *Observer) Run(job *process.Job, launcher kernel.Thread, view *isolate.V
 	d := &dispatcher{launcher: l.thread, kill: job.Kill, pipeOpens: map[int][6]uint64{}}
 	d.current = call{files: l.files, isolated: view.Isolated, inspect: options.Inspect}
 	d.current.network = network{allowed: options.Network, guarded: guardsNetwork(view, options), ownNames: map[string]bool{}, ownSockets: map[uint64]bool{}}
+	if options.TraceAll || !l.steady { // only the listener can keep a call waiting while others go on
+		options.Replays = nil
+	}
+	l.files.replayer = newReplayer(d, options, ask)
 	startErr := l.findErr
 	if l.filterErr != nil {
 		report.SetupError = l.filterErr.Error()
@@ -85,7 +93,7 @@ func (o *Observer) setUp(job *process.Job, view *isolate.View, options Options) 
 	}
 	l.program, l.findErr = job.Find(func(path string) { l.files.note(l.files.resolve(0, unix.AT_FDCWD, path, true), access.Stat) })
 	if l.findErr == nil {
-		l.listener, l.filterErr = installFilter(compile(rules(), nativeArch, options.TraceAll, guardsNetwork(view, options)))
+		l.listener, l.steady, l.filterErr = installFilter(compile(rules(), nativeArch, options.TraceAll, guardsNetwork(view, options)))
 	}
 	return l
 }
@@ -140,6 +148,7 @@ func follow(job *process.Job, launcher kernel.Thread, listener listener, d *disp
 	exit := job.Wait(leader, t.event)
 	launcher <- func() { wakeListener(stopListening) }
 	listening.Wait()
+	d.current.files.replayer.working.Wait()
 	report := Report{Processes: len(t.processes)}
 	if options.Profile {
 		for _, p := range t.processes {
@@ -158,7 +167,14 @@ func listen(listener listener, d *dispatcher) {
 		}
 		fromLauncher := int(n.tid) == d.launcher
 		if !fromLauncher {
-			d.handle(int(n.tid), uint64(n.number), n.args)
+			if first := d.handle(int(n.tid), uint64(n.number), n.args).first; first != nil {
+				waiting := n
+				d.current.files.replayer.working.Go(func() {
+					first(&waiting, listener)
+					_ = listener.resume(&waiting)
+				})
+				continue
+			}
 		}
 		_ = listener.resume(&n) // fails if the caller has died
 		if fromLauncher && int32(n.args[2]) == stopListening {

@@ -32,6 +32,9 @@ type recorder struct {
 	lineage      *lineage
 	actor        *actor        // makes the current call
 	writers      *writeCounter // nil until it changes the workspace in place
+	replayer     *replayer     // nil until the command starts
+	tid          int           // makes the current call
+	quiet        bool          // uses are not recorded
 	incomplete   string
 	linkBuffer   [unix.PathMax]byte
 }
@@ -56,14 +59,27 @@ func newRecorder(view *isolate.View, interpreters interpreterCache, logs ...*os.
 }
 
 // enter says that the uses which follow are those of the thread tid, or of none if it is 0.
-func (r *recorder) enter(tid int) { r.actor = r.lineage.actorOf(tid) }
+func (r *recorder) enter(tid int) { r.actor, r.tid = r.lineage.actorOf(tid), tid }
+
+// quietly lets do look at paths without that counting as the command's use.
+func (r *recorder) quietly(do func()) {
+	r.quiet = true
+	do()
+	r.quiet = false
+}
 
 // markIncomplete says that the trace may lack something. The first reason is kept.
 func (r *recorder) markIncomplete(reason string) { r.incomplete = cmp.Or(r.incomplete, reason) }
 
 // note records a use of n, which may be nil. Reading what the command wrote itself is no dependency.
 func (r *recorder) note(n *node, ops access.Op) {
-	if n == nil || n.zone >= isolate.ZonePrivate {
+	if n == nil || r.quiet {
+		return
+	}
+	if r.replayer != nil {
+		r.replayer.used(r, r.tid, n, ops)
+	}
+	if n.zone >= isolate.ZonePrivate {
 		return
 	}
 	if n.changed {
@@ -241,6 +257,9 @@ func (r *recorder) walk(tid int, top *node, path string, follow bool) *node {
 			target := n.now.target
 			if n.zone == isolate.ZoneProc {
 				target = r.procLinkTarget(ownProcPath(tid, n.path))
+				if name != "exe" && name != "cwd" && r.replayer != nil {
+					r.replayer.recordings[tid].namedDescriptor(name)
+				}
 			}
 			links++
 			if links > kernel.MaxLinks || target == "" {
@@ -251,7 +270,7 @@ func (r *recorder) walk(tid int, top *node, path string, follow bool) *node {
 			}
 			path = target + path
 		default:
-			if a := n.access; a != nil && !a.Exists && !n.changed && len(a.Beyond) < maxBeyond && !slices.Contains(a.Beyond, path) {
+			if a := n.access; a != nil && !r.quiet && !a.Exists && !n.changed && len(a.Beyond) < maxBeyond && !slices.Contains(a.Beyond, path) {
 				a.Beyond = append(a.Beyond, path)
 			}
 			return nil

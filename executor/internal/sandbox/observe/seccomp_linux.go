@@ -3,6 +3,7 @@ package observe
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"unsafe"
 
@@ -154,29 +155,30 @@ type response struct {
 }
 
 // installFilter puts a filter on the calling thread, and so on the children that it will start.
-func installFilter(code []unix.SockFilter) (listener, error) {
+// steady is set if only a fatal signal can interrupt a call that the listener has received.
+func installFilter(code []unix.SockFilter) (_ listener, steady bool, _ error) {
 	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
 	install := func(flags uintptr) (listener, error) {
 		fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
 		return listener(fd), kernel.ErrorOf(errno)
 	}
 	if err := kernel.AllowRestrictions(); err != nil {
-		return 0, fmt.Errorf("installing a seccomp filter: %w", err)
+		return 0, false, fmt.Errorf("installing a seccomp filter: %w", err)
 	}
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
 	l, err := install(flags | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
-	if errors.Is(err, unix.EINVAL) { // before Linux 5.19
+	if steady = err == nil; errors.Is(err, unix.EINVAL) { // before Linux 5.19
 		l, err = install(flags)
 	}
 	if errors.Is(err, unix.EBUSY) {
-		return 0, errors.New("another program already listens to this one's system calls")
+		return 0, false, errors.New("another program already listens to this one's system calls")
 	}
 	if err != nil {
-		return 0, fmt.Errorf("installing a seccomp filter: %w", err)
+		return 0, false, fmt.Errorf("installing a seccomp filter: %w", err)
 	}
 	// From Linux 6.6, the caller and the listener can take turns on one processor, which is quicker.
 	_ = unix.IoctlSetInt(int(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	return l, nil
+	return l, steady, nil
 }
 
 // receive waits for the next call.
@@ -195,6 +197,20 @@ func (l listener) resume(n *notification) error {
 	r := response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
 	for {
 		_, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&r)))
+		if errno != unix.EINTR {
+			return kernel.ErrorOf(errno)
+		}
+	}
+}
+
+// setFile gives the process of a waiting call a file under a descriptor.
+func (l listener) setFile(n *notification, fd int, file *os.File) error {
+	add := struct {
+		id                       uint64
+		flags, from, to, toFlags uint32
+	}{n.id, unix.SECCOMP_ADDFD_FLAG_SETFD, uint32(file.Fd()), uint32(fd), 0} // struct seccomp_notif_addfd
+	for {
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&add)))
 		if errno != unix.EINTR {
 			return kernel.ErrorOf(errno)
 		}

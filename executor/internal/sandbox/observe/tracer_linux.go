@@ -43,10 +43,16 @@ func (t *tracer) attach(pid int, started time.Time) error {
 func (t *tracer) event(tid int, status unix.WaitStatus) {
 	_, known := t.owners[tid]
 	if !known {
-		t.calls.record(func(r *recorder) { r.lineage.appeared(tid) })
+		t.calls.record(func(r *recorder) {
+			r.lineage.appeared(tid)
+			r.replayer.appeared(tid)
+		})
 	}
 	if status.Exited() || status.Signaled() {
-		t.calls.record(func(r *recorder) { r.lineage.ended(tid) })
+		t.calls.record(func(r *recorder) {
+			r.lineage.ended(tid)
+			r.replayer.ended(tid)
+		})
 		if p := t.owners[tid]; p != nil && p.PID == tid {
 			p.End = time.Now()
 		}
@@ -76,7 +82,10 @@ func (t *tracer) event(tid int, status unix.WaitStatus) {
 		}
 	case unix.PTRACE_EVENT_FORK, unix.PTRACE_EVENT_VFORK, unix.PTRACE_EVENT_CLONE:
 		if child, err := unix.PtraceGetEventMsg(tid); err == nil {
-			t.calls.record(func(r *recorder) { r.lineage.created(tid, int(child)) })
+			t.calls.record(func(r *recorder) {
+				r.lineage.created(tid, int(child))
+				r.replayer.created(tid, int(child))
+			})
 		}
 	case unix.PTRACE_EVENT_EXEC:
 		t.onExec(tid)
@@ -168,7 +177,11 @@ func (t *tracer) onExec(pid int) {
 		delete(t.owners, tid)
 	}
 	var program string
-	t.calls.record(func(r *recorder) { program = r.executed(tid, pid) })
+	replayed := false
+	t.calls.record(func(r *recorder) { program, replayed = r.executed(tid, pid), r.replayer.loaded(pid) })
+	if replayed {
+		exitAtOnce(pid)
+	}
 	if p := t.owners[pid]; p != nil && t.options.Profile {
 		p.Program, p.Args = program, kernel.CommandLine(pid)
 	}
@@ -188,8 +201,12 @@ func (t *tracer) onExit(tid int) {
 	}
 }
 
-func statusField(tid int, name string) (value int) {
-	_, rest, _ := strings.Cut(kernel.ReadText(kernel.ProcPath(tid, "status")), "\n"+name+":")
+func statusField(tid int, name string) int {
+	return fieldIn(kernel.ReadText(kernel.ProcPath(tid, "status")), name)
+}
+
+func fieldIn(status, name string) (value int) {
+	_, rest, _ := strings.Cut(status, "\n"+name+":")
 	_, _ = fmt.Sscan(rest, &value)
 	return value
 }

@@ -58,6 +58,9 @@ func NewJob(command Command, root string, stdout, stderr *os.File) *Job {
 	return j
 }
 
+// Stopping is closed once the job has been killed, or its last process has ended.
+func (j *Job) Stopping() <-chan struct{} { return j.killed }
+
 // Wait reaps processes until none is left, and kills those that outlive the main one,
 // leader. A tracer passes onEvent, which gets each change of state on the calling thread.
 func (j *Job) Wait(leader int, onEvent func(pid int, status unix.WaitStatus)) (exit Exit) {
@@ -97,6 +100,7 @@ func (j *Job) Wait(leader int, onEvent func(pid int, status unix.WaitStatus)) (e
 	exit.Wall, exit.CPU = time.Since(j.Started), childrenCPU()-cpuBefore
 	close(done)
 	watching.Wait()
+	j.Kill()
 	return exit
 }
 
