@@ -29,6 +29,8 @@ type (
 	Result = results.Result
 	// A Catalog reads a store's results for people.
 	Catalog = results.Catalog
+	// A PackInfo describes the work inside a step that is kept for its next run.
+	PackInfo = results.PackInfo
 	// A Receipt says what a result's key is made of.
 	Receipt = results.Receipt
 	// An Explanation says why a step has no result, or which it has.

@@ -21,12 +21,14 @@ func toReplayRules(v starlark.Value) (*replay.Rules, error) {
 		}
 	}
 	r := &replay.Rules{}
-	err := setAll(dict.Items(), "programs unless volatile unkeyed_env random texts searches waits_by", func(name string, v starlark.Value) (err error) {
+	err := setAll(dict.Items(), "programs unless native volatile unkeyed_env random texts searches waits_by", func(name string, v starlark.Value) (err error) {
 		switch name {
 		case "programs":
 			r.Programs, err = toList(v, toNameGlob)
 		case "unless":
 			r.Unless, err = toList(v, toRegexp)
+		case "native":
+			r.Native, err = toList(v, toRegexp)
 		case "volatile":
 			r.Volatile, err = toList(v, toName)
 		case "unkeyed_env":

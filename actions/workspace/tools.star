@@ -221,7 +221,8 @@ tool(
     env = {"CARGO_INCREMENTAL": "0"},  # that state would never be used again
     replays = {
         "programs": ["rustc", "clippy-driver"],
-        "unless": ["target-cpu=native", "^incremental="],
+        "unless": ["^incremental="],
+        "native": ["target-cpu=native"],
         "unkeyed_env": CALLER_ENV,
         "texts": ["*.d"],
         "searches": True,
@@ -237,8 +238,9 @@ C_PROGRAMS = ["cc", "c++", "gcc", "g++", "clang", "clang++"]
 
 C_REPLAYS = {
     "programs": [form % name for name in C_PROGRAMS + ["ld", "ar"] for form in ["%s", "%s-[0-9]*", "*-linux-*-%s", "*-linux-*-%s-[0-9]*"]],
-    # The first depends on the processor. What the others make holds the times of files, or of the call.
-    "unless": ["=native$", "-header$", "^-emit-pch$", "^-fmodules", r"\.(gch|pch)$", "^--coverage$", "^-ftest-coverage$", "^-ftime-"],
+    "native": ["=native$"],
+    # What these make holds the times of files, or of the call.
+    "unless": ["-header$", "^-emit-pch$", "^-fmodules", r"\.(gch|pch)$", "^--coverage$", "^-ftest-coverage$", "^-ftime-"],
     "volatile": ["__DATE__", "__TIME__", "__TIMESTAMP__"],
     "unkeyed_env": CALLER_ENV,
     "random": [r"cmTC_[0-9a-f]{5}", r"TryCompile-\w{6}"],  # CMake's probes

@@ -8,6 +8,7 @@ import "context"
 type Rules struct {
 	Programs   []string // globs of base names
 	Unless     []string // patterns: a call with an argument that matches one is never replayed
+	Native     []string // patterns: a call with an argument that matches one depends on the processor
 	Volatile   []string // texts that make a call depend on the clock, if a source holds one
 	UnkeyedEnv []string // globs of the names of variables that do not change what a call does
 	Random     []string // patterns for names that are made up anew in each build

@@ -3,6 +3,8 @@ package results
 import (
 	"context"
 	"io"
+	"maps"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,6 +17,20 @@ const blobsAtOnce = 512
 // copyBlobs copies those of digests that the destination lacks.
 func copyBlobs(ctx context.Context, to, from cas.Blobs, digests []cas.Digest) error {
 	return putMissing(ctx, to, digests, from.Get)
+}
+
+// putWith is putMissing for some messages too.
+func putWith(ctx context.Context, to cas.Blobs, messages [][]byte, digests []cas.Digest, get func(context.Context, cas.Digest) (io.ReadCloser, error)) error {
+	inMemory := map[cas.Digest]cas.Source{}
+	for _, message := range messages {
+		inMemory[cas.Sum(message)] = cas.Bytes(message)
+	}
+	return putMissing(ctx, to, slices.AppendSeq(slices.Clip(digests), maps.Keys(inMemory)), func(ctx context.Context, d cas.Digest) (io.ReadCloser, error) {
+		if source := inMemory[d]; source != nil {
+			return source()
+		}
+		return get(ctx, d)
+	})
 }
 
 func putMissing(ctx context.Context, to cas.Blobs, digests []cas.Digest, get func(context.Context, cas.Digest) (io.ReadCloser, error)) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/tq/tq/actions/internal/key"
 	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/paths"
 )
 
 // A Pack is the work inside a step that its next run can reuse, as one tree. There is one for each
@@ -48,12 +49,11 @@ func (s *Stores) Packs(ctx context.Context, name PackName, scopes []scope.Scope)
 	for i, c := range caches {
 		loading.Go(func() {
 			entry, err := c.get(ctx, name.base().Action())
-			if err == nil && metadataOf(entry).Kind == kindPack && len(entry.GetOutputDirectories()) == 1 {
-				pack := &Pack{Scope: c.scope, Made: entry.GetExecutionMetadata().GetWorkerCompletedTimestamp().AsTime(), Blobs: c.store, Remote: c.remote}
-				digest, _ := cas.FromProto(entry.GetOutputDirectories()[0].GetTreeDigest())
-				if pack.Tree, err = load(ctx, c.blobs, digest, cas.ParseTree); err == nil {
-					packs[i] = pack
-				}
+			if err == nil {
+				packs[i], err = parsePack(ctx, c.blobs, entry)
+			}
+			if pack := packs[i]; pack != nil {
+				pack.Scope, pack.Blobs, pack.Remote = c.scope, c.store, c.remote
 			}
 			if c.remote && err != nil && !lost(err) && !errors.Is(err, cas.ErrDenied) {
 				s.remoteFailed(ctx, err)
@@ -64,11 +64,70 @@ func (s *Stores) Packs(ctx context.Context, name PackName, scopes []scope.Scope)
 	return slices.DeleteFunc(packs, func(p *Pack) bool { return p == nil })
 }
 
+// A PackInfo describes a pack that a store has listed.
+type PackInfo struct {
+	Step  string      `json:"step"`
+	Scope scope.Scope `json:"scope"`
+	Made  time.Time   `json:"made"`
+	Calls int         `json:"calls"`
+	Files int         `json:"files"`
+	Bytes int64       `json:"bytes"`
+}
+
+// Pack describes an entry. It is false for one that is no pack, or whose tree is gone.
+func (c Catalog) Pack(ctx context.Context, entry *repb.ActionResult) (PackInfo, bool) {
+	pack, err := parsePack(ctx, c.Store, entry)
+	if pack == nil || err != nil {
+		return PackInfo{}, false
+	}
+	o := metadataOf(entry)
+	info := PackInfo{Step: o.Step, Scope: o.Scope, Made: pack.Made}
+	for path, file := range pack.Tree.All() {
+		if file.Mode.IsRegular() {
+			info.Files, info.Bytes = info.Files+1, info.Bytes+file.Digest.Size
+			if paths.Base(path) == CallRecord {
+				info.Calls++
+			}
+		}
+	}
+	return info, true
+}
+
+// CallRecord is the name of the one file that each call has in a pack.
+const CallRecord = "record"
+
+// parsePack returns nil for an entry that is no pack.
+func parsePack(ctx context.Context, blobs cas.Blobs, entry *repb.ActionResult) (*Pack, error) {
+	if metadataOf(entry).Kind != kindPack || len(entry.GetOutputDirectories()) != 1 {
+		return nil, nil
+	}
+	digest, _ := cas.FromProto(entry.GetOutputDirectories()[0].GetTreeDigest())
+	tree, err := load(ctx, blobs, digest, cas.ParseTree)
+	if err != nil {
+		return nil, err
+	}
+	return &Pack{Tree: tree, Made: entry.GetExecutionMetadata().GetWorkerCompletedTimestamp().AsTime()}, nil
+}
+
 // Fetch brings those of a remote's blobs to disk that it can, all at once.
 func (s *Stores) Fetch(ctx context.Context, digests []cas.Digest) {
 	if err := copyBlobs(ctx, s.disk, s.remote, digests); err != nil && !lost(err) {
 		s.remoteFailed(ctx, err)
 	}
+}
+
+// Gone returns those of a scope's blobs that neither the disk nor the remote is known to have.
+func (s *Stores) Gone(ctx context.Context, in scope.Scope, digests []cas.Digest) map[cas.Digest]bool {
+	for _, c := range s.caches([]scope.Scope{in}, true) {
+		if missing, err := c.store.Missing(ctx, digests); err == nil {
+			digests = missing
+		}
+	}
+	gone := map[cas.Digest]bool{}
+	for _, digest := range digests {
+		gone[digest] = true
+	}
+	return gone
 }
 
 func packEntry(name PackName, in scope.Scope, tree []byte) *repb.ActionResult {
@@ -95,17 +154,17 @@ func (s *Stores) UploadPack(ctx context.Context, name PackName, in scope.Scope, 
 		return
 	}
 	s.uploads.Go(func() {
-		data, command := tree.Tree(), name.base().Command.Bytes
-		sources := map[cas.Digest]cas.Source{cas.Sum(data): cas.Bytes(data), cas.Sum(command): cas.Bytes(command)}
+		data, places := tree.Tree(), map[cas.Digest]string{}
 		for path, entry := range tree.All() {
 			if entry.Mode.IsRegular() && entry.Digest.Size > 0 {
-				sources[entry.Digest] = func() (io.ReadCloser, error) { return open(path, entry.Digest) }
+				places[entry.Digest] = path
 			}
 		}
+		messages := [][]byte{data, name.base().Command.Bytes, name.base().Action().In(in)}
 		// Steps share much of their packs, and one at a time the second finds that there.
 		s.packUpload.Lock()
 		defer s.packUpload.Unlock()
-		err := putMissing(ctx, s.remote, slices.Collect(maps.Keys(sources)), func(_ context.Context, d cas.Digest) (io.ReadCloser, error) { return sources[d]() })
+		err := putWith(ctx, s.remote, messages, slices.Collect(maps.Keys(places)), func(_ context.Context, d cas.Digest) (io.ReadCloser, error) { return open(places[d], d) })
 		if err == nil {
 			err = remote.put(ctx, name.base().Action(), packEntry(name, in, data))
 		}

@@ -34,19 +34,7 @@ func (s scopedCache) get(ctx context.Context, action key.Action) (*repb.ActionRe
 }
 
 func (s scopedCache) put(ctx context.Context, action key.Action, entry *repb.ActionResult) error {
-	action = action.In(s.scope)
-	if err := s.announce(ctx, action); err != nil {
-		return err
-	}
-	return s.store.PutResult(ctx, s.instance, action.Key(), entry)
-}
-
-// announce uploads a message that the protocol wants a server to have before a result names it.
-func (s scopedCache) announce(ctx context.Context, message []byte) error {
-	if !s.remote {
-		return nil
-	}
-	return s.store.Put(ctx, cas.Sum(message), cas.Bytes(message))
+	return s.store.PutResult(ctx, s.instance, action.In(s.scope).Key(), entry)
 }
 
 // result returns the result of a full action. It refuses one that says that it belongs elsewhere.
@@ -95,39 +83,52 @@ type keyed struct {
 	action key.Action
 }
 
-// publish makes a result, whose blobs the store has, known there.
+// announcements returns the messages that the protocol wants a server to have before publish names them.
+func (s scopedCache) announcements(k keyed) [][]byte {
+	name := key.OfName(k.result.Step)
+	return [][]byte{k.action.In(s.scope), k.base.Action().In(s.scope), name.Action().In(s.scope), name.Command.Bytes}
+}
+
+// publish makes a result, whose blobs the store has, known there. A run ends with this, so its round trips overlap.
 func (s scopedCache) publish(ctx context.Context, k keyed) error {
-	if err := s.put(ctx, k.action, entryOf(k.result)); err != nil || k.result.Withdrawn {
+	if k.result.Withdrawn {
+		return s.put(ctx, k.action, entryOf(k.result))
+	}
+	var index *repb.ActionResult
+	err := s.together(
+		func() error { return s.put(ctx, k.action, entryOf(k.result)) },
+		func() (err error) { index, err = s.indexWith(ctx, k); return err },
+	)
+	if err != nil {
 		return err
 	}
+	// The second lets people find a result by its step's name. No lookup uses it.
+	latest := metadata{Kind: kindLatest, Step: k.result.Step, Key: cas.Digest(k.result.Key)}.entry(k.result.Made)
+	return s.together(
+		func() error { return s.put(ctx, k.base.Action(), index) },
+		func() error { return s.put(ctx, key.OfName(k.result.Step).Action(), latest) },
+	)
+}
+
+func (s scopedCache) together(first, second func() error) error {
 	if !s.remote {
-		return errors.Join(s.index(ctx, k), s.markLatest(ctx, k.result))
+		return errors.Join(first(), second())
 	}
-	var group errgroup.Group // a run ends with these round trips, so they overlap
-	group.Go(func() error { return s.index(ctx, k) })
-	group.Go(func() error { return s.markLatest(ctx, k.result) })
+	var group errgroup.Group
+	group.Go(first)
+	group.Go(second)
 	return group.Wait()
 }
 
-// index puts a result's read set first among those of its base action. Two runs
-// that do so at once may lose one, which costs a rerun.
-func (s scopedCache) index(ctx context.Context, k keyed) error {
-	action, shape := k.base.Action(), k.reads.Shape()
-	old, err := s.get(ctx, action)
+// indexWith returns the index of a base action with a result's read set first. Two runs
+// that publish at once may lose one, which costs a rerun.
+func (s scopedCache) indexWith(ctx context.Context, k keyed) (*repb.ActionResult, error) {
+	old, err := s.get(ctx, k.base.Action())
 	if err != nil && !lost(err) {
-		return err
+		return nil, err
 	}
-	entry := metadata{Kind: kindIndex, Step: k.result.Step}.entry(time.Now())
+	entry, shape := metadata{Kind: kindIndex, Step: k.result.Step}.entry(time.Now()), k.reads.Shape()
 	others := slices.DeleteFunc(old.GetOutputFiles(), func(f *repb.OutputFile) bool { return f.GetPath() == shape })
 	entry.OutputFiles = append([]*repb.OutputFile{{Path: shape, Digest: k.result.ReadsDigest().Proto()}}, others[:min(len(others), maxIndex-1)]...)
-	return s.put(ctx, action, entry)
-}
-
-// markLatest lets people find a result by its step's name. No lookup uses it.
-func (s scopedCache) markLatest(ctx context.Context, r *Result) error {
-	name := key.OfName(r.Step)
-	if err := s.announce(ctx, name.Command.Bytes); err != nil {
-		return err
-	}
-	return s.put(ctx, name.Action(), metadata{Kind: kindLatest, Step: r.Step, Key: cas.Digest(r.Key)}.entry(r.Made))
+	return entry, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/tq/tq/actions/internal/key"
@@ -73,12 +74,13 @@ type search struct {
 	keysOnly   bool // fetch no outputs
 	withRemote bool // set once the disk alone has failed
 	tried      map[cas.Digest]readset.Set
-	withdrawn  time.Time // of the newest withdrawal met: only a later pass counts
+	asked      map[cas.Key]func() (*Result, error) // of the remote, by scoped key
+	withdrawn  time.Time                           // of the newest withdrawal met: only a later pass counts
 	miss       Miss
 }
 
 func newSearch(ctx context.Context, stores *Stores, q Query) *search {
-	return &search{Query: q, ctx: ctx, stores: stores}
+	return &search{Query: q, ctx: ctx, stores: stores, asked: map[cas.Key]func() (*Result, error){}}
 }
 
 // passes yields the results that hold. It asks the remote only when the disk has no more.
@@ -91,8 +93,14 @@ func (s *search) passes(yield func(*Hit) bool) {
 		if s.LastReads.Size > 0 && !s.offer(s.stores.onDisk(s.Scopes[0]), s.LastReads, yield) {
 			return
 		}
-		for _, c := range s.stores.caches(s.Scopes, withRemote) {
-			digests, err := c.readSets(s.ctx, s.Base)
+		caches := s.stores.caches(s.Scopes, withRemote)
+		indexes := make([]func() ([]cas.Digest, error), len(caches))
+		for i, c := range caches {
+			indexes[i] = ahead(c, func() ([]cas.Digest, error) { return c.readSets(s.ctx, s.Base) })
+		}
+		askRest := sync.OnceFunc(func() { s.askAhead(caches, indexes) })
+		for i, c := range caches {
+			digests, err := indexes[i]()
 			s.note(c, err)
 			for _, digest := range digests {
 				if !s.offer(c, digest, yield) {
@@ -100,6 +108,9 @@ func (s *search) passes(yield func(*Hit) bool) {
 				}
 				if reads := s.tried[digest]; reads != nil {
 					s.miss.Tried = append(s.miss.Tried, reads)
+				}
+				if c.remote { // the likeliest has failed
+					askRest()
 				}
 			}
 		}
@@ -142,6 +153,7 @@ func (s *search) try(reads readset.Set) *Hit {
 		return nil
 	}
 	hit, action := &Hit{Reads: today}, s.Base.With(cas.Sum(today.Encode()))
+	s.ask(action)
 	for _, in := range s.Scopes {
 		entry := state.EntryStamp{Instance: in.Instance(s.stores.instance), Key: action.In(in).Key()}
 		entry.Stamp = s.stores.disk.ResultStamp(entry.Instance, entry.Key)
@@ -177,11 +189,11 @@ func (s *search) try(reads readset.Set) *Hit {
 func (s *search) newest(in scope.Scope, action key.Action, onDisk bool) (result *Result, from scopedCache, err error) {
 	from = s.stores.onDisk(in)
 	if onDisk {
-		result, err = s.unexpired(from, action)
+		result, err = s.unexpired(from, func() (*Result, error) { return from.result(s.ctx, action) })
 	}
 	// The remote is asked only once the disk has failed, so a result of the same age may mend the disk's.
 	if remote, ok := s.stores.onRemote(in); ok && s.withRemote {
-		other, remoteErr := s.unexpired(remote, action)
+		other, remoteErr := s.unexpired(remote, s.asked[action.In(in).Key()])
 		if other != nil && (result == nil || !other.Made.Before(result.Made)) {
 			result, from = other, remote
 		}
@@ -190,8 +202,8 @@ func (s *search) newest(in scope.Scope, action key.Action, onDisk bool) (result 
 	return result, from, err
 }
 
-func (s *search) unexpired(c scopedCache, action key.Action) (*Result, error) {
-	result, err := c.result(s.ctx, action)
+func (s *search) unexpired(c scopedCache, get func() (*Result, error)) (*Result, error) {
+	result, err := get()
 	s.note(c, err)
 	switch {
 	case lost(err), errors.Is(err, cas.ErrDenied): // a fork's job may read only some of its scopes

@@ -130,7 +130,7 @@ func (s *Stores) upload(ctx context.Context, k keyed) {
 	s.uploads.Go(func() {
 		s.uploadSlots <- struct{}{}
 		defer func() { <-s.uploadSlots }()
-		err := copyBlobs(ctx, s.remote, s.disk, k.result.blobs())
+		err := putWith(ctx, s.remote, remote.announcements(k), k.result.blobs(), s.disk.Get)
 		if err == nil {
 			err = remote.publish(ctx, k)
 		}

@@ -62,18 +62,28 @@ func (c *Calls) loadPacks(ctx context.Context) {
 	for _, pack := range t.Stores.Packs(ctx, c.name, t.Policy.Take) {
 		entries := entriesOf(pack, c.step.TTL)
 		if pack.Remote {
-			distinct := map[cas.Digest]bool{}
-			for _, e := range entries {
-				for _, file := range e.folder.Entries() {
-					distinct[file.Digest] = true
-				}
-			}
-			t.Stores.Fetch(ctx, slices.DeleteFunc(slices.Collect(maps.Keys(distinct)), func(d cas.Digest) bool { return d.Size == 0 || d.Size > maxBlob }))
+			c.fetch(ctx, entries, true)
 		}
 		if entries = t.add(entries...); pack.Scope == t.Policy.Write {
 			c.old = append(c.old, entries...)
 		}
 	}
+}
+
+// fetch brings entries from the remote. With likely, it leaves out the contents of all but the newest of each command line.
+func (c *Calls) fetch(ctx context.Context, entries []*entry, likely bool) {
+	newest, distinct := map[replay.Key]int64{}, map[cas.Digest]bool{}
+	for _, e := range entries {
+		newest[e.key] = max(newest[e.key], e.made)
+	}
+	for _, e := range entries {
+		for _, file := range e.folder.Entries() {
+			if size := file.Digest.Size; size > 0 && size <= maxBlob && (!likely || e.made == newest[e.key] || file.Name == results.CallRecord) {
+				distinct[file.Digest] = true
+			}
+		}
+	}
+	c.table.Stores.Fetch(ctx, slices.Collect(maps.Keys(distinct)))
 }
 
 // maxBlob bounds what is read into memory. The sandbox offers nothing larger.
@@ -122,7 +132,7 @@ func (c *Calls) find(ctx context.Context, key replay.Key) (found []replay.Entry)
 	c.offered[key] = append(entries, nil) // never nil, since it also says that the call has begun
 	c.mu.Unlock()
 	for i, e := range entries[:min(len(entries), maxOffered)] {
-		if record, ok := c.read(ctx, e, recordFile); ok {
+		if record, ok := c.read(ctx, e, results.CallRecord); ok {
 			found = append(found, replay.Entry{ID: i, Record: record})
 		}
 	}
@@ -134,6 +144,9 @@ func (c *Calls) contents(ctx context.Context, load replay.Load) (contents [][]by
 	e := c.offered[load.Key][load.ID]
 	c.loaded[load.Key] = e
 	c.mu.Unlock()
+	if c.table.Stores.Shares(e.scope) {
+		c.fetch(ctx, []*entry{e}, false)
+	}
 	for i := range len(e.folder.Entries()) - 1 {
 		content, ok := c.read(ctx, e, strconv.Itoa(i))
 		if !ok {
@@ -177,7 +190,7 @@ func (c *Calls) keep(ctx context.Context, d *replay.Done) *entry {
 	for i, data := range append([][]byte{d.Record}, d.Contents...) {
 		file := cas.Entry{Name: strconv.Itoa(i - 1), Mode: cas.PlainMode, Digest: cas.Sum(data)}
 		if i == 0 {
-			file.Name = recordFile
+			file.Name = results.CallRecord
 		}
 		holds := func(secret string) bool { return bytes.Contains(data, []byte(secret)) }
 		if slices.ContainsFunc(c.secrets, holds) || c.table.Disk.Put(ctx, file.Digest, cas.Bytes(data)) != nil {
@@ -207,10 +220,11 @@ func (c *Calls) Close(ctx context.Context) Report {
 		return c.report
 	}
 	var kept []*entry
+	whole := c.whichAreWhole(ctx)
 	count, isKept := map[replay.Key]int{}, map[*entry]bool{}
 	slices.SortFunc(c.old, func(a, b *entry) int { return cmp.Compare(b.made, a.made) })
 	for i, e := range slices.Concat(used, c.old) {
-		if !isKept[e] && (i < len(used) || count[e.key] < keptPerKey && len(kept) < keptPerKey*len(c.used)+minKept && c.whole(ctx, e)) {
+		if !isKept[e] && (i < len(used) || count[e.key] < keptPerKey && len(kept) < keptPerKey*len(c.used)+minKept && whole(e)) {
 			kept, isKept[e] = append(kept, e), true
 			count[e.key]++
 		}
@@ -224,11 +238,16 @@ func (c *Calls) Close(ctx context.Context) Report {
 // minKept spares the entries of a large build from a run that failed at its first call.
 const minKept = 5000
 
-func (c *Calls) whole(ctx context.Context, e *entry) bool {
+// whichAreWhole returns a test for the old entries whose blobs are all still stored.
+func (c *Calls) whichAreWhole(ctx context.Context) func(*entry) bool {
 	var digests []cas.Digest
-	for _, file := range e.folder.Entries() {
-		digests = append(digests, file.Digest)
+	for _, e := range c.old {
+		for _, file := range e.folder.Entries() {
+			digests = append(digests, file.Digest)
+		}
 	}
-	missing, err := c.table.Disk.Missing(ctx, digests)
-	return err == nil && len(missing) == 0
+	gone := c.table.Stores.Gone(ctx, c.table.Policy.Write, digests)
+	return func(e *entry) bool {
+		return !slices.ContainsFunc(e.folder.Entries(), func(file cas.Entry) bool { return gone[file.Digest] })
+	}
 }

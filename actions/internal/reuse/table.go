@@ -49,8 +49,6 @@ type entry struct {
 	folder *cas.Folder
 }
 
-const recordFile = "record"
-
 // entriesOf returns the calls in a pack, less those that have expired.
 func entriesOf(pack *results.Pack, ttl time.Duration) (all []*entry) {
 	for _, byKey := range pack.Tree.Entries() {

@@ -53,10 +53,13 @@ func (f facts) String() string {
 }
 
 func lsCommand() *cobra.Command {
-	var blobs bool
+	var blobs, packs bool
 	cmd := verb{most: -1, refs: -1, run: func(ctx context.Context, s *source, args []string) error {
 		if blobs {
 			return s.lsBlobs(ctx, args)
+		}
+		if packs {
+			return s.lsPacks(ctx, args)
 		}
 		return s.ls(ctx, args)
 	}}.on(&cobra.Command{
@@ -69,6 +72,8 @@ step that is named, or else of each in the WORKSPACE.`,
 		Example: "  tq cas ls\n  tq cas ls 'unit/*' --json\n  tq cas ls @pr/12 --remote\n  tq cas ls --blobs",
 	})
 	cmd.Flags().BoolVar(&blobs, "blobs", false, "list blobs, largest first")
+	cmd.Flags().BoolVar(&packs, "packs", false, "list the work that is kept for reuse inside steps")
+	cmd.MarkFlagsMutuallyExclusive("blobs", "packs")
 	return cmd
 }
 

@@ -42,7 +42,7 @@ type replayer struct {
 
 type compiledRules struct {
 	replay.Rules
-	unless, random []*regexp.Regexp
+	unless, native, random []*regexp.Regexp
 }
 
 func newReplayer(d *dispatcher, options Options, ask func(replay.Question) replay.Answer) *replayer {
@@ -64,8 +64,8 @@ func compileAll(patterns []string) (all []*regexp.Regexp) {
 func (p *replayer) rulesFor(name string) *compiledRules {
 	for i := range p.rules {
 		if r := &p.rules[i]; paths.MatchesName(r.Programs, name) {
-			if r.unless == nil && r.random == nil {
-				r.unless, r.random = compileAll(r.Unless), compileAll(r.Random)
+			if r.unless == nil && r.native == nil && r.random == nil {
+				r.unless, r.native, r.random = compileAll(r.Unless), compileAll(r.Native), compileAll(r.Random)
 			}
 			return r
 		}
@@ -123,11 +123,14 @@ func (p *replayer) waitForTurn(q *request) func(*notification, listener) {
 }
 
 // keyOf digests all that a call starts with, but for files. PATH counts by what the call finds there.
-func (q *request) keyOf() replay.Key {
+func (q *request) keyOf(words []string) replay.Key {
 	sum, rules := sha256.New(), q.rules.Rules
 	rules.Unrelated = nil
 	fmt.Fprintf(sum, "%s %s %q %v %v\n", record.Version, runtime.GOARCH, fmt.Sprint(rules), q.streams.merged(), os.Geteuid() == 0)
 	fmt.Fprintf(sum, "%q %q %d\n", q.names.Path(q.program), q.names.Path(q.dir), statusField(q.pid, "Umask"))
+	if anyMatches(q.rules.native, words) {
+		fmt.Fprintln(sum, processor())
+	}
 	for _, arg := range q.args {
 		fmt.Fprintf(sum, "%q ", q.names.Argument(arg))
 	}
@@ -139,14 +142,22 @@ func (q *request) keyOf() replay.Key {
 	return replay.Key(sum.Sum(nil))
 }
 
+func anyMatches(patterns []*regexp.Regexp, words []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern *regexp.Regexp) bool { return slices.ContainsFunc(words, pattern.MatchString) })
+}
+
+// processor returns what a compiler can learn of the first processor.
+var processor = sync.OnceValue(func() []string {
+	first, _, _ := strings.Cut(kernel.ReadText("/proc/cpuinfo"), "\n\n")
+	return regexp.MustCompile(`(?m)^(vendor_id|cpu family|model|model name|stepping|cache size|flags)\s*:.*`).FindAllString(first, -1)
+})
+
 // lookUp replays a call, or starts to record it, or leaves it alone. It runs beside the listener.
 func (p *replayer) lookUp(q *request, at *notification, l listener) {
 	r := p.d.current.files
-	refused := func(arg string) bool {
-		return slices.ContainsFunc(q.rules.unless, func(pattern *regexp.Regexp) bool { return pattern.MatchString(arg) })
-	}
+	words := slices.Concat(q.args, p.inResponseFiles(q))
 	volatile := func(arg string) bool { return q.rules.volatileIn([]byte(arg)) != "" }
-	if q.dir == "" || slices.ContainsFunc(q.args, refused) || slices.ContainsFunc(p.inResponseFiles(q), refused) || slices.ContainsFunc(q.args, volatile) || !inputIsEmpty(q.pid) {
+	if q.dir == "" || anyMatches(q.rules.unless, words) || slices.ContainsFunc(words, volatile) || !inputIsEmpty(q.pid) {
 		return
 	}
 	var ok bool
@@ -154,7 +165,7 @@ func (p *replayer) lookUp(q *request, at *notification, l listener) {
 		return
 	}
 	q.names = record.NamesOf([]string{r.view.Root, r.view.Home, r.view.Temp}, q.rules.random, append([]string{q.dir}, q.args...))
-	q.done = replay.Done{Key: q.keyOf(), Label: filepath.Base(q.args[0]), Why: "no such command line has run"}
+	q.done = replay.Done{Key: q.keyOf(words), Label: filepath.Base(q.args[0]), Why: "no such command line has run"}
 	for i, entry := range p.ask(replay.Question{Find: &q.done.Key}).Entries {
 		why := p.try(q, entry)
 		if why == "" {
