@@ -25,10 +25,15 @@ test -x "$nfpm" || GOBIN=${nfpm%/*} go install "github.com/goreleaser/nfpm/v2/cm
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 trap 'exit 130' HUP INT TERM
-mkdir -p "$work/dist" "$work/common/completions"
+mkdir -p "$work/dist" "$work/common/completions" "$work/package/bin"
 
 build() {
 	CGO_ENABLED=0 GOOS=$1 GOARCH=$2 go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$3" ./cmd/tq
+}
+
+pack() {
+	tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
+		-I 'gzip -n' -cf "$work/dist/$2" "$1"
 }
 
 build "$(go env GOHOSTOS)" "$(go env GOHOSTARCH)" "$work/tq"
@@ -44,8 +49,9 @@ for target in $targets; do
 	name=tq_${version}_${os}_$arch
 	cp -R "$work/common" "$work/$name"
 	build "$os" "$arch" "$work/$name/tq"
-	tar -C "$work" --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
-		-I 'gzip -n' -cf "$work/dist/$name.tar.gz" "$name"
+	pack "$name" "$name.tar.gz"
+	cp "$work/$name/tq" "$work/package/bin/tq-$os-$arch"
+	go run ./cmd/tq-wheel "$work/$name/tq" "$version" "$target" "$work/dist"
 	if [ "$os" = linux ]; then
 		for kind in deb rpm; do
 			(cd "$work/$name" && TQ_VERSION=$version TQ_ARCH=$arch "$nfpm" package \
@@ -54,7 +60,15 @@ for target in $targets; do
 	fi
 done
 
-(cd "$work/dist" && sha256sum tq_* >SHA256SUMS)
+install -m 755 deploy/packages/npm-launcher.sh "$work/package/bin/tq"
+cp README.md "$work/package"
+# The other binaries are named too, since some package managers make only those files executable.
+programs=$(cd "$work/package/bin" && for file in tq-*; do printf ', "%s": "bin/%s"' "$file" "$file"; done)
+printf '{"name": "tq", "version": "%s", "description": "A build and test executor", "preferUnplugged": true, "bin": {"tq": "bin/tq"%s}}\n' \
+	"$version" "$programs" >"$work/package/package.json"
+pack package "tq-$version.tgz"
+
+(cd "$work/dist" && sha256sum tq[-_]* >SHA256SUMS)
 rm -rf dist
 mv "$work/dist" dist
 ls dist
