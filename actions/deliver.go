@@ -1,6 +1,9 @@
 package actions
 
 import (
+	"context"
+	"io"
+
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/paths"
@@ -57,7 +60,8 @@ func Moved(a *Action, path string) {
 }
 
 // Assume makes later lookups see a result as delivered, for a preview. The checkout must not be saved afterwards.
-func Assume(a *Action, result *Result) error {
+func Assume(ctx context.Context, a *Action, result *Result) error {
+	a.cache.checkout.Tree.Blob = func(digest cas.Digest) (io.ReadCloser, error) { return a.cache.config.Store.Get(ctx, digest) }
 	a.cache.rewritten.Store(true)
 	return a.Claim().Assume(result.Outputs, result.Removed)
 }

@@ -74,7 +74,7 @@ func Preview(ctx context.Context, s *session.Session, what selection.Selection, 
 				if hit != nil {
 					assuming.Lock()
 					defer assuming.Unlock()
-					assume = append(assume, func() error { return actions.Assume(action, hit.Result) })
+					assume = append(assume, func() error { return actions.Assume(ctx, action, hit.Result) })
 				}
 				return nil
 			})

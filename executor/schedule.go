@@ -205,7 +205,7 @@ func (r *scheduler) finish(t *task) {
 			continue
 		}
 		r.skip(skipped, cause.NeedFailed.Of(t.step.Name))
-		checkout.SetHistory(skipped.step.Name, actions.History{Duration: checkout.History(skipped.step.Name).Duration, Failed: true})
+		checkout.SetHistory(skipped.step.Name, actions.History{Duration: checkout.History(skipped.step.Name).Duration, Failed: true, Blocked: true})
 	}
 }
 

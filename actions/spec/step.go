@@ -32,7 +32,7 @@ type Step struct {
 	Inputs        []string // patterns
 	Reads         []string // folders and files, if the step promises to read no other sources
 	Outputs       []string // patterns
-	AutoOutputs   bool
+	AutoOutputs   bool     // whatever else it changes is an output too
 	Needs         []*Step
 	Visible       []string // patterns
 	Caches        []string // workspace paths
@@ -60,7 +60,7 @@ type Step struct {
 	Light    bool
 	Pool     string
 
-	TestReport string // "go", "tap", or "junit:", "trx:" or "ctrf:" and a pattern
+	TestReport string // "go", "tap", or a format, a colon and a pattern
 	MinTests   int
 	TestBudget time.Duration // for each test
 	Flaky      bool

@@ -27,6 +27,7 @@ type Tool struct {
 
 	Env        map[string]string
 	Flags      map[string]string // as Env, but put before the step's own value
+	TempFlags  map[string]string // as Flags, but with TMPDIR appended, and only where /tmp cannot be written
 	NetworkEnv []string          // names or globs that a step with network gets, outside its key
 
 	When    []string // Visible and Caches apply beside each such file in the step's folder or above; empty means always
@@ -42,6 +43,9 @@ type Tool struct {
 
 	// GitOptions maps an argument of one of its git commands to an option that leaves out of the answer what it does not use.
 	GitOptions map[string]string
+
+	// Seeks maps the name of a program that lists every folder above its own to the names that it looks for there.
+	Seeks map[string][]string
 
 	HoldsRoot []string // globs of NAME or FOLDER/NAME: files in Visible into which an installer writes the checkout's path
 	Ignores   []string // globs of names that do not count in the listing of a host folder

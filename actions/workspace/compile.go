@@ -34,6 +34,9 @@ func (l *loader) compile(file string, source []byte) (*starlark.Program, error) 
 }
 
 func (l *loader) compileAnew(file string, source []byte) (*starlark.Program, error) {
+	if bytes.HasPrefix(source, []byte{0xff, 0xfe}) || bytes.HasPrefix(source, []byte{0xfe, 0xff}) {
+		return nil, errorAt(file+":1", "this file is in UTF-16; save it as UTF-8")
+	}
 	_, program, err := starlark.SourceProgramOptions(dialect, file, plainText(source), l.builtins.Has)
 	return program, err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,6 +72,10 @@ func newLoader(root, file string, options Options) *loader {
 		"json":      json.Module,
 
 		"_node_folders": starlark.NewBuiltin("node_workspace", l.nodeFolders),
+		"_find":         starlark.NewBuiltin("_find", find),
+		"_decode":       starlark.NewBuiltin("_decode", l.decode),
+		"_go_builds":    starlark.NewBuiltin("_go_builds", l.goBuilds),
+		"_os":           starlark.String(runtime.GOOS),
 	}
 	return l
 }
@@ -141,7 +146,9 @@ func readShipped(file string) ([]byte, error) {
 	entries, _ := shipped.ReadDir("star")
 	var names []string
 	for _, entry := range entries {
-		names = append(names, shippedPrefix+entry.Name())
+		if !entry.IsDir() {
+			names = append(names, shippedPrefix+entry.Name())
+		}
 	}
 	return nil, fmt.Errorf("tq ships only %s", strings.Join(names, ", "))
 }

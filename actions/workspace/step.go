@@ -16,7 +16,7 @@ import (
 	"github.com/tq/tq/internal/paths"
 )
 
-const stepArguments = "cmd dir inputs reads outputs needs visible caches unkeyed_inputs writable " +
+const stepArguments = "cmd dir inputs reads outputs auto_outputs needs visible caches unkeyed_inputs writable " +
 	"env pass_env unkeyed_env secrets network cache ttl timeout portable relocatable shareable sandbox observe local " +
 	"tags estimate light pool test_report min_tests test_budget flaky retries ports"
 
@@ -26,6 +26,7 @@ type stepDef struct {
 	loader       *loader
 	needs        []string
 	defaultNeeds bool // needs came from workspace(defaults)
+	alsoAuto     bool
 	inputs       []pattern.Pattern
 	outputs      []pattern.Pattern
 
@@ -45,7 +46,7 @@ func (l *loader) step(name string, args []starlark.Tuple) error {
 	if d.Cmd == nil {
 		return errors.New(`it has no command; add cmd = "..."`)
 	}
-	if d.AutoOutputs && len(d.Reads) > 0 {
+	if d.AutoOutputs = d.AutoOutputs || d.alsoAuto; d.AutoOutputs && len(d.Reads) > 0 {
 		return errors.New(`reads cannot go with outputs = "auto", which may lie anywhere; list its outputs`)
 	}
 	if err := errors.Join(d.checkOutputs(), d.checkSecrets(), d.checkTests()); err != nil {
@@ -106,6 +107,8 @@ func (d *stepDef) set(name string, v starlark.Value) (err error) {
 		} else if d.AutoOutputs = ok; !ok {
 			d.outputs, d.Outputs, err = d.toPatterns(v)
 		}
+	case "auto_outputs":
+		d.alsoAuto, err = toBool(v)
 	case "needs":
 		d.needs, err = toList(v, toString)
 		d.defaultNeeds = false
@@ -260,11 +263,11 @@ func (d *stepDef) toTestReport(v starlark.Value) (string, error) {
 	switch format, glob, hasGlob := strings.Cut(string(text), ":"); {
 	case !hasGlob && (format == "go" || format == "tap"):
 		return format, nil
-	case glob != "" && glob[0] != '!' && (format == "junit" || format == "trx" || format == "ctrf"):
+	case glob != "" && glob[0] != '!' && (format == "junit" || format == "trx" || format == "ctrf" || format == "jest"):
 		glob, err := Normalize(d.Dir, glob)
 		return format + ":" + glob, err
 	}
-	return "", wrongType(v, `"go", "tap", "junit:GLOB", "trx:GLOB" or "ctrf:GLOB"`)
+	return "", wrongType(v, `"go", "tap", "junit:GLOB", "jest:GLOB", "trx:GLOB" or "ctrf:GLOB"`)
 }
 
 // checkSecrets keeps a secret's value out of the key, which others can read.

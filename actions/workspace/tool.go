@@ -12,7 +12,7 @@ import (
 )
 
 const toolArguments = "programs version locations locate chosen_by folders packages downloads unkeyed " +
-	"env flags network_env when visible caches timed_caches unhashed mirrors git_options replays travels skims holds_root ignores"
+	"env flags temp_flags network_env when visible caches timed_caches unhashed mirrors git_options replays travels skims seeks holds_root ignores"
 
 func (l *loader) tool(name string, args []starlark.Tuple) error {
 	t := &spec.Tool{Name: name, Pos: l.caller(), Programs: []string{name}}
@@ -59,6 +59,8 @@ func setTool(t *spec.Tool, name string, v starlark.Value) (err error) {
 		t.Unkeyed, err = toList(v, toToolFolder)
 	case "skims":
 		t.Skims, err = toList(v, toNameGlob)
+	case "seeks":
+		t.Seeks, err = toMap(v, toName, func(v starlark.Value) ([]string, error) { return toList(v, toRelativePath) })
 	case "holds_root":
 		t.HoldsRoot, err = toList(v, toString)
 	case "ignores":
@@ -77,6 +79,8 @@ func setTool(t *spec.Tool, name string, v starlark.Value) (err error) {
 		t.Travels, err = toList(v, toRelativeGlob)
 	case "flags":
 		t.Flags, err = toMap(v, toVariable, toString)
+	case "temp_flags":
+		t.TempFlags, err = toMap(v, toVariable, toString)
 	case "network_env":
 		t.NetworkEnv, err = toList(v, toNameGlob)
 	case "when":

@@ -19,7 +19,7 @@ DOCUMENTS = ["*.md", "*.markdown", "*.rst", "*.adoc", "LICENSE-APACHE", "LICENSE
 ]
 
 # These say who started a compiler and how many may run, and change nothing that it makes.
-CALLER_ENV = ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKE_TERM*", "CARGO_MAKEFLAGS", "OLDPWD", "SHLVL", "_", "TQ_*"]
+CALLER_ENV = ["MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKE_TERM*", "CARGO_MAKEFLAGS", "OLDPWD", "SHLVL", "_", "TQ_*", "JAVA_TOOL_OPTIONS"]
 
 # Version managers. Their shims must find them when HOME is empty.
 
@@ -52,14 +52,22 @@ tool(
 
 # Go
 
-GO_PROXY = ["GOPROXY", "GONOPROXY", "GOPRIVATE", "GOSUMDB", "GONOSUMDB", "GOINSECURE", "GOVCS"]
+GO_PROXY = ["GOPROXY", "GONOPROXY", "GOPRIVATE", "GOSUMDB", "GONOSUMDB", "GOINSECURE", "GOVCS", "GOAUTH"]
+
+# What go and git need for a private module, since a step's HOME is empty.
+GO_CREDENTIALS = {
+    "NETRC": "$HOME/.netrc",
+    "GH_CONFIG_DIR": "$HOME/.config/gh",
+    "TQ_GIT_CONFIG": "$HOME/.gitconfig",
+    "GIT_CONFIG_PARAMETERS": "'include.path=$TQ_GIT_CONFIG'",  # so that git config --global still writes in the step's HOME
+}
 
 tool(
     "go",
     programs = ["go", "gofmt"],
     version = ["go", "env", "GOVERSION"],
     # Settings for fetching are locations too, so that locate runs again when one changes.
-    locations = {name: "" for name in ["GOROOT", "GOMODCACHE", "GOTOOLCHAIN"] + GO_PROXY},
+    locations = {name: "" for name in ["GOROOT", "GOMODCACHE", "GOTOOLCHAIN"] + GO_PROXY} | GO_CREDENTIALS,
     locate = """
         values=$(go env GOROOT GOMODCACHE GOTOOLCHAIN %s)
         printf '%%s\\n' "$values" | for name in goroot modules toolchain %s; do
@@ -89,7 +97,8 @@ tool(
     when = ["go.mod"],
     # Go hashes only the headers in a package's own folder.
     unhashed = ["*.h", "*.hh", "*.hpp", "*.hxx", "*.inc", "*.inl", "*.def", "*.c", "*.cc", "*.cpp"],
-    network_env = GO_PROXY,
+    network_env = GO_PROXY + GO_CREDENTIALS.keys() + ["SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS"],
+    unkeyed = ["$HOME/.ssh"],
     skims = DOCUMENTS,
 )
 
@@ -97,10 +106,20 @@ tool(
 
 NODE_FILES = managed("package.json", ".nvmrc", ".node-version", "$HOME/.volta/tools/user/platform.json")
 
+USER_CACHE = "$HOME/Library/Caches" if _os == "darwin" else "$HOME/.cache"
+
+# Where packages download their browsers.
+BROWSERS = {
+    "PUPPETEER_CACHE_DIR": "$HOME/.cache/puppeteer",
+    "PLAYWRIGHT_BROWSERS_PATH": USER_CACHE + "/ms-playwright",
+    "CYPRESS_CACHE_FOLDER": USER_CACHE + "/Cypress",
+}
+
 tool(
     "node",
     version = ["node", "--version"],
-    locations = {"NPM_CONFIG_USERCONFIG": "$HOME/.npmrc"},
+    locations = {"NPM_CONFIG_USERCONFIG": "$HOME/.npmrc"} | BROWSERS,
+    downloads = ["$" + name for name in BROWSERS],
     locate = ["node", "-p", "`program=${process.execPath}\\nprefix=${path.resolve(process.execPath, '../..')}`"],
     chosen_by = NODE_FILES,
     folders = ["$program", "$prefix/include/node", "$prefix/lib/node_modules/corepack"],
@@ -119,6 +138,7 @@ tool(
     when = ["package.json"],
     visible = ["node_modules"],
     holds_root = [".bin/*", "bin/*"],
+    seeks = {name: ["package.json", "tsconfig.json", "jsconfig.json", "node_modules", ".pnp.cjs"] for name in ["esbuild", "bun"]},
     caches = ["node_modules/.cache", "node_modules/.vite"],
 )
 
@@ -143,8 +163,26 @@ def package_manager(name, programs, **more):
 package_manager("npm", ["npm", "npx"])
 
 # Corepack keeps the pnpm or yarn that package.json pins.
-for name in ["pnpm", "yarn"]:
-    package_manager(name, [name], locations = {"COREPACK_HOME": "$HOME/.cache/node/corepack"}, downloads = ["$COREPACK_HOME"])
+COREPACK = {"COREPACK_HOME": "$HOME/.cache/node/corepack"}
+
+package_manager("yarn", ["yarn"], locations = COREPACK, downloads = ["$COREPACK_HOME"], env = {"YARN_GLOBAL_FOLDER": "$CACHE/global"})
+
+# Without Corepack, pnpm fetches the pinned version itself.
+package_manager(
+    "pnpm",
+    ["pnpm"],
+    locations = COREPACK | {"PNPM_HOME": "$HOME/Library/pnpm" if _os == "darwin" else "$HOME/.local/share/pnpm"},
+    downloads = ["$COREPACK_HOME", "$PNPM_HOME/.tools"],
+)
+
+tool(
+    "bun",
+    programs = ["bun", "bunx"],
+    version = ["bun", "--version"],
+    chosen_by = managed(".bun-version"),
+    env = {"BUN_INSTALL_CACHE_DIR": "$CACHE/install"},
+    network_env = ["BUN_CONFIG_REGISTRY", "BUN_CONFIG_TOKEN", "NPM_CONFIG_REGISTRY", "NPM_TOKEN", "NODE_EXTRA_CA_CERTS"],
+)
 
 # Python
 
@@ -181,17 +219,30 @@ for name in ["python3", "python"]:
             "PIP_CACHE_DIR": "$CACHE/pip",
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         },
-        flags = {"PYTEST_ADDOPTS": "-p no:cacheprovider"} if name == "python3" else None,
+        # What pytest remembers can change which tests it runs, and a step's HOME starts empty.
+        flags = {"PYTEST_ADDOPTS": "-o cache_dir=~/.pytest_cache"} if name == "python3" else None,
         network_env = [
             "PIP_CONFIG_FILE", "PIP_*INDEX*", "PIP_FIND_LINKS", "PIP_CERT", "PIP_CLIENT_CERT", "PIP_TRUSTED_HOST",
             "UV_*INDEX*", "REQUESTS_CA_BUNDLE",
         ],
         unkeyed = ["$PIP_CONFIG_FILE"],
-        visible = [".venv"],
-        holds_root = ["bin/*", "pyvenv.cfg", "direct_url.json", "*.pth", "__editable__*"],
+        visible = [".venv", ".pydeps"],
+        holds_root = ["bin/*", "pyvenv.cfg", "direct_url.json", "*.pth", "__editable__*", "_*editable*.py"],
         ignores = ["__pycache__"],  # steps keep their bytecode elsewhere
         mirrors = ["bytecode"],
     )
+
+# Its cache is not kept, since it goes by file times for a project's own packages.
+tool(
+    "uv",
+    programs = ["uv", "uvx"],
+    version = "uv --version | cut -d ' ' -f 2",
+    locations = {"UV_PYTHON_INSTALL_DIR": "$HOME/.local/share/uv/python"},
+    chosen_by = managed(),
+    downloads = ["$UV_PYTHON_INSTALL_DIR"],
+    env = {"UV_LINK_MODE": "copy"},
+    network_env = ["UV_*INDEX*", "UV_CONFIG_FILE", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_KEYRING_PROVIDER", "UV_PYTHON_INSTALL_MIRROR"],
+)
 
 # Rust
 
@@ -273,6 +324,7 @@ tool(
     locate = "java -XshowSettings:properties -version 2>&1 | sed -n 's/^ *java.home = /jdk=/p'",
     chosen_by = managed(".java-version", ".sdkmanrc"),
     folders = ["$jdk"],
+    temp_flags = {"JAVA_TOOL_OPTIONS": "-Djava.io.tmpdir="},
 )
 
 tool(
@@ -284,6 +336,8 @@ tool(
     folders = ["$maven"],
     packages = ["$HOME/.m2/settings.xml"],
     downloads = ["$HOME/.m2/repository"],
+    when = ["pom.xml"],
+    caches = ["target"],
     # Java takes the home folder from the password file, where the sandbox's user may differ.
     flags = {"MAVEN_OPTS": "-Dmaven.repo.local=$HOME/.m2/repository"},
 )

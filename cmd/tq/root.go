@@ -41,7 +41,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(execCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(cascmd.Command(), cascmd.LogCommand())
 	root.AddCommand(bisectCommand())
-	root.AddCommand(initcmd.Command())
+	root.AddCommand(initcmd.Command(ownVersion))
 	root.AddCommand(mancmd.Command())
 	root.AddCommand(reportcmd.Command())
 	root.AddCommand(servecmd.Command())

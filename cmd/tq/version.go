@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"runtime"
@@ -15,15 +14,21 @@ import (
 // version is set by the linker in a release.
 var version string
 
+func ownVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
 func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print tq's version", Example: "  tq version --json", Args: cobra.NoArgs}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(*cobra.Command, []string) error {
-		module := ""
-		if info, ok := debug.ReadBuildInfo(); ok {
-			module = info.Main.Version
-		}
-		facts := map[string]string{"version": cmp.Or(version, module, "(devel)"), "go": runtime.Version(), "os": runtime.GOOS, "arch": runtime.GOARCH}
+		facts := map[string]string{"version": ownVersion(), "go": runtime.Version(), "os": runtime.GOOS, "arch": runtime.GOARCH}
 		if *asJSON {
 			return report.JSON(os.Stdout, facts)
 		}

@@ -1,18 +1,18 @@
-# For .github/workflows/tq.yml, with a tq serve that has an OIDC rule for this repository.
+# What 'tq init --ci github' writes, less the tools and the version of tq that it pins.
 name: tq
 on:
   push:
-    branches: [main]
+    branches: [main, master]
   pull_request:
 permissions:
   contents: read
-  id-token: write # tq asks for its own token, so there is no secret to store
+  id-token: write # tq asks for its own token, for an OIDC rule of the server's
 jobs:
   tq:
     runs-on: ubuntu-latest
     env:
       # This is also the token's audience, unless TQ_OIDC_AUDIENCE is set.
-      TQ_REMOTE: grpcs://cache.example.com:9092
+      TQ_REMOTE: "grpcs://cache.example.com:9092"
     steps:
       - uses: actions/checkout@v5
         with:

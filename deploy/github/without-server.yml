@@ -1,10 +1,8 @@
-# For .github/workflows/tq.yml, with no server: GitHub's cache carries the store.
-# A pull request restores its own last store, else the default branch's, which it cannot replace.
-# Do not add pull_request_target or workflow_run: those save to the default branch's cache.
+# What 'tq init --ci github' writes, less the tools and the version of tq that it pins.
 name: tq
 on:
   push:
-    branches: [main]
+    branches: [main, master]
   pull_request:
 permissions:
   contents: read
@@ -25,6 +23,8 @@ jobs:
       - run: go install github.com/tq/tq/cmd/tq@latest
       - name: Allow the user namespaces that tq's sandbox needs
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      # A pull request restores its own last store, else the default branch's, which it cannot replace.
+      # Do not add pull_request_target or workflow_run: those save to the default branch's cache.
       - id: store
         uses: actions/cache/restore@v4
         with:

@@ -1,6 +1,18 @@
-# For .gitlab-ci.yml, with a tq serve that has an OIDC rule for this project.
+# What 'tq init --ci gitlab' writes, less the tools and the version of tq that it pins.
+tq-install:
+  image: golang
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  script:
+    - GOTOOLCHAIN=auto CGO_ENABLED=0 GOBIN="$CI_PROJECT_DIR/.tq/bin" go install github.com/tq/tq/cmd/tq@latest
+  artifacts:
+    paths: [.tq/bin/tq]
+    expire_in: 1 day
+
 tq:
-  image: golang:1.26 # must hold every tool that the steps run
+  needs: [tq-install]
+  image: gcc # must hold every tool that the steps run
   rules:
     # A merge train is the last check before the default branch, so it takes no result.
     - if: $CI_MERGE_REQUEST_EVENT_TYPE == "merge_train"
@@ -11,10 +23,9 @@ tq:
         TQ_CI: branch/$CI_MERGE_REQUEST_SOURCE_BRANCH_NAME
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   id_tokens:
-    TQ_TOKEN:
-      aud: grpcs://cache.example.com:9092
+    TQ_TOKEN: # for an OIDC rule of the server's
+      aud: "grpcs://cache.example.com:9092"
   variables:
-    TQ_REMOTE: grpcs://cache.example.com:9092
+    TQ_REMOTE: "grpcs://cache.example.com:9092"
   script:
-    - go install github.com/tq/tq/cmd/tq@latest
-    - tq run
+    - .tq/bin/tq run

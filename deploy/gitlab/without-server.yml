@@ -1,6 +1,18 @@
-# For .gitlab-ci.yml, with no server: GitLab's cache carries the store.
+# What 'tq init --ci gitlab' writes, less the tools and the version of tq that it pins.
+tq-install:
+  image: golang
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  script:
+    - GOTOOLCHAIN=auto CGO_ENABLED=0 GOBIN="$CI_PROJECT_DIR/.tq/bin" go install github.com/tq/tq/cmd/tq@latest
+  artifacts:
+    paths: [.tq/bin/tq]
+    expire_in: 1 day
+
 tq:
-  image: golang:1.26 # must hold every tool that the steps run
+  needs: [tq-install]
+  image: gcc # must hold every tool that the steps run
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
@@ -19,5 +31,4 @@ tq:
     paths: [.tq/cache]
     when: always # a failed run holds passes too, and perhaps a withdrawal
   script:
-    - go install github.com/tq/tq/cmd/tq@latest
-    - tq run
+    - .tq/bin/tq run

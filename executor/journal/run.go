@@ -72,9 +72,19 @@ type Step struct {
 	Again     []string `json:"again,omitempty"`     // a command that reruns only its failed tests
 	Flags     []string `json:"flags,omitempty"`     // what tq run needs, beside its name, to repeat it
 
+	// OtherVersions is set where only the versions of tools kept it from taking a result.
+	OtherVersions []ToolVersion `json:"other_versions,omitempty"`
+
 	Reuse   *Reuse    `json:"reuse,omitempty"`
 	Tests   *Tests    `json:"tests,omitempty"`
 	Profile []Process `json:"profile,omitempty"`
+}
+
+// A ToolVersion is a tool's version on this machine, and the one that a result was made with.
+type ToolVersion struct {
+	Tool   string `json:"tool"`
+	Here   string `json:"here"`
+	Result string `json:"result"`
 }
 
 // Reuse counts a step's calls of compilers, linkers and the like that make a file.

@@ -19,9 +19,13 @@ type Trace struct {
 	Calls    []Call   // one for each successful exec, in order
 	Refused  []string // addresses beyond loopback that it tried without being allowed the network
 	Outside  []string // in place and without the network: loopback addresses at which it reached a process not its own
-	Private  []string // absolute folders that were its own: HOME, TMPDIR, a private /tmp
+	// RefusedFailed is set if a process that was refused has failed. A browser's own requests fail without harm.
+	RefusedFailed bool
+	HostServices  []string // isolated and without the network: loopback addresses that it tried, at which the host has a service
+	Home          string
+	Private       []string // absolute folders that were its own: HOME, TMPDIR, a private /tmp
 
-	// Changes is what it changed in the workspace, outside mounted folders, parents first.
+	// Changes is what it changed in the workspace, outside caches and mounted folders, parents first.
 	// In place, only an observed command has any.
 	Changes []Change
 	// Writes is the folder that holds the changed paths: the root itself in

@@ -19,7 +19,7 @@ import (
 	"github.com/tq/tq/executor/journal"
 )
 
-var formats = []string{"go", "tap", "junit", "trx", "ctrf"}
+var formats = []string{"go", "tap", "junit", "jest", "trx", "ctrf"}
 
 func sample(t testing.TB, format string) string {
 	t.Helper()
@@ -47,6 +47,9 @@ func TestSamples(t *testing.T) {
 		"trx": {25*time.Hour + 123500*time.Millisecond, map[string]string{
 			"Shop.Cart|Café": "passed", "Shop.Sums|Total (1)": "passed", "Shop.Sums|Total (2)": "failed: want 3\nat Total()",
 			"Shop.Cart|Later": "skipped: no database", "Shop.Cart|Slow": "failed: Timeout",
+		}},
+		"jest": {1500 * time.Millisecond, map[string]string{
+			"shop|café": "passed", "shop > cart|total": "failed: want 3", "|later": "skipped: todo", "broken.test.js|(suite)": "failed: no such module",
 		}},
 		"ctrf": {1500 * time.Millisecond, map[string]string{
 			"shop|café": "passed", "shop > cart|total": "failed: want 3\nat total", "|later": "skipped: pending",

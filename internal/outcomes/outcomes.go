@@ -1,4 +1,4 @@
-// Package outcomes reads test reports: go test -json, TAP, JUnit XML, TRX and CTRF.
+// Package outcomes reads test reports: go test -json, TAP, JUnit XML, Jest's JSON, TRX and CTRF.
 //
 // A reader keeps what it could read, and names what is empty, cut off or
 // malformed. A test that started and never ended has failed. Reports are
@@ -58,7 +58,7 @@ func (c Case) AddTo(into *journal.Tests) {
 	into.Cases = append(into.Cases, c.Test)
 }
 
-// Scan calls each for every test in a report, whose format is go, tap, junit, trx or ctrf. It returns
+// Scan calls each for every test in a report, whose format is go, tap, junit, jest, trx or ctrf. It returns
 // what is wrong with the report, with name before each problem.
 func Scan(format, name string, r io.Reader, each func(Case)) []string {
 	rep := &report{name: name, each: each}
@@ -89,12 +89,14 @@ func (rep *report) read(format string, r io.Reader) error {
 		return readTAP(r, rep)
 	case "junit":
 		return readJUnit(r, rep)
+	case "jest":
+		return readJest(r, rep)
 	case "trx":
 		return readTRX(r, rep)
 	case "ctrf":
 		return readCTRF(r, rep)
 	}
-	return fmt.Errorf("has the unknown format %q; use go, tap, junit, trx or ctrf", format)
+	return fmt.Errorf("has the unknown format %q; use go, tap, junit, jest, trx or ctrf", format)
 }
 
 func (rep *report) add(c Case) {

@@ -186,7 +186,9 @@ func (c *classifier) workspacePath(a *access.Access) {
 // download leaves a tool's downloads out of the key, as a lock file pins them. A step that
 // fetches them is done only while they are there.
 func (c *classifier) download(a *access.Access, f toolFolder) {
-	if c.View.Grants.Step.Network {
+	if step := c.View.Grants.Step; step.Network && step.TestReport != "" && !c.View.Grants.Layout.Needed(step) {
+		return // it fetches only for its own tests
+	} else if step.Network {
 		c.out.Downloads = append(c.out.Downloads, readset.Download.Of(f.pathOf(a)))
 	} else if a.Did(access.Look) && a.Exists && a.Mode.IsRegular() && !a.Did(access.Write) {
 		c.stamp(a)
@@ -271,9 +273,31 @@ func (c *classifier) folderAbove(a *access.Access) {
 	case !a.Did(access.List) || slices.Contains(c.Trace.Private, a.Path):
 	case top != "" && paths.Within(a.Path, top):
 		c.key(readset.Nearby.ListingOf(near))
-	default:
+	case !c.keySought(a):
 		c.out.Stamps = append(c.out.Stamps, readset.Stamp.ListingOf(a.Path))
 	}
+}
+
+// keySought keys the names that a folder above the root was listed for. It is false if those of some lister are not known.
+func (c *classifier) keySought(a *access.Access) bool {
+	for _, use := range a.Uses {
+		if use.Ops&access.List == 0 {
+			continue
+		}
+		var names []string
+		for _, tool := range c.Tools.Tools() {
+			if use.Call >= 0 {
+				names = append(names, tool.Seeks[paths.Base(c.Trace.Calls[use.Call].Program)]...)
+			}
+		}
+		if names == nil {
+			return false
+		}
+		for _, name := range names {
+			c.key(readset.Above.Of(name))
+		}
+	}
+	return true
 }
 
 // program keys a name that was sought in a folder of PATH, and reports whether that says all about the access.

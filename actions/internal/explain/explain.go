@@ -71,7 +71,7 @@ func Miss(ctx context.Context, l Lookup, thorough bool) Explanation {
 	}
 	switch {
 	case best != nil:
-	case l.Record.Failed:
+	case l.Record.Failed && !l.Record.Blocked:
 		best = &Explanation{Cause: cause.FailedLastTime.Of()}
 	case l.Record.Scope != "":
 		best = &Explanation{Cause: cause.Gone.Of()}

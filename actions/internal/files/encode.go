@@ -80,6 +80,7 @@ func (n *Node) encode(out *wire.Writer, next *uint32) {
 		out.Uint(n.mark.Sum)
 		out.Bool(n.mark.Guessed)
 		out.Bool(n.mark.Secret)
+		out.Bool(n.mark.Shared)
 	}
 	for a := range aspects {
 		out.Uint(uint64(n.versions[a].Load()))
@@ -138,7 +139,7 @@ func (d *decoder) node(parent *Node) *Node {
 	bits := in.Uint()
 	n.kind, n.flags = Kind(bits&7), flags(bits>>3)&stored
 	if bits&hasMark != 0 {
-		n.mark = Mark{By: Maker(in.Uint()), Sum: in.Uint(), Guessed: in.Bool(), Secret: in.Bool()}
+		n.mark = Mark{By: Maker(in.Uint()), Sum: in.Uint(), Guessed: in.Bool(), Secret: in.Bool(), Shared: in.Bool()}
 	}
 	for a := range aspects {
 		if version := uint32(in.Uint()); version != 0 {

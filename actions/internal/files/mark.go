@@ -30,6 +30,7 @@ type Mark struct {
 	// Guessed is set where the path only appeared while the step ran, so that someone else may have written it.
 	Guessed bool
 	Secret  bool // a secret reached the step
+	Shared  bool // a folder of declared outputs that also holds automatic outputs of other steps
 }
 
 // SumOf shortens the content of a file or a link.

@@ -178,12 +178,21 @@ func (r *Reader) Content(n *Node, limit int64) ([]byte, error) {
 	if r.Stat(n).Kind != File {
 		return nil, nil
 	}
-	file, err := os.Open(n.Path())
+	file, err := r.open(n)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	return io.ReadAll(io.LimitReader(file, limit))
+}
+
+func (r *Reader) open(n *Node) (io.ReadCloser, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.flags&assumed != 0 {
+		return r.tree.Blob(cas.Digest{Hash: n.hash, Size: n.stamp.Size})
+	}
+	return os.Open(n.Path())
 }
 
 // List returns a folder's entries by name, and none for any other path. The caller must not change them.

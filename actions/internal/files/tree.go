@@ -1,6 +1,7 @@
 package files
 
 import (
+	"io"
 	"os"
 	"runtime"
 	"slices"
@@ -9,6 +10,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/cas"
 )
 
 // A Tree is the known part of the file system. It is safe for concurrent use,
@@ -17,6 +20,9 @@ type Tree struct {
 	top     *Node
 	loaded  []Node // the nodes of the saved state, in its order
 	changed atomic.Bool
+
+	// Blob opens the content of a file that is only assumed.
+	Blob func(cas.Digest) (io.ReadCloser, error)
 }
 
 // NewTree returns a tree that knows nothing.

@@ -4,7 +4,9 @@ package hints
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -68,12 +70,10 @@ func ForFailure(ctx context.Context, run Run, log string) []string {
 	if tool != "" {
 		texts = append(texts, fmt.Sprintf("%s may lack a download: make the step need one that fetches with network = True", tool))
 	}
-	if len(run.Trace.Refused) > 0 {
-		texts = append(texts, fmt.Sprintf("it tried to reach %s: add network = True", run.Trace.Refused[0]))
-	}
+	texts = slices.Concat(texts, forNetwork(run.Trace, log), forHome(run, log))
 	var all, named []string
 	for _, a := range slices.Backward(run.Trace.Accesses) {
-		if h := forPath(run, &a); h.text != "" && !along(a.Path, downloads) && !slices.Contains(all, h.text) {
+		if h := forPath(run, &a, log); h.text != "" && !along(a.Path, downloads) && !slices.Contains(all, h.text) {
 			all = append(all, h.text)
 			if strings.Contains(log, h.subject) {
 				named = append(named, h.text)
@@ -90,7 +90,33 @@ func ForFailure(ctx context.Context, run Run, log string) []string {
 	return texts[:min(len(texts), maxHints)]
 }
 
-func forPath(run Run, a *access.Access) hint {
+var networkError = regexp.MustCompile(`ENETUNREACH|EAI_AGAIN|ENOTFOUND|UnknownHost|net::ERR_|NS_ERROR_|(?i:network is unreachable|name resolution|resolve host|no such host)`)
+
+func forNetwork(trace *access.Trace, log string) (hints []string) {
+	if len(trace.HostServices) > 0 {
+		hints = append(hints, fmt.Sprintf("it tried to reach this machine's service at %s, but has a loopback of its own: add network = True", trace.HostServices[0]))
+	}
+	if len(trace.Refused) > 0 && (trace.RefusedFailed || networkError.MatchString(log)) {
+		hints = append(hints, fmt.Sprintf("it tried to reach %s: add network = True", trace.Refused[0]))
+	}
+	return hints
+}
+
+// forHome names a path in the step's empty HOME that the log speaks of, and that the user's own has.
+func forHome(run Run, log string) []string {
+	home := run.Grants.Layout.Checkout.Env["HOME"]
+	if run.Trace.Home == "" || home == "" {
+		return nil
+	}
+	for _, match := range regexp.MustCompile(regexp.QuoteMeta(run.Trace.Home)+`((?:/[\w.@+-]*\w)+)`).FindAllStringSubmatch(log, -1) {
+		if _, err := os.Stat(home + match[1]); err == nil {
+			return []string{fmt.Sprintf("its HOME is empty, so it lacks your ~%s: tell it of %s by a variable in env or pass_env", match[1], home+match[1])}
+		}
+	}
+	return nil
+}
+
+func forPath(run Run, a *access.Access, log string) hint {
 	step, layout := run.Grants.Step, run.Grants.Layout
 	c := layout.Checkout
 	path, inside := c.Rel(a.Path)
@@ -107,6 +133,9 @@ func forPath(run Run, a *access.Access) hint {
 	for _, sought := range soughtAt(path, a.Beyond) {
 		switch owner := layout.Owners.Of(sought); {
 		case owner == step && sought != path:
+			if !strings.Contains(log, paths.Base(path)) {
+				continue
+			}
 			return hint{fmt.Sprintf("a fresh clone has no folder %s for its output: start the command with mkdir -p", path), sought}
 		case c.Tree.Reader().KindAt(c.Top, sought) == files.Absent:
 		case owner == step:

@@ -36,6 +36,8 @@ type Setup struct {
 	// Inherited is the reads on which the content of its caches rests.
 	Inherited readset.Set
 
+	// TempFlags is the options by which tools that ignore TMPDIR are told of it.
+	TempFlags map[string]string
 	// ToolEnv is what each tool has added to Env, as NAME=value.
 	ToolEnv map[*spec.Tool][]string
 
@@ -96,7 +98,7 @@ func Prepare(ctx context.Context, r Request) (s Setup, err error) {
 func buildEnv(ctx context.Context, r Request, s *Setup) (downloads []string, _ error) {
 	s.Env = map[string]string{"PATH": r.Env.Path()}
 	maps.Copy(s.Env, git.StepEnv)
-	s.ToolEnv = map[*spec.Tool][]string{}
+	s.ToolEnv, s.TempFlags = map[*spec.Tool][]string{}, map[string]string{}
 	keyed, network := r.Env.Keyed(), r.Env.Network()
 	for _, tool := range r.Tools.Tools() {
 		in := r.Tools.Install(r.View.Reader, tool)
@@ -105,6 +107,7 @@ func buildEnv(ctx context.Context, r Request, s *Setup) (downloads []string, _ e
 		}
 		settings := in.Settings(ctx, s.cacheOf(tool))
 		maps.Copy(s.Env, settings.Env)
+		maps.Copy(s.TempFlags, tool.TempFlags)
 		for _, set := range []map[string]string{settings.Env, settings.Flags} {
 			for name, value := range set {
 				s.ToolEnv[tool] = append(s.ToolEnv[tool], name+"="+value)

@@ -101,11 +101,13 @@ func (c Claim) isReport(path string) bool {
 // ForeignWrite returns a cause if a step with automatic outputs wrote where no result of it may.
 func (c Claim) ForeignWrite(trace *access.Trace) cause.Cause {
 	kind := cause.WroteForeign
-	if trace.Isolated {
+	if trace.Isolated && c.Step.Outputs != nil {
+		return cause.Cause{} // as for any step that lists its outputs
+	} else if trace.Isolated {
 		kind = cause.DroppedForeign
 	}
 	for _, change := range trace.Changes {
-		if owner := c.Layout.Owners.Of(change.Path); owner != nil && !c.Layout.Owners.Reach(change.Path) {
+		if owner := c.Layout.Owners.Of(change.Path); owner != nil && !c.Owns(change.Path) && !c.Layout.Owners.Reach(change.Path) {
 			return kind.Of(change.Path, owner.Name)
 		}
 	}
@@ -117,17 +119,17 @@ func (c Claim) Written(from Source) (*cas.Folder, error) {
 	var tree merkle.Builder
 	r := c.Layout.Checkout.Tree.FreshReader()
 	scanner, top := &merkle.Scanner{Reader: r, AllModes: true}, c.Layout.Checkout.Top
-	if !c.Step.AutoOutputs {
-		v, written := view.New(c.grants, r), c.written(r, from)
-		err := scanner.AddMatches(&tree, top, ".", c.patterns(), func(path string, entry files.Entry) bool {
-			return written(path, entry) && (entry.Kind == files.Dir || v.Owner(path) != nil)
-		})
+	v, written := view.New(c.grants, r), c.written(r, from)
+	err := scanner.AddMatches(&tree, top, ".", c.patterns(), func(path string, entry files.Entry) bool {
+		return written(path, entry) && (entry.Kind == files.Dir || v.Owner(path) != nil)
+	})
+	if err != nil || !c.Step.AutoOutputs {
 		return tree.Folder(), err
 	}
 	created, existed := *from.Trace, c.existed(from.Trace)
 	created.Changes = slices.DeleteFunc(slices.Clone(created.Changes), func(change access.Change) bool { return existed[change.Path] })
 	from.Trace = &created
-	err := addChanges(&tree, scanner, top, c, from)
+	err = addChanges(&tree, scanner, top, c, from)
 	return tree.Folder(), err
 }
 

@@ -74,16 +74,14 @@ func Collect(ctx context.Context, c Claim, from Source, store *disk.Store) (*Mad
 	}}
 	made.top, _, _ = r.Resolve(from.Trace.Writes)
 	var tree merkle.Builder
-	var err error
-	if c.Step.AutoOutputs {
-		err = addChanges(&tree, scanner, made.top, c, from)
-	} else {
-		err = scanner.AddMatches(&tree, made.top, ".", c.patterns(), c.written(r, from))
-		for _, cache := range from.Caches {
-			if node, _, _ := r.Resolve(cache.Source); err == nil && cache.Source != "" && c.patterns().Reaches(cache.Target) {
-				err = scanner.AddMatches(&tree, node, cache.Target, c.patterns(), func(string, files.Entry) bool { return true })
-			}
+	err := scanner.AddMatches(&tree, made.top, ".", c.patterns(), c.written(r, from))
+	for _, cache := range from.Caches {
+		if node, _, _ := r.Resolve(cache.Source); err == nil && cache.Source != "" && c.patterns().Reaches(cache.Target) {
+			err = scanner.AddMatches(&tree, node, cache.Target, c.patterns(), func(string, files.Entry) bool { return true })
 		}
+	}
+	if err == nil && c.Step.AutoOutputs {
+		err = addChanges(&tree, scanner, made.top, c, from)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("outputs: %w", err)
@@ -113,7 +111,7 @@ func Collect(ctx context.Context, c Claim, from Source, store *disk.Store) (*Mad
 func addChanges(tree *merkle.Builder, scanner *merkle.Scanner, top *files.Node, c Claim, from Source) error {
 	for _, change := range from.Trace.Changes {
 		node, reached := scanner.Reader.Find(top, change.Path)
-		if change.Removed || !reached || !c.Owns(change.Path) || paths.WithinAny(change.Path, from.Mounts) {
+		if change.Removed || !reached || !c.Owns(change.Path) || c.patterns().Covers(change.Path) || paths.WithinAny(change.Path, from.Mounts) {
 			continue
 		}
 		if info := scanner.Reader.Stat(node); info.Kind == files.Dir {

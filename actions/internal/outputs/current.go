@@ -58,15 +58,18 @@ func (c Claim) old(v *view.View, visit func(path string, node *files.Node, isDir
 // InTheWay returns what a step that runs in place must not find: all within its claim but the sources.
 func (c Claim) InTheWay(r *files.Reader) (*cas.Folder, error) {
 	var tree merkle.Builder
-	var err error
 	scanner, v := &merkle.Scanner{Reader: r, AllModes: true}, view.New(c.grants, r)
+	err := scanner.AddMatches(&tree, c.Layout.Checkout.Top, ".", c.patterns(), func(path string, entry files.Entry) bool {
+		return entry.Kind == files.Dir || v.Owner(path) != nil
+	})
 	if !c.Step.AutoOutputs {
-		err = scanner.AddMatches(&tree, c.Layout.Checkout.Top, ".", c.patterns(), func(path string, entry files.Entry) bool {
-			return entry.Kind == files.Dir || v.Owner(path) != nil
-		})
 		return tree.Folder(), err
 	}
-	c.old(v, func(path string, node *files.Node, _ bool) { err = cmp.Or(err, scanner.Add(&tree, node, path, nil)) })
+	c.old(v, func(path string, node *files.Node, _ bool) {
+		if !c.patterns().Covers(path) {
+			err = cmp.Or(err, scanner.Add(&tree, node, path, nil))
+		}
+	})
 	if c.HidesOld() {
 		_, declareErr := view.Declare(v)
 		for _, path := range view.AutoStrays(v.InPlace(), c.Step) {
@@ -156,14 +159,20 @@ func (c Claim) mark(made *Made, rewritten map[string]bool, guessed bool) (change
 	})
 	for path, entry := range outputs.All() {
 		node := c.node(path)
-		old, mark := node.Mark(), files.Mark{By: maker}
+		old, owner := node.Mark(), c.Layout.Owners.Of(path)
+		mark := files.Mark{By: maker, Shared: old.Shared}
+		if entry.Mode.IsDir() && owner != nil && owner != c.Step && c.Step.AutoOutputs && old.By == view.MakerOf(owner) {
+			old.Shared = true
+			set(node, old)
+			continue
+		}
 		if !entry.Mode.IsDir() {
 			// A path that comes twice with the step is the step's.
 			mark.Sum, mark.Guessed = files.SumOf(entry.Digest, entry.Target), guessed && (old.By != maker || old.Sum == 0) && !slices.Contains(made.WithSecret, path)
 			mark.Secret = c.secret()
 		}
 		// A file that the step made once, and that it now found as a source, has been edited since.
-		if rewritten[path] && (old.By != maker || !entry.Mode.IsDir() && !v.Visible(path)) || !c.Owns(path) || fixes && !v.Ignores(path) {
+		if rewritten[path] && (old.By != maker || !entry.Mode.IsDir() && !v.Visible(path)) || !c.Owns(path) || fixes && owner != c.Step && !v.Ignores(path) {
 			mark.By = files.NoStep
 			if entry.Mode.IsDir() && old.By != 0 {
 				continue

@@ -38,7 +38,8 @@ func (c Claim) Owns(path string) bool {
 	case c.Layout.Private(path):
 		return false
 	case c.Step.AutoOutputs:
-		return !view.InGitFolder(path) && (c.Layout.Owners.Of(path) == nil || !c.Step.Cache)
+		owner := c.Layout.Owners.Of(path)
+		return owner == c.Step || !view.InGitFolder(path) && (owner == nil || !c.Step.Cache || c.grants.Needs[owner])
 	}
 	return !paths.Within(path, ".git") && c.patterns().Covers(path)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/tq/tq/internal/cause"
 )
 
-// magic carries the format's version. Version 1 has no marks, and may hold a part of a listing as the whole.
+// magic carries the format's version. Version 1 has no marks and no Blocked, and may hold a part of a listing as the whole.
 // A file in any other format is dropped.
 const magic, magic1 = "tq state 2\n", "tq state 1\n"
 
@@ -44,6 +44,7 @@ func Decode(data []byte, root string) (*State, bool) {
 		r := &records[i]
 		s.records[in.String()] = r
 		r.Duration, r.Failed, r.used = time.Duration(in.Uint()), in.Bool(), in.Int()
+		r.Blocked = version == magic && in.Bool()
 		r.NotStored, r.Conflict = cause.Decode(in.String()), in.String()
 		if r.Conflict != "" {
 			r.ConflictCommand = in.Hash()
@@ -91,6 +92,7 @@ func Encode(s *State, top *files.Node) []byte {
 		out.Uint(uint64(r.Duration))
 		out.Bool(r.Failed)
 		out.Int(r.used)
+		out.Bool(r.Blocked)
 		out.String(r.NotStored.Encode())
 		out.String(r.Conflict)
 		if r.Conflict != "" {

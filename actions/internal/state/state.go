@@ -17,6 +17,7 @@ import (
 type History struct {
 	Duration time.Duration // here, or wherever its result was made
 	Failed   bool          // the last time that it had a verdict
+	Blocked  bool          // what failed was one of its needs
 }
 
 // A Record is all that is remembered of a step.

@@ -28,6 +28,9 @@ func (v *View) ownerAt(p place, kind files.Kind) *spec.Step {
 		if g.seesIgnored || kind != files.Absent && (isDir || owner != g.Step || !v.owners.names(owner, p.path)) && v.walk.tracks(p, isDir) {
 			return nil
 		}
+		if kind != files.Absent { // a generator may write among the outputs of its needs
+			owner = cmp.Or(v.owners.auto[p.node.Mark().By], owner)
+		}
 		return owner
 	}
 	if isDir || kind == files.Absent {
@@ -140,16 +143,17 @@ func AutoStrays(v *View, step *spec.Step) (found []string) {
 	return found
 }
 
-// marked visits some makers' paths within a set or, with undeclared, outside all steps' patterns.
+// marked visits some makers' paths within a set or, with undeclared, outside all steps' patterns, and their automatic outputs anywhere.
 func (l *Layout) marked(r *files.Reader, fits func(files.Maker) bool, set pattern.Set, undeclared bool, visit func(string, *files.Node, files.Info)) {
 	var walk func(path string, node *files.Node)
 	walk = func(path string, node *files.Node) {
-		claimed := set.Covers(path) || undeclared && l.Owners.Of(path) == nil
-		if !claimed && !set.Reaches(path) {
+		mark := node.Mark()
+		claimed := set.Covers(path) || undeclared && (l.Owners.Of(path) == nil || l.Owners.auto[mark.By] != nil && fits(mark.By))
+		if !claimed && !set.Reaches(path) && (!undeclared || !mark.Shared) {
 			return
 		}
 		info := r.Stat(node)
-		if claimed && fits(node.Mark().By) {
+		if claimed && fits(mark.By) {
 			visit(path, node, info)
 		}
 		if info.Kind == files.Dir || info.Kind == files.Absent {
@@ -160,6 +164,7 @@ func (l *Layout) marked(r *files.Reader, fits func(files.Maker) bool, set patter
 	}
 	if undeclared {
 		walk(".", l.Checkout.Top)
+		return
 	}
 	for _, p := range set.Include {
 		if node, reached := r.Find(l.Checkout.Top, p.Prefix()); reached {

@@ -10,18 +10,23 @@ except ImportError:
     from pip._vendor import tomli as tomllib
 
 out, more = sys.argv[1], sys.argv[3:]
-with open("pyproject.toml", encoding="utf-8-sig") as file:
-    config = tomllib.loads(file.read())
+editable = more[-1:] == ["--editable"]
+config = {}
+if os.path.exists("pyproject.toml"):
+    with open("pyproject.toml", encoding="utf-8-sig") as file:
+        config = tomllib.loads(file.read())
 project = config.get("project", {})
 groups = config.get("dependency-groups", {})
 extras = project.get("optional-dependencies", {})
 plain = lambda name: re.sub(r"[-_.]+", "-", name).lower()
 
-wanted, seen = [], set()
+wanted, seen, unknown = [], set(), []
 def add_group(name):
     if name not in groups and name not in extras:
-        sys.exit("pyproject.toml has no dependency group or extra called " + name)
-    if name not in seen:
+        if not editable:
+            sys.exit("pyproject.toml has no dependency group or extra called " + name)
+        unknown.append(name)  # setup.py may have it
+    elif name not in seen:
         seen.add(name)
         add(groups.get(name, []) + extras.get(name, []))
 def add(items):
@@ -42,6 +47,11 @@ for name in sys.argv[2].split():
 os.makedirs(out, exist_ok=True)
 with open(os.path.join(out, ".gitignore"), "w") as file:
     file.write("*")
+if editable:
+    more += [".[%s]" % ",".join(unknown) if unknown else ".", "--use-pep517"]
+    # Python reads the .pth files that lead to the project only in a site folder.
+    with open(os.path.join(out, "sitecustomize.py"), "w") as file:
+        file.write("import os, site; site.addsitedir(os.path.dirname(__file__))")
 
 # With --target, pip would fetch even what is there already.
 def installed(name):
@@ -50,6 +60,7 @@ if not all(map(installed, wanted + more)):
     sys.exit(subprocess.call([sys.executable, "-m", "pip", "install", "--no-compile", "--target", out] + wanted + more))
 """
 
-def python_install(name, groups = [], more = [], out = ".pydeps", **kwargs):
-    """Defines a step that installs what pyproject.toml depends on into out, for PYTHONPATH."""
-    step(name, cmd = ["python3", "-c", _INSTALL, out, " ".join(groups)] + more, network = True, outputs = [out], **kwargs)
+def python_install(name, groups = [], more = [], out = ".pydeps", editable = False, **kwargs):
+    """Defines a step that installs what the project depends on into out, for PYTHONPATH. With editable, also the project."""
+    cmd = ["python3", "-c", _INSTALL, out, " ".join(groups)] + more + (["--editable"] if editable else [])
+    step(name, cmd = cmd, network = True, outputs = [out], auto_outputs = editable, **kwargs)

@@ -3,8 +3,10 @@ package job
 import (
 	"context"
 	"encoding/json"
+	"strings"
 
 	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/readset"
 	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/executor/internal/writes"
@@ -21,7 +23,7 @@ func Take(ctx context.Context, env *Env, a *actions.Action, record *journal.Step
 		why.Cause = cause.From(err) // running the step meets the same error, and fails it
 	}
 	if hit == nil {
-		record.Cause = words.Miss(why)
+		record.Cause, record.OtherVersions = words.Miss(why), otherVersions(why)
 		return false
 	}
 	if check != nil {
@@ -39,6 +41,19 @@ func Take(ctx context.Context, env *Env, a *actions.Action, record *journal.Step
 	actions.SaveMemo(ctx, a, hit)
 	MarkCached(record, hit.Result)
 	return true
+}
+
+func otherVersions(why actions.Explanation) (all []journal.ToolVersion) {
+	for _, d := range why.Differences {
+		here, _, _ := strings.Cut(d.Now, " (settings")
+		there, _, _ := strings.Cut(d.Was, " (settings")
+		if kind := readset.Kind(d.What); kind == readset.Tool && here != there {
+			all = append(all, journal.ToolVersion{Tool: d.Name, Here: here, Result: there})
+		} else if kind != readset.Package { // those come with the version
+			return nil
+		}
+	}
+	return all
 }
 
 // MarkCached fills in the record of a step that took a result.

@@ -144,7 +144,7 @@ func (j *Job) runCommand(ctx context.Context, try verdict.Try) (*finished, error
 		launch.Release()
 		return nil, err
 	}
-	attempt, err := place.Run(ctx, runner.Command{Launch: launch, Args: try.Rules.Args(), Dir: j.Action.Step.Dir, Timeout: try.Limit, Log: j.Log, Extras: j.Extras})
+	attempt, err := place.Run(ctx, runner.Command{Launch: launch, Args: runner.Fit(try.Rules.Args()), Dir: j.Action.Step.Dir, Timeout: try.Limit, Log: j.Log, Extras: j.Extras})
 	if err != nil {
 		launch.Release()
 		launch.Abandon(env.whole)

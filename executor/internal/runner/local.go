@@ -55,7 +55,7 @@ func (r *Local) Run(ctx context.Context, c Command) (*Attempt, error) {
 func (r *Local) spec(c Command) *sandbox.Spec {
 	l, step := c.Launch, c.Launch.Action.Step
 	spec := &sandbox.Spec{
-		Args: c.Args, Dir: c.Dir, Timeout: c.Timeout,
+		Args: c.Args, TempFlags: l.TempFlags, Dir: c.Dir, Timeout: c.Timeout,
 		Unhide: l.Hiding.Unhide, Hide: l.Hiding.Hide, Expose: l.Exposed,
 		Writable: slices.Concat(l.Writable, c.Extras.Writable), Network: step.Network,
 		Unconfined: !step.Sandbox, Observe: l.Unobserved.None(), Profile: c.Extras.Profile, Inspect: []string{"git"},
@@ -73,8 +73,11 @@ func (r *Local) spec(c Command) *sandbox.Spec {
 		spec.Env = append(spec.Env, name+"="+env[name])
 	}
 	if !l.InPlace {
-		for _, mount := range slices.Concat(l.Mounts, l.Caches) {
+		for _, mount := range l.Mounts {
 			spec.Binds = append(spec.Binds, sandbox.Bind(mount))
+		}
+		for _, cache := range l.Caches {
+			spec.Caches = append(spec.Caches, sandbox.Bind(cache))
 		}
 	}
 	return spec

@@ -66,11 +66,12 @@ func (p *Pool) Run(ctx context.Context, spec *Spec) (*Result, error) {
 	cmd := helper.Command{
 		Process: process.Command{Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Timeout: spec.Timeout},
 		View: isolate.Request{
-			Unhide: spec.Unhide, Hide: spec.Hide, Binds: spec.Binds, Expose: spec.Expose,
+			Unhide: spec.Unhide, Hide: spec.Hide, Binds: spec.Binds, Caches: spec.Caches, Expose: spec.Expose,
 			Writable: spec.Writable, Network: network, Unconfined: spec.Unconfined,
 		},
-		Observe:  spec.Observe && can.Observe.OK,
-		Observer: observe.Options{Network: network, Profile: spec.Profile, Inspect: spec.Inspect, Replays: spec.Replays, TraceAll: p.traceAll},
+		TempFlags: spec.TempFlags,
+		Observe:   spec.Observe && can.Observe.OK,
+		Observer:  observe.Options{Network: network, Profile: spec.Profile, Inspect: spec.Inspect, Replays: spec.Replays, TraceAll: p.traceAll},
 	}
 	out, err := p.runOnHelper(ctx, cmd, isolated, spec)
 	if err == nil && out.Report.SetupError != "" { // the command has not run

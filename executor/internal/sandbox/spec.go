@@ -70,7 +70,11 @@ type Spec struct {
 	Unhide []string
 	Hide   []string
 	Binds  []Bind
+	Caches []Bind   // as Binds, but the command has each alone, and may remove it
 	Expose []string // host paths that stay readable though they lie under the private /tmp
+
+	// TempFlags maps a variable to an option that is put before its value, with TMPDIR appended, where /tmp cannot be written.
+	TempFlags map[string]string
 
 	Writable   []string // existing host paths
 	Network    bool
@@ -92,7 +96,7 @@ func (s *Spec) check() error {
 		return errors.New("sandbox: the command has no file for its output")
 	}
 	inside := slices.Concat(s.Unhide, s.Hide)
-	for _, bind := range s.Binds {
+	for _, bind := range slices.Concat(s.Binds, s.Caches) {
 		inside = append(inside, bind.Target)
 	}
 	return checkInside(inside)

@@ -2,7 +2,9 @@ package writes
 
 import (
 	"io/fs"
+	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/tq/tq/executor/internal/deliver"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/executor/internal/scratch"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/paths"
 )
 
 // A step in place cannot have anything hidden from it. What it must not find is moved away until the run ends.
@@ -53,6 +56,13 @@ func takeCaches(c *Checkout, l *actions.Launch) error {
 			if err := moveCacheAside(c, l.Action.Claim(), cache.Target); err != nil {
 				return err
 			}
+		}
+		// A test runner need not make the folder of its report.
+		if _, report, _ := strings.Cut(l.Action.Step.TestReport, ":"); paths.Dir(report) == cache.Target {
+			if err := os.MkdirAll(filepath.Join(c.Root, cache.Target), 0o777); err != nil {
+				return err
+			}
+			actions.Moved(l.Action, cache.Target)
 		}
 	}
 	if c.cacheUsers == nil {

@@ -25,7 +25,7 @@ type Tree struct {
 	Read func(path string) ([]byte, error)
 }
 
-// Find returns the sorted folders of the packages of the project in dir. The manager is npm, pnpm or yarn.
+// Find returns the sorted folders of the packages of the project in dir. The manager is npm, pnpm, yarn or bun.
 // A project with no patterns is its own only package.
 func Find(t Tree, dir, manager string) ([]string, error) {
 	d, err := t.dialect(dir, manager)
@@ -57,7 +57,7 @@ func Find(t Tree, dir, manager string) ([]string, error) {
 
 func (t Tree) dialect(dir, manager string) (dialect, error) {
 	switch manager {
-	case "npm":
+	case "npm", "bun":
 		return npm, nil
 	case "pnpm":
 		return pnpm, nil

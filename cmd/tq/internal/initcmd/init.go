@@ -17,18 +17,19 @@ import (
 
 	"github.com/tq/tq/actions/workspace"
 	"github.com/tq/tq/cmd/tq/internal/report"
+	"github.com/tq/tq/internal/fsutil"
 )
 
-// Command returns tq init.
-func Command() *cobra.Command {
-	var ci string
+// Command returns tq init. version gives tq's own.
+func Command(version func() string) *cobra.Command {
+	var ci workspace.Workflow
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Write a first WORKSPACE for the project in this folder",
-		Long: `Write a first WORKSPACE from go.mod, package.json, turbo.json, pyproject.toml,
-Cargo.toml or a Makefile. Beside Bazel's files it is called WORKSPACE.tq.
-No file is ever replaced.`,
+		Long: `Write a first WORKSPACE for a Go, Node, Python, Rust, Maven, Gradle or CMake
+project, or from a Makefile, justfile or Taskfile. Beside Bazel's files it is
+called WORKSPACE.tq. No file is ever replaced.`,
 		Example: `  tq init && tq run
   tq init --ci github     # also, or only, write a workflow`,
 		Args: cobra.NoArgs,
@@ -37,6 +38,7 @@ No file is ever replaced.`,
 			if err != nil {
 				return err
 			}
+			ci.Version = version()
 			r, err := initialize(dir, ci)
 			if err != nil {
 				return err
@@ -48,7 +50,8 @@ No file is ever replaced.`,
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&ci, "ci", "", "add a workflow for `PROVIDER`: github or gitlab")
+	cmd.Flags().StringVar(&ci.Provider, "ci", "", "add a workflow for `PROVIDER`: github or gitlab")
+	cmd.Flags().StringVar(&ci.Remote, "remote", "", "with --ci, share results through the cache at `ADDR`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print what was written as JSON")
 	_ = cmd.RegisterFlagCompletionFunc("ci", cobra.FixedCompletions([]string{"github", "gitlab"}, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
@@ -71,28 +74,28 @@ func (r result) print(w io.Writer) {
 
 type newFile struct{ path, text string }
 
-func initialize(dir, ci string) (result, error) {
+func initialize(dir string, ci workspace.Workflow) (result, error) {
 	r := result{Notes: []string{}}
-	if ci != "" && ci != "github" && ci != "gitlab" {
-		return r, fmt.Errorf("--ci is github or gitlab, not %q", ci)
+	if (ci.Provider != "" || ci.Remote != "") && ci.Provider != "github" && ci.Provider != "gitlab" {
+		return r, fmt.Errorf("--ci is github or gitlab, not %q", ci.Provider)
 	}
-	p, err := openProject(dir)
-	if err != nil {
-		return r, err
-	}
+	p := project{fsutil.RealPath(dir)}
 	var files []newFile
 	switch name, exists := workspaceName(p); {
 	case !exists:
-		text, notes, err := generate(p, name)
+		draft, err := p.draft(name)
 		if err != nil {
 			return r, err
 		}
-		files, r.Notes = append(files, newFile{name, text}), append(r.Notes, notes...)
-	case ci == "":
+		files, r.Notes = append(files, newFile{name, draft.Text}), append(r.Notes, draft.Notes...)
+	case ci.Provider == "":
 		return r, fmt.Errorf("%s exists, and stays as it is; move it away to get a new one", name)
 	}
-	if ci != "" {
-		file, notes := workflow(p, ci)
+	if ci.Provider != "" {
+		file, notes, err := workflow(p, ci)
+		if err != nil {
+			return r, err
+		}
 		if p.has(file.path) {
 			return r, fmt.Errorf("%s exists, and stays as it is; move it away, or leave out --ci", file.path)
 		}
@@ -108,19 +111,19 @@ func initialize(dir, ci string) (result, error) {
 }
 
 // workspaceName returns what tq's file is called here, or would be.
-func workspaceName(p *project) (name string, exists bool) {
+func workspaceName(p project) (name string, exists bool) {
 	const own, shared = "WORKSPACE.tq", "WORKSPACE"
 	if p.has(own) {
 		return own, true
 	}
 	bazel := p.has("MODULE.bazel") || p.has("WORKSPACE.bazel")
-	switch info, err := os.Lstat(filepath.Join(p.dir, shared)); {
+	switch info, err := os.Lstat(filepath.Join(p.root, shared)); {
 	case errors.Is(err, fs.ErrNotExist) && !bazel:
 		return shared, false
 	case err != nil || info.IsDir():
 		return own, false
 	}
-	if _, err := p.load(shared, p.text(shared)); errors.Is(err, workspace.ErrBazel) || err != nil && bazel {
+	if _, err := workspace.Load(filepath.Join(p.root, shared), p.options()); errors.Is(err, workspace.ErrBazel) || err != nil && bazel {
 		return own, false
 	}
 	return shared, true

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/actions/workspace"
 )
 
 type tree map[string]string
@@ -27,16 +28,14 @@ func (files tree) write(t *testing.T) string {
 func initialized(t *testing.T, files tree) ([]*spec.Step, string) {
 	t.Helper()
 	dir := files.write(t)
-	r, err := initialize(dir, "")
+	r, err := initialize(dir, workspace.Workflow{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, err := openProject(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Log(p.text("WORKSPACE"))
-	loaded, err := p.load("WORKSPACE", p.text("WORKSPACE"))
+	p := project{dir}
+	text, _ := p.read("WORKSPACE")
+	t.Log(string(text))
+	loaded, err := p.load("WORKSPACE", string(text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -68,7 +67,29 @@ func TestProjects(t *testing.T) {
 			"go.mod": "module m\r\nrequire x.test/y v1.0.0\r\n", "a_test.go": "package m", "b/b_test.go": "package b", "Makefile": "test:",
 			"e2e/e_test.go": "//go:build e2e\n\npackage e", "sub/go.mod": "", "sub/s_test.go": "//go:build s\n\npackage s",
 		}, "fetch* build<fetch test/.<fetch test/b<fetch", `all the tests of "./e2e", so`},
-		"go with no tests": {tree{"go.mod": "module m", "testdata/a_test.go": "package a"}, "build", "go build"},
+		"go with no tests": {tree{"go.mod": "module m", "m.go": "package m", "testdata/a_test.go": "package a"}, "build", "go build"},
+		"go.work": {tree{
+			"go.work": "go 1.25\nuse (\n\t./a // one\n\t\"./b\"\n\t../out\n)", "a/go.mod": "module a\nignore (\n./old\nnode_modules\n)", "b/go.mod": "module b", "b/b.go": "package b",
+			"a/a_test.go": "package a", "a/old/o_test.go": "package o", "a/x/old/o_test.go": "package o", "a/x/node_modules/n_test.go": "package n",
+		}, "build test/a test/a/x/old", "./a/... ./b/..."},
+		"go with an old vendor folder": {tree{"go.mod": "module m\ngo 1.13\nrequire x.test/y v1.0.0", "m.go": "package m", "vendor/modules.txt": ""}, "fetch* build<fetch", "go mod download"},
+		"bun":                          {tree{"package.json": `{"scripts": {"test": "bun test"}, "dependencies": {"a": "1"}}`, "bun.lock": ""}, "install* test<install", "bun install --frozen-lockfile"},
+		"yarn's loader":                {tree{"package.json": `{"packageManager": "yarn@4.1.0", "scripts": {"test": "tsc && jest"}, "dependencies": {"a": "1"}}`, "yarn.lock": ""}, "install* test<install", "yarn run test --json"},
+		"vitest":                       {tree{"package.json": `{"scripts": {"test": "A=1 vitest run"}}`}, "test", "npm run test -- --reporter=default --reporter=junit"},
+		"what only looks like a cycle": {tree{
+			"package.json":     `{"workspaces": ["p/*"]}`,
+			"p/a/package.json": `{"name": "a", "scripts": {"build": "x", "test": "x"}, "devDependencies": {"b": "*"}, "dependencies": {"c": "npm:other@1"}}`,
+			"p/b/package.json": `{"name": "b", "scripts": {"build": "x"}, "dependencies": {"alias": "workspace:a@*"}}`,
+			"p/c/package.json": `{"name": "c", "scripts": {"build": "x"}, "dependencies": {"near": "file:../b"}}`,
+		}, "install* build/a<install build/b<install,build/a build/c<install,build/b test/a<install,build/a,build/b", "npm run build"},
+		"uv": {tree{
+			"pyproject.toml": "tool.uv.workspace.members = ['p/*']\n[dependency-groups]\ntest = []", "uv.lock": "[[package]]\nname = \"pytest\"\n", "p/a/test_a.py": "",
+		}, "install* test<install", "uv sync --frozen --group test --all-packages"},
+		"setup.py": {tree{"setup.py": "setup(extras_require={'tests': []})", "test_a.py": ""}, "install* test<install", ".pydeps tests pytest --editable"},
+		"maven":    {tree{"pom.xml": "", "mvnw": ""}, "build*", "./mvnw"},
+		"gradle":   {tree{"build.gradle.kts": "", "src/test/java/A.java": ""}, "test*", "gradle --no-daemon"},
+		"just":     {tree{"justfile": "test := 'x'\ntests name:\n@check *args: lint\n"}, "test", "just check"},
+		"task":     {tree{"Taskfile.yml": "tasks:\n  build: {cmds: [x]}"}, "build", "task --force build"},
 		"node": {tree{
 			"package.json": "\ufeff" + `{"scripts": {"build": "tsc", "test": "vitest"}, "devDependencies": {"vitest": "*"}}`, "package-lock.json": "{}",
 		}, "install* build<install test<install,build", "npm ci"},
@@ -76,7 +97,7 @@ func TestProjects(t *testing.T) {
 			"package.json": "{}", "pnpm-workspace.yaml": "packages:\n  - p/*\n",
 			"p/a/package.json": `{"name": "a", "scripts": {"build": "x", "test": "x"}, "dependencies": {"b": "workspace:*"}}`,
 			"p/b/package.json": `{"name": "b", "scripts": {"build": "x", "test": "echo \"Error: no test specified\" && exit 1"}}`,
-		}, "install* build/a<install,build/b build/b<install test/a<install,build/a", "pnpm has no lock file"},
+		}, "install* build/a<install,build/b build/b<install test/a<install,build/a,build/b", "pnpm has no lock file"},
 		"node workspaces tested from the root": {tree{
 			"package.json":     `{"workspaces": ["p/*"], "scripts": {"test": "node --test"}}`,
 			"p/a/package.json": `{"name": "a", "scripts": {"test": "node --test"}}`,
@@ -110,7 +131,7 @@ func TestProjects(t *testing.T) {
 func TestTurbo(t *testing.T) {
 	steps, notes := initialized(t, tree{
 		"package.json":     `{"workspaces": ["p/*"], "scripts": {"gen": "x"}}`,
-		"p/a/package.json": `{"name": "a", "scripts": {"build": "x", "test": "x", "dev": "x", "clean": "x"}, "dependencies": {"b": "*"}}`,
+		"p/a/package.json": `{"name": "a", "scripts": {"build": "x", "test": "x", "dev": "x", "clean": "x", "lint:fix": "x"}, "dependencies": {"b": "*"}}`,
 		"p/b/package.json": `{"name": "b", "scripts": {"build": "x"}}`,
 		"p/b/turbo.json":   "{}",
 		"turbo.json": `{ // comments are allowed
@@ -123,9 +144,10 @@ func TestTurbo(t *testing.T) {
 				"test": {"dependsOn": ["build", "b#build"]},
 				"dev": {"persistent": true},
 				"clean": {"cache": false},
+				"lint:fix": {},
 			}}`,
 	})
-	const want = "install* root/gen<install build/b<install build/a<install,build/b,root/gen clean/a<install test/a<install,build/a,build/b"
+	const want = "install* root/gen<install build/b<install build/a<install,build/b,root/gen clean/a<install lint:fix/a<install test/a<install,build/a,build/b"
 	if got := summary(steps); got != want {
 		t.Fatalf("got  %s\nwant %s", got, want)
 	}
@@ -135,6 +157,9 @@ func TestTurbo(t *testing.T) {
 	}
 	if !steps[2].AutoOutputs || clean.Cache || !slices.Contains(clean.Tags, "manual") {
 		t.Errorf("got %+v and %+v", steps[2], clean)
+	}
+	if fix := steps[5]; !fix.AutoOutputs || !slices.Contains(fix.Tags, "manual") {
+		t.Errorf("the fixer is %+v", fix)
 	}
 	for _, want := range []string{`left out "dev"`, `"!API_X"`, `"p/b/turbo.json"`, `"b#build" are "auto"`} {
 		if !strings.Contains(notes, want) {
@@ -164,7 +189,7 @@ func TestWhatIsWritten(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c.files["Makefile"] = "all:"
 			dir := c.files.write(t)
-			r, err := initialize(dir, c.ci)
+			r, err := initialize(dir, workspace.Workflow{Provider: c.ci})
 			if strings.Join(r.Written, " ") != c.written || (err == nil) != (c.err == "") || err != nil && !strings.Contains(err.Error(), c.err) {
 				t.Errorf("wrote %q, with the error %v", r.Written, err)
 			}
@@ -175,7 +200,7 @@ func TestWhatIsWritten(t *testing.T) {
 			}
 		})
 	}
-	if _, err := initialize(t.TempDir(), ""); err == nil || !strings.Contains(err.Error(), "found nothing to run") {
+	if _, err := initialize(t.TempDir(), workspace.Workflow{}); err == nil || !strings.Contains(err.Error(), "found nothing to run") {
 		t.Errorf("in an empty folder: %v", err)
 	}
 }

@@ -1,89 +1,62 @@
 package initcmd
 
 import (
-	"io/fs"
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace"
-	"github.com/tq/tq/internal/fsutil"
 )
 
 // A project is the folder that gets a WORKSPACE.
-type project struct {
-	dir   string
-	files []string // sorted; none from hidden folders or installed packages
-	err   error    // the first error that text met
-}
+type project struct{ root string }
 
-func openProject(dir string) (*project, error) {
-	p := &project{dir: dir}
-	err := fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case path == ".":
-			return err
-		case !entry.IsDir():
-			p.files = append(p.files, path)
-		case err != nil || entry.Name()[0] == '.' || entry.Name() == "node_modules":
-			return fs.SkipDir
-		}
-		return nil
-	})
-	slices.Sort(p.files)
-	return p, err
-}
-
-func (p *project) has(path string) bool {
-	_, err := os.Lstat(filepath.Join(p.dir, path))
+func (p project) has(path string) bool {
+	_, err := os.Lstat(filepath.Join(p.root, path))
 	return err == nil
 }
 
-func (p *project) text(path string) string {
-	data, err := os.ReadFile(filepath.Join(p.dir, path))
-	if p.err == nil {
-		p.err = err
-	}
-	return strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
-}
+func (p project) read(path string) ([]byte, error) { return os.ReadFile(filepath.Join(p.root, path)) }
 
-func (p *project) glob(patterns ...string) (files []string) {
-	for _, file := range p.files {
-		taken, excluded := false, false
-		for _, pattern := range patterns {
-			if pattern, exclude := strings.CutPrefix(pattern, "!"); doublestar.MatchUnvalidated(pattern, file) {
-				taken, excluded = true, excluded || exclude
-			}
-		}
-		if taken && !excluded {
-			files = append(files, file)
-		}
-	}
-	return files
+func (p project) options() workspace.Options {
+	return workspace.Options{Glob: actions.OpenCheckout(p.root, os.Environ()).Glob, Read: p.read}
 }
 
 // load loads source as if it were the project's file of that name.
-func (p *project) load(name, source string) (*spec.Project, error) {
-	root := fsutil.RealPath(p.dir)
-	return workspace.Load(filepath.Join(root, name), workspace.Options{
-		Glob: actions.OpenCheckout(root, os.Environ()).Glob,
-		Read: func(path string) ([]byte, error) {
-			if path == name {
-				return []byte(source), nil
-			}
-			return os.ReadFile(filepath.Join(p.dir, path))
-		},
-	})
+func (p project) load(name, source string) (*spec.Project, error) {
+	options := p.options()
+	options.Read = func(path string) ([]byte, error) {
+		if path == name {
+			return []byte(source), nil
+		}
+		return p.read(path)
+	}
+	return workspace.Load(filepath.Join(p.root, name), options)
+}
+
+// draft returns a WORKSPACE that loads.
+func (p project) draft(name string) (workspace.Draft, error) {
+	draft, err := workspace.DraftWorkspace(p.root, p.options(), p.defaultBranch())
+	if err != nil {
+		return draft, err
+	}
+	if draft.Text == "" {
+		return draft, errors.New("found nothing to run here: no Go, Node, Python, Rust, Maven, Gradle or CMake project, and no build or test for make, just or task.\n" +
+			"Start in the project's root, or write a file " + name + ` with one line: step("test", cmd = "your test command")`)
+	}
+	if _, err := p.load(name, draft.Text); err != nil {
+		return draft, fmt.Errorf("wrote nothing, as the %s for this project would not load: %w\nMend this draft and save it:\n\n%s", name, err, draft.Text)
+	}
+	return draft, nil
 }
 
 // defaultBranch returns the branch that origin's HEAD names, or "" if git knows none.
-func (p *project) defaultBranch() string {
-	out, _ := exec.Command("git", "-C", p.dir, "symbolic-ref", "refs/remotes/origin/HEAD").Output()
+func (p project) defaultBranch() string {
+	out, _ := exec.Command("git", "-C", p.root, "symbolic-ref", "refs/remotes/origin/HEAD").Output()
 	return strings.TrimPrefix(strings.TrimSpace(string(out)), "refs/remotes/origin/")
 }

@@ -84,6 +84,7 @@ func (c closingReport) print(warnings []string) {
 	}
 	c.out.linef("steps: %s", c.out.counts(c.run))
 	c.out.linef("time: %s", Times(c.run))
+	c.otherVersions()
 	for i, step := range failedAndFlaky(c.run) {
 		c.failure(step, i < maxQuoted)
 	}

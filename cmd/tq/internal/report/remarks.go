@@ -119,3 +119,17 @@ func (c closingReport) skips() {
 		c.out.linef("skipped: others for %s, which 'tq report --json' lists", Count(more, "more reason"))
 	}
 }
+
+// otherVersions names the tools that alone kept steps from taking results.
+func (c closingReport) otherVersions() {
+	var steps groups[journal.ToolVersion]
+	for _, step := range c.run.Steps {
+		for _, version := range step.OtherVersions {
+			steps.add(version, step.Name)
+		}
+	}
+	for _, v := range steps.keys {
+		c.out.linef("versions: %s missed a result only because %s is %s here; install %s to take those",
+			Count(len(steps.names[v]), "step"), Label(v.Tool), Label(v.Here), Label(v.Result))
+	}
+}

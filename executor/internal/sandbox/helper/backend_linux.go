@@ -83,6 +83,11 @@ func (b *backend) run(cmd *Command, job *process.Job, ask func(replay.Question) 
 	}
 	job.SetDefault("HOME", view.Home)
 	job.SetDefault("TMPDIR", view.Temp)
+	for name, flag := range cmd.TempFlags {
+		if view.ReadOnlyHost && !view.Isolated {
+			job.Prepend(name, flag+view.Temp)
+		}
+	}
 	if cmd.Observe {
 		out.Exit, out.Report, err = b.observer.Run(job, b.launcher, view, cmd.Observer, ask)
 	} else {
@@ -95,6 +100,7 @@ func (b *backend) run(cmd *Command, job *process.Job, ask func(replay.Question) 
 		})
 	}
 	trace := &out.Report.Trace
+	trace.Home = view.Home
 	out.Started, trace.Isolated, trace.Private, trace.Writes = job.Started, view.Isolated, view.Private, view.Writes
 	if err == nil && trace.Isolated {
 		networkUnused := cmd.View.Network || trace.Observed && trace.Incomplete == "" && !out.Report.UsedNetwork

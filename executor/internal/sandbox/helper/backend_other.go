@@ -48,7 +48,7 @@ func (b *backend) run(_ *Command, job *process.Job, _ func(replay.Question) repl
 	view := b.inPlace.View()
 	job.SetDefault("HOME", view.Home)
 	job.SetDefault("TMPDIR", view.Temp)
-	out.Exit = job.Run()
+	out.Exit, out.Report.Trace.Home = job.Run(), view.Home
 	out.Started, out.Report.Trace.Private, out.Report.Trace.Writes = job.Started, view.Private, view.Writes
 	return out, nil
 }

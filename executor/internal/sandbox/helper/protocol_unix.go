@@ -33,10 +33,11 @@ const (
 
 // A Command says what to run, what it may see and whether to observe it.
 type Command struct {
-	Process  process.Command
-	View     isolate.Request
-	Observe  bool
-	Observer observe.Options
+	Process   process.Command
+	View      isolate.Request
+	TempFlags map[string]string
+	Observe   bool
+	Observer  observe.Options
 }
 
 // An Outcome is what a command did.

@@ -7,7 +7,7 @@ package isolate
 type Request struct {
 	NewMask             bool // Mask replaces that of the earlier commands
 	Mask, Unhide, Hide  []string
-	Binds               []Bind
+	Binds, Caches       []Bind
 	Expose, Writable    []string
 	Network, Unconfined bool
 }

@@ -60,9 +60,10 @@ type Namespaces struct {
 	root, dir string
 	layers    *overlayLayers
 	temps     []*tempDir
-	network   int // an unused network namespace, or -1
-	serial    int // numbers the commands
-	overlay   int // the next command's, not mounted yet
+	network   int    // an unused network namespace, or -1
+	serial    int    // numbers the commands
+	overlay   int    // the next command's, not mounted yet
+	caches    []Bind // of the running command
 	removals  sync.WaitGroup
 }
 
@@ -152,6 +153,14 @@ func (n *Namespaces) makeNetwork() error {
 	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback); err != nil {
 		return err
 	}
+	// With AI_ADDRCONFIG, the C library resolves not even localhost unless there is some address but 127.0.0.1.
+	alias, err := unix.NewIfreq("lo:1")
+	if err == nil {
+		err = cmp.Or(alias.SetInet4Addr([]byte{127, 0, 0, 2}), unix.IoctlIfreq(socket, unix.SIOCSIFADDR, alias))
+	}
+	if err != nil {
+		return err
+	}
 	n.network, err = unix.Open("/proc/thread-self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	return err
 }
@@ -205,18 +214,26 @@ func (n *Namespaces) View(r *Request) (*View, error) {
 	if err := n.hideFiles(r); err != nil {
 		return nil, fmt.Errorf("hiding files: %w", err)
 	}
-	binds, err := n.layers.makePoints(p.binds)
+	binds, err := n.layers.makePoints(slices.Concat(p.binds, r.Caches))
 	if err != nil {
 		return nil, fmt.Errorf("making a mount point: %w", err)
 	}
 	mounts := append(p.mounts, mount{at: n.root, tree: n.overlay, zone: ZoneWorkspace})
-	n.overlay = -1
+	n.overlay, n.caches = -1, nil
+	zones := map[string]Zone{}
 	for _, b := range binds {
+		if slices.Contains(r.Caches, b) {
+			n.caches, zones[filepath.Join(n.root, b.Target)] = append(n.caches, b), ZoneShared
+			if err := n.moveCacheIn(b); err != nil {
+				return nil, fmt.Errorf("placing the cache %s: %w", b.Target, err)
+			}
+			continue
+		}
 		mounts = append(mounts, mount{from: b.Source, at: filepath.Join(n.root, b.Target), zone: ZoneShared})
 	}
 	slices.SortStableFunc(mounts, func(a, b mount) int { return cmp.Compare(a.at, b.at) })
 	v := &View{
-		Enter: func() error { return n.enter(mounts, r.Network) }, Isolated: true, ReadOnlyHost: true, Zones: map[string]Zone{},
+		Enter: func() error { return n.enter(mounts, r.Network) }, Isolated: true, ReadOnlyHost: true, Zones: zones,
 		Root: n.root, Writes: filepath.Join(n.dir, n.upper()), Home: p.home, Temp: p.temp, Private: p.private,
 	}
 	for i := range mounts {
@@ -236,6 +253,9 @@ func (n *Namespaces) hideFiles(r *Request) error {
 	}
 	// An overlay fails any lookup that leads into its own upper folder, so hide that too.
 	hide := r.Hide
+	for _, cache := range r.Caches {
+		hide = append(hide, cache.Target)
+	}
 	if scratch, inside := paths.Rel(n.root, filepath.Dir(n.dir)); inside && scratch != "." {
 		hide = append(hide, scratch)
 	}
@@ -269,7 +289,13 @@ func (n *Namespaces) Finish(networkUnused bool) ([]access.Change, error) {
 		unix.Close(n.network)
 		n.network = -1
 	}
-	return flatten(filepath.Join(n.dir, n.upper()), func(path string) bool { return n.layers.visible(path, new(unix.Stat_t)) })
+	changes, err := flatten(filepath.Join(n.dir, n.upper()), func(path string) bool { return n.layers.visible(path, new(unix.Stat_t)) })
+	for _, cache := range slices.Backward(n.caches) {
+		if err == nil {
+			changes, err = n.moveCacheOut(cache, changes)
+		}
+	}
+	return changes, err
 }
 
 // Close removes its files, except for the upper folders, which the caller may still need.

@@ -48,8 +48,8 @@ func wakesForAnySignal(number uint64) bool {
 	return false
 }
 
-// refuse makes a stopped call fail without running.
-func refuse(tid int, errno unix.Errno) {
+// skipCall makes a stopped call return without running.
+func skipCall(tid int, errno unix.Errno) {
 	var regs unix.PtraceRegs
 	if unix.PtraceGetRegs(tid, &regs) == nil {
 		regs.Orig_rax, regs.Rax = ^uint64(0), -uint64(errno)

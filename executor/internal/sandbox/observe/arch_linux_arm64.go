@@ -16,8 +16,8 @@ const (
 
 func restartInterrupted(int, func(int, uint64, [6]uint64) bool) {}
 
-// refuse makes a stopped call fail without running.
-func refuse(tid int, errno unix.Errno) {
+// skipCall makes a stopped call return without running.
+func skipCall(tid int, errno unix.Errno) {
 	var regs unix.PtraceRegsArm64
 	if unix.PtraceGetRegSetArm64(tid, unix.NT_PRSTATUS, &regs) != nil {
 		return

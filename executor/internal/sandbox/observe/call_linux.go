@@ -25,9 +25,10 @@ type call struct {
 
 // An effect says what else must happen to a call. With the zero value it just goes ahead.
 type effect struct {
-	refusal        unix.Errno // it must fail with this; only the tracer can do that
-	incompleteIfOK string     // why the trace is incomplete if it succeeds; only the tracer learns that
-	conflict       string     // why it may fail only because it is observed
+	skip           bool // it must not run, and returns errno
+	errno          unix.Errno
+	incompleteIfOK string // why the trace is incomplete if it succeeds; only the tracer learns that
+	conflict       string // why it may fail only because it is observed
 	// first is slow work to do before the call goes ahead, while other calls are served. Only the listener can do that.
 	first        func(*notification, listener)
 	waitsForPipe bool // it will block until the pipe's other end is opened
@@ -40,6 +41,10 @@ type network struct {
 	ownNames         map[string]bool // the abstract Unix sockets that it has bound
 	ownSockets       map[uint64]bool // if guarded, the inodes of the sockets at which it may receive
 	refused, outside []string
+	refusedTo        map[int]bool    // the processes that were refused
+	refusedFailed    bool            // one of those has failed
+	ports            map[uint16]bool // those that it has bound, or that were sought on the host
+	hostServices     []string
 }
 
 // none is the position of an argument that a call does not have.

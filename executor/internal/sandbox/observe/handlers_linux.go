@@ -51,7 +51,13 @@ func links(from, to pathArg) handler {
 }
 
 func renames(from, to pathArg, flags int) handler {
-	return func(c *call) { c.files.rename(c.path(from), c.path(to), c.flags(flags)) }
+	return func(c *call) {
+		from, to := c.path(from), c.path(to)
+		c.files.rename(from, to, c.flags(flags))
+		if c.isolated && mayNeedCopying(from, to) {
+			c.effect.skip, c.effect.errno = true, renameByCopy(c.files.fd, from, to, uint(c.flags(flags)))
+		}
+	}
 }
 
 // escapes is for calls after which the command can use files without being seen.
@@ -178,6 +184,7 @@ func onBind(c *call) {
 	case a.abstract != "":
 		c.network.ownNames[a.abstract] = true
 	default:
+		c.network.ports[a.ip.Port()] = true
 		ownsSocket(c)
 	}
 }
@@ -222,11 +229,16 @@ func contact(c *call, a address) {
 		ownsSocket(c)
 		if c.network.guarded && reachesOutside(c, a.ip) {
 			c.network.outside = addAddress(c.network.outside, a.ip)
+		} else if c.isolated && !c.network.allowed && !c.network.ports[a.ip.Port()] {
+			if c.network.ports[a.ip.Port()] = true; reachesOutside(c, a.ip) {
+				c.network.hostServices = addAddress(c.network.hostServices, a.ip)
+			}
 		}
 	case ip.IsValid() && !c.network.allowed:
 		c.network.refused = addAddress(c.network.refused, a.ip)
+		c.network.refusedTo[statusField(c.tid, "Tgid")] = true
 		if c.network.guarded { // a network namespace refuses by itself
-			c.effect.refusal = unix.ENETUNREACH
+			c.effect.skip, c.effect.errno = true, unix.ENETUNREACH
 		}
 	}
 	if hostSocket != "" {

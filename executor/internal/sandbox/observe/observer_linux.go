@@ -2,6 +2,7 @@ package observe
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"sync"
@@ -57,13 +58,18 @@ func (o *Observer) Run(job *process.Job, launcher kernel.Thread, view *isolate.V
 	defer unix.Close(l.files.fd)
 	d := &dispatcher{launcher: l.thread, kill: job.Kill, pipeOpens: map[int][6]uint64{}}
 	d.current = call{files: l.files, isolated: view.Isolated, inspect: options.Inspect}
-	d.current.network = network{allowed: options.Network, guarded: guardsNetwork(view, options), ownNames: map[string]bool{}, ownSockets: map[uint64]bool{}}
+	d.current.network = network{
+		allowed: options.Network, guarded: guardsNetwork(view, options),
+		ownNames: map[string]bool{}, ownSockets: map[uint64]bool{}, refusedTo: map[int]bool{}, ports: map[uint16]bool{},
+	}
 	if options.TraceAll || !l.steady { // only the listener can keep a call waiting while others go on
 		options.Replays = nil
 	}
 	l.files.replayer = newReplayer(d, options, ask)
 	startErr := l.findErr
-	if l.filterErr != nil {
+	if errors.Is(l.filterErr, errListenerTaken) {
+		exit, report, startErr = followWithoutListener(job, launcher, l.program, d, options)
+	} else if l.filterErr != nil {
 		report.SetupError = l.filterErr.Error()
 	} else if startErr == nil {
 		exit, report = follow(job, launcher, l.listener, d, options)
@@ -74,7 +80,8 @@ func (o *Observer) Run(job *process.Job, launcher kernel.Thread, view *isolate.V
 	}
 	l.files.markIncomplete(d.conflict)
 	report.Trace, report.Conflict, report.UsedNetwork = l.files.trace(), d.conflict, d.current.network.used
-	report.Trace.Refused, report.Trace.Outside = d.current.network.refused, d.current.network.outside
+	n, trace := &d.current.network, &report.Trace
+	trace.Refused, trace.RefusedFailed, trace.Outside, trace.HostServices = n.refused, n.refusedFailed, n.outside, n.hostServices
 	return exit, report, nil
 }
 
@@ -125,7 +132,7 @@ func follow(job *process.Job, launcher kernel.Thread, listener listener, d *disp
 		_ = listener.resume(&first)
 		err = listener.receive(&first)
 	}
-	leader, t := int(first.tid), &tracer{calls: d, options: options, owners: map[int]*Process{}, pending: map[int]string{}}
+	leader, t := int(first.tid), newTracer(d, options)
 	if err == nil && leader != d.launcher {
 		if err = t.attach(leader, job.Started); err == nil {
 			err = listener.resume(&first)
@@ -149,13 +156,7 @@ func follow(job *process.Job, launcher kernel.Thread, listener listener, d *disp
 	launcher <- func() { wakeListener(stopListening) }
 	listening.Wait()
 	d.current.files.replayer.working.Wait()
-	report := Report{Processes: len(t.processes)}
-	if options.Profile {
-		for _, p := range t.processes {
-			report.Profile = append(report.Profile, *p)
-		}
-	}
-	return exit, report
+	return exit, t.report()
 }
 
 func listen(listener listener, d *dispatcher) {
@@ -167,7 +168,12 @@ func listen(listener listener, d *dispatcher) {
 		}
 		fromLauncher := int(n.tid) == d.launcher
 		if !fromLauncher {
-			if first := d.handle(int(n.tid), uint64(n.number), n.args).first; first != nil {
+			e := d.handle(int(n.tid), uint64(n.number), n.args)
+			if e.skip {
+				_ = listener.skip(&n, e.errno)
+				continue
+			}
+			if first := e.first; first != nil {
 				waiting := n
 				d.current.files.replayer.working.Go(func() {
 					first(&waiting, listener)

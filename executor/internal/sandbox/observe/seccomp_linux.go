@@ -154,24 +154,27 @@ type response struct {
 	flags uint32
 }
 
+var errListenerTaken = errors.New("another program already listens to this one's system calls")
+
+func install(code []unix.SockFilter, flags uintptr) (listener, error) {
+	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	return listener(fd), kernel.ErrorOf(errno)
+}
+
 // installFilter puts a filter on the calling thread, and so on the children that it will start.
 // steady is set if only a fatal signal can interrupt a call that the listener has received.
 func installFilter(code []unix.SockFilter) (_ listener, steady bool, _ error) {
-	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
-	install := func(flags uintptr) (listener, error) {
-		fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
-		return listener(fd), kernel.ErrorOf(errno)
-	}
 	if err := kernel.AllowRestrictions(); err != nil {
 		return 0, false, fmt.Errorf("installing a seccomp filter: %w", err)
 	}
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
-	l, err := install(flags | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	l, err := install(code, flags|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 	if steady = err == nil; errors.Is(err, unix.EINVAL) { // before Linux 5.19
-		l, err = install(flags)
+		l, err = install(code, flags)
 	}
 	if errors.Is(err, unix.EBUSY) {
-		return 0, false, errors.New("another program already listens to this one's system calls")
+		return 0, false, errListenerTaken
 	}
 	if err != nil {
 		return 0, false, fmt.Errorf("installing a seccomp filter: %w", err)
@@ -194,7 +197,15 @@ func (l listener) receive(n *notification) error {
 
 // resume lets a call go ahead.
 func (l listener) resume(n *notification) error {
-	r := response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+	return l.respond(response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE})
+}
+
+// skip makes a call return without running.
+func (l listener) skip(n *notification, errno unix.Errno) error {
+	return l.respond(response{id: n.id, errno: -int32(errno)})
+}
+
+func (l listener) respond(r response) error {
 	for {
 		_, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&r)))
 		if errno != unix.EINTR {

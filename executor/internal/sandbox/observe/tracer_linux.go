@@ -22,6 +22,20 @@ type tracer struct {
 	pending   map[int]string // by thread, why the trace is incomplete if its current call succeeds
 }
 
+func newTracer(d *dispatcher, options Options) *tracer {
+	return &tracer{calls: d, options: options, owners: map[int]*Process{}, pending: map[int]string{}}
+}
+
+func (t *tracer) report() Report {
+	report := Report{Processes: len(t.processes)}
+	if t.options.Profile {
+		for _, p := range t.processes {
+			report.Profile = append(report.Profile, *p)
+		}
+	}
+	return report
+}
+
 func ptrace(request, tid int, data uintptr) error {
 	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, uintptr(request), uintptr(tid), 0, data, 0, 0)
 	return kernel.ErrorOf(errno)
@@ -52,6 +66,9 @@ func (t *tracer) event(tid int, status unix.WaitStatus) {
 		t.calls.record(func(r *recorder) {
 			r.lineage.ended(tid)
 			r.replayer.ended(tid)
+			if n := &t.calls.current.network; n.refusedTo[tid] && status.ExitStatus() > 0 {
+				n.refusedFailed = true
+			}
 		})
 		if p := t.owners[tid]; p != nil && p.PID == tid {
 			p.End = time.Now()
@@ -131,8 +148,8 @@ func (t *tracer) onCall(tid int) bool {
 		return false
 	}
 	e := t.calls.handle(tid, info.number, info.args)
-	if e.refusal != 0 {
-		refuse(tid, e.refusal)
+	if e.skip {
+		skipCall(tid, e.errno)
 		return false
 	}
 	if e.incompleteIfOK != "" {

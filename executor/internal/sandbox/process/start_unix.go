@@ -34,6 +34,13 @@ func (j *Job) SetDefault(name, value string) {
 	}
 }
 
+// Prepend puts an option before the value of an environment variable.
+func (j *Job) Prepend(name, option string) {
+	value, _ := j.lookupEnv(name)
+	j.command.Env = slices.DeleteFunc(j.command.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	j.SetDefault(name, strings.TrimSpace(option+" "+value))
+}
+
 // Run starts the command from the calling thread, and returns when it has ended.
 func (j *Job) Run() Exit {
 	program, err := j.Find(func(string) {})
@@ -88,13 +95,20 @@ func (j *Job) Find(onStat func(path string)) (program string, err error) {
 
 // Fork starts the program in a process group of its own, and returns once it is executing.
 func (j *Job) Fork(program string, stdin int) (pid int, err error) {
-	pid, err = syscall.ForkExec(program, j.command.Args, &syscall.ProcAttr{
+	return j.ForkThrough(program, nil, stdin)
+}
+
+// ForkThrough is Fork for a program that takes arguments of its own before the command's, and more open files.
+func (j *Job) ForkThrough(program string, own []string, stdin int, more ...uintptr) (pid int, err error) {
+	pid, err = syscall.ForkExec(program, slices.Concat(own, j.command.Args), &syscall.ProcAttr{
 		Env:   j.command.Env,
-		Files: []uintptr{uintptr(stdin), j.Stdout.Fd(), j.Stderr.Fd()},
+		Files: append([]uintptr{uintptr(stdin), j.Stdout.Fd(), j.Stderr.Fd()}, more...),
 		Sys:   &syscall.SysProcAttr{Setpgid: true},
 	})
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errNotFound
+	} else if errors.Is(err, unix.E2BIG) {
+		err = errors.New("its arguments and variables are longer than the system allows; put them in a file that it reads")
 	}
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", j.command.Args[0], err)

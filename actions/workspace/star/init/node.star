@@ -1,0 +1,41 @@
+load("@tq//init/scripts.star", "add_install", "add_script", "packages_with", "runs")
+load("@tq//init/turbo.star", "add_turbo", "read_turbo")
+load("@tq//init/writer.star", "add", "code", "paragraph", "reserve")
+load("@tq//node.star", "node_workspace")
+
+def _runs_itself(node, script):
+    """Reports whether the root has the script, and does more than hand it on to the packages."""
+    delegates = r"(^|\s)(lerna|nx|turbo|wsrun|workspaces?|--workspaces?|--recursive|--filter|-ws?|pnpm (run )?-r)([\s=]|$)"
+    return runs(node, script) and not _find(delegates, node["scripts"][script])
+
+def add_node(w):
+    if "package.json" not in w["files"]:
+        return
+    root = _decode("package.json")
+    node, turbo = node_workspace(), read_turbo(w)
+    if turbo != None:
+        add_turbo(w, node, turbo)
+        return
+    monorepo = any([package["dir"] != "." for package in node["packages"].values()])
+    builds = monorepo and packages_with(node, "build")[0]
+    tests = monorepo and not _runs_itself(node, "test") and packages_with(node, "test")[0]
+    if not builds and not tests and not runs(node, "build") and not runs(node, "test"):
+        return
+    uses_root = not builds and runs(node, "build") or not tests and runs(node, "test")
+    functions = (["node_run"] if uses_root else []) + (["node_script"] if builds or tests else [])
+    has_dependencies = any([root.get(kind) for kind in ["dependencies", "devDependencies", "optionalDependencies"]])
+    needs = add_install(w, node, functions, monorepo or has_dependencies or node["generates"])
+    if builds or runs(node, "build"):
+        paragraph(w, '"auto" takes whatever a build writes as its outputs.')
+    else:
+        w["lines"].append("")
+    if builds:
+        add_script(w, node, "build", needs = needs + ["^build"], outputs = "auto")
+        needs = needs + ([":build", "^build"] if tests else ["build"])
+    elif runs(node, "build"):
+        add(w, "node_run", reserve(w, "node", "build"), code("node"), needs = needs, outputs = "auto")
+        needs = needs + ["build"]
+    if tests:
+        add_script(w, node, "test", needs = needs, test_report = "auto")
+    elif runs(node, "test"):
+        add(w, "node_run", reserve(w, "node", "test"), code("node"), needs = needs, test_report = "auto")
