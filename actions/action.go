@@ -124,10 +124,10 @@ func (a *Action) ToolVersions(ctx context.Context) []toolchain.Version {
 	return a.tools().Versions(ctx)
 }
 
-func (a *Action) record() state.Record { return a.cache.checkout.State.Record(a.Step.Name) }
+func (a *Action) record() state.Record { return a.cache.checkout.State.Record(a.Step.Title()) }
 
 func (a *Action) update(change func(*state.Record)) {
-	a.cache.checkout.State.Update(a.Step.Name, change)
+	a.cache.checkout.State.Update(a.Step.Title(), change)
 }
 
 func (a *Action) commandHash() [32]byte {

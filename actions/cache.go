@@ -104,7 +104,7 @@ func NewCache(co *Checkout, config Config) *Cache {
 // PrefetchMemos checks the store's entries behind the memos of steps, which depends on no other step.
 func (c *Cache) PrefetchMemos(steps []*spec.Step) {
 	for _, step := range slices.Backward(steps) { // FastLookup starts from the other end
-		if m := c.checkout.State.Record(step.Name).Memo; m != nil && len(c.config.Policy.Take) > 0 {
+		if m := c.checkout.State.Record(step.Title()).Memo; m != nil && len(c.config.Policy.Take) > 0 {
 			m.EntriesValid(c.config.Store.ResultStamp)
 		}
 	}
@@ -170,7 +170,7 @@ func digestSettings(config Config, vars map[string]string, secrets []string) [32
 	for _, step := range project.Steps {
 		out.String(step.Name)
 		out.Strings(step.Outputs)
-		out.Bool(step.AutoOutputs)
+		out.Bool(step.AutoOutputs && !step.Invocation.Write) // for one run, that changes nothing that the others see
 		out.Bool(step.Shareable)
 		out.Strings(step.Secrets)
 		out.Uint(uint64(len(step.Needs)))

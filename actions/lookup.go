@@ -72,7 +72,7 @@ func Withdraw(ctx context.Context, l *Launch, trace *access.Trace) (_ cas.Key, f
 // newResult says who makes a result, and when.
 func newResult(a *Action) Result {
 	policy := a.cache.config.Policy
-	return Result{Step: a.Step.Name, Scope: policy.Write, Made: time.Now(), TTL: a.Step.TTL, Commit: a.cache.commit(), RunURL: policy.RunURL}
+	return Result{Step: a.Step.Title(), Scope: policy.Write, Made: time.Now(), TTL: a.Step.TTL, Commit: a.cache.commit(), RunURL: policy.RunURL}
 }
 
 func newQuery(ctx context.Context, a *Action) (q results.Query, f *fingerprint.Fingerprinter, err error) {

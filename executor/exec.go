@@ -89,8 +89,7 @@ func Exec(ctx context.Context, options session.Options, step *spec.Step, stdout,
 	passing.Go(func() error { return follow(stdout, j.Log.Stdout, ended) })
 	passing.Go(func() error { return follow(stderr, j.Log.Stderr, ended) })
 	if !cached {
-		j.KeptShown = filepath.Join(".tq", "exec", filepath.Base(scratch.DisplacedFolder(options.Dir)))
-		j.Kept = filepath.Join(options.Dir, j.KeptShown)
+		keepAsExec(j, options.Dir)
 		exitCode = j.Run(ctx, verdict.Policy{Rules: verdict.Rules{Step: step}, Limit: step.Timeout, Once: true}).Verdict.ExitCode
 		pruneExecs(options.Dir)
 	}
@@ -114,6 +113,12 @@ func follow(to io.Writer, file *os.File, ended <-chan struct{}) error {
 		sent += n
 	}
 	return nil
+}
+
+// keepAsExec gives a command that is part of no run a folder for its stray files.
+func keepAsExec(j *job.Job, root string) {
+	j.KeptShown = filepath.Join(".tq", "exec", filepath.Base(scratch.DisplacedFolder(root)))
+	j.Kept = filepath.Join(root, j.KeptShown)
 }
 
 func pruneExecs(root string) {

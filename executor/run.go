@@ -12,19 +12,23 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tq/tq/actions"
 	"github.com/tq/tq/executor/internal/host"
 	"github.com/tq/tq/executor/internal/job"
 	"github.com/tq/tq/executor/internal/sandbox"
 	"github.com/tq/tq/executor/internal/sched"
+	"github.com/tq/tq/executor/internal/service"
 	"github.com/tq/tq/executor/internal/verdict"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/executor/selection"
 	"github.com/tq/tq/executor/session"
 )
 
-// Init must be the first call in main: the sandbox starts the program again as its helper.
-func Init() { sandbox.Init() }
+// Init must be the first call in main: the sandbox starts the program again as its helper,
+// and to supervise services.
+func Init() {
+	sandbox.Init()
+	service.Main()
+}
 
 // RunOptions say what to run, and how. A zero number is the default.
 type RunOptions struct {
@@ -59,11 +63,12 @@ func (o RunOptions) withDefaults(inCI bool) RunOptions {
 // asked; the steps' verdicts are in the record.
 func Run(ctx context.Context, s *session.Session, options RunOptions) (*journal.Run, error) {
 	options = options.withDefaults(s.Policy.CI)
-	cache := s.NewCache()
-	choice, err := selection.Choose(ctx, s, func() *actions.Cache { return cache }, options.Selection)
+	newCache := sync.OnceValue(s.NewCache)
+	choice, err := selection.Choose(ctx, s, newCache, options.Selection)
 	if err != nil {
 		return nil, err
 	}
+	cache := newCache()
 	var prefetch sync.WaitGroup
 	defer prefetch.Wait()
 	prefetch.Go(func() { cache.PrefetchMemos(choice.Steps) })
@@ -80,6 +85,9 @@ func Run(ctx context.Context, s *session.Session, options RunOptions) (*journal.
 		ID: steps.writer.ID(), Started: s.Opened, Policy: s.Policy.Row, Sandbox: s.Machine.LastKnown(),
 		Mode: s.Options.Mode, Selection: options.Selection.Words(), Shard: choice.Shard, Jobs: options.Jobs,
 		Selected: len(choice.Steps), LeftOut: len(s.Project.Steps) - len(choice.Steps), Steps: make([]*journal.Step, 0, len(choice.Steps)),
+	}
+	for _, named := range choice.Services {
+		record.Services = append(record.Services, named.Name)
 	}
 	s.Events.Emit(journal.RunStarted{Run: record})
 	var meter *host.Meter

@@ -42,6 +42,7 @@ func newScheduler(steps *stepper) (_ *scheduler, err error) {
 	places, planned := make(map[*spec.Step]int, len(all)), make([]sched.Task, len(all))
 	for i, step := range all {
 		t := &r.tasks[i]
+		t.record.Invocation = step.Invocation.Words()
 		t.index, t.step, t.action, t.record.Name = i, step, actions.Plan(steps.cache, step), step.Name
 		if err := t.action.CheckInputs(); err != nil {
 			return nil, err
@@ -54,6 +55,7 @@ func newScheduler(steps *stepper) (_ *scheduler, err error) {
 			planned[i].Needs, t.record.Needs = append(planned[i].Needs, places[need]), append(t.record.Needs, need.Name)
 		}
 	}
+	sched.RunAlone(planned, func(i int) bool { return all[i].Edits })
 	r.plan = sched.New(planned, sched.Limits{Jobs: o.Jobs, LightJobs: o.LightJobs, RemoteJobs: o.RemoteJobs, Pools: s.Project.Pools})
 	r.slots, err = host.Slots(s.Options.Getenv)
 	return r, err
@@ -183,7 +185,7 @@ func (r *scheduler) arrived(ctx context.Context, t *task) {
 	case t.requeued: // it has another key here, so it is looked up again
 		r.plan.TakeBack(t.index)
 		t.action, t.requeued = t.action.Here(), false
-		*s = journal.Step{Name: s.Name, Needs: s.Needs, Cause: s.Cause, Notes: s.Notes, Ready: s.Ready, Start: s.Start}
+		*s = journal.Step{Name: s.Name, Needs: s.Needs, Invocation: s.Invocation, Cause: s.Cause, Notes: s.Notes, Ready: s.Ready, Start: s.Start}
 		r.queueLookup(ctx, t)
 	case s.Status != "":
 		r.finish(t)
@@ -205,7 +207,7 @@ func (r *scheduler) finish(t *task) {
 			continue
 		}
 		r.skip(skipped, cause.NeedFailed.Of(t.step.Name))
-		checkout.SetHistory(skipped.step.Name, actions.History{Duration: checkout.History(skipped.step.Name).Duration, Failed: true, Blocked: true})
+		checkout.SetHistory(skipped.step.Title(), actions.History{Duration: checkout.History(skipped.step.Title()).Duration, Failed: true, Blocked: true})
 	}
 }
 

@@ -128,7 +128,7 @@ func (r *stepper) execute(ctx context.Context, t *task) {
 		suggestBisect(s, step.Chunk, state.Verdict.Failures())
 	}
 	if s.Status != journal.NotRun && (s.Status != journal.Pass || s.Key == "") {
-		r.session.Checkout.SetHistory(step.Name, actions.History{Duration: state.Verdict.Wall, Failed: s.Status.Failed()})
+		r.session.Checkout.SetHistory(step.Title(), actions.History{Duration: state.Verdict.Wall, Failed: s.Status.Failed()})
 	}
 }
 

@@ -1,6 +1,10 @@
 package spec
 
-import "strconv"
+import (
+	"fmt"
+	"slices"
+	"strconv"
+)
 
 // KeyedArguments yields the arguments that are part of the step's key, other than its
 // command, folder and variables. Those at their default are left out, so that adding an
@@ -24,6 +28,11 @@ func (s *Step) KeyedArguments(yield func(name string, values []string)) {
 	for _, need := range s.Needs {
 		yield("needs", []string{need.Name})
 	}
+	flag("edits", s.Edits, "True")
+	for _, service := range s.Services {
+		// Maps are printed in the order of their keys.
+		yield("services", slices.Concat([]string{service.Name, service.Dir, fmt.Sprintf("%q", service.Env), service.Ready.String()}, service.Cmd))
+	}
 	list("visible", s.Visible)
 	list("caches", s.Caches)
 	list("unkeyed_inputs", s.UnkeyedInputs)
@@ -32,6 +41,9 @@ func (s *Step) KeyedArguments(yield func(name string, values []string)) {
 	list("unkeyed_env", s.UnkeyedEnv)
 	list("secrets", s.Secrets)
 	flag("network", s.Network, "True")
+	if len(s.HostPorts) > 0 {
+		yield("host_ports", []string{fmt.Sprint(s.HostPorts)})
+	}
 	flag("cache", !s.Cache, "False")
 	flag("portable", s.Portable, "True")
 	flag("relocatable", s.Relocatable, "True")
@@ -64,8 +76,10 @@ func (s *Step) NeedsThisMachine() string {
 		return "writable"
 	case len(s.UnkeyedInputs) > 0:
 		return "unkeyed_inputs"
-	case s.Ports > 0:
+	case s.Ports > 0 || len(s.HostPorts) > 0:
 		return "ports"
+	case len(s.Services) > 0:
+		return "services"
 	case s.AutoOutputs:
 		return `outputs = "auto"`
 	}

@@ -13,6 +13,8 @@ type Project struct {
 	Platform      map[string]string
 	Pools         map[string]int
 	Steps         []*Step // in the order of their definition
+	Services      []*NamedService
+	Packages      []Package
 	Modes         map[string]*Mode
 	Tools         []*Tool
 }
@@ -27,17 +29,20 @@ type Step struct {
 	Cmd  []string // a string in the WORKSPACE arrives as sh -ec STRING
 	Dir  string
 	// AdHoc is set for a command outside any WORKSPACE. With automatic outputs it works on the checkout as it is.
-	AdHoc bool
+	AdHoc      bool
+	Invocation Invocation
 
 	Inputs        []string // patterns
 	Reads         []string // folders and files, if the step promises to read no other sources
 	Outputs       []string // patterns
 	AutoOutputs   bool     // whatever else it changes is an output too
+	Edits         bool     // it changes sources; it also has AutoOutputs
 	Needs         []*Step
-	Visible       []string // patterns
-	Caches        []string // workspace paths
-	UnkeyedInputs []string // patterns, or absolute host paths
-	Writable      []string // absolute host paths, or ones that start with "~/"
+	Services      []Service // started in this order, before its command
+	Visible       []string  // patterns
+	Caches        []string  // workspace paths
+	UnkeyedInputs []string  // patterns, or absolute host paths
+	Writable      []string  // absolute host paths, or ones that start with "~/"
 
 	Env        map[string]string
 	PassEnv    []string // names, or globs of names; likewise the next two
@@ -45,6 +50,7 @@ type Step struct {
 	Secrets    []string
 
 	Network     bool
+	HostPorts   []int // of the host's loopback, which it may reach
 	Cache       bool
 	TTL         time.Duration
 	Timeout     time.Duration

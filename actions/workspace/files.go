@@ -8,6 +8,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/tq/tq/actions/internal/pattern"
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace/internal/nodepackages"
 )
 
@@ -96,4 +97,16 @@ func (l *loader) nodeFolders(_ *starlark.Thread, b *starlark.Builtin, positional
 		list[i] = starlark.String(folder)
 	}
 	return starlark.NewList(list), nil
+}
+
+// _package(name, dir, uses) lets a selection name a package, and find those that use it.
+func (l *loader) definePackage(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
+	var p spec.Package
+	var uses starlark.Value
+	err := starlark.UnpackPositionalArgs(b.Name(), positional, args, 3, &p.Name, &p.Dir, &uses)
+	if err == nil {
+		p.Uses, err = toList(uses, toString)
+	}
+	l.project.Packages = append(l.project.Packages, p)
+	return starlark.None, err
 }

@@ -11,10 +11,10 @@ import (
 
 // check links the steps, and refuses what no single definition shows to be wrong.
 func (l *loader) check() error {
-	if len(l.stepDefs) == 0 {
+	if len(l.stepDefs)+len(l.serviceDefs) == 0 {
 		return errorAt(l.file+":1", `it defines no step; add one, such as step("test", cmd = "make test")`)
 	}
-	for _, check := range []func() error{l.link, l.checkCycles, l.checkOverlaps, l.checkPools, l.checkModes} {
+	for _, check := range []func() error{l.link, l.checkCycles, l.attachServices, l.checkOverlaps, l.checkPools, l.checkModes} {
 		if err := check(); err != nil {
 			return err
 		}
@@ -25,7 +25,7 @@ func (l *loader) check() error {
 // link resolves needs. A name that no step has stands for the steps name/....
 func (l *loader) link() error {
 	var groups map[string][]*stepDef
-	for _, d := range l.stepDefs {
+	for _, d := range slices.Concat(l.stepDefs, l.serviceDefs) {
 		for _, name := range d.needs {
 			if maker := l.byName[name]; maker != nil {
 				if maker != d || !d.defaultNeeds {
@@ -62,7 +62,7 @@ func (d *stepDef) need(maker *stepDef) {
 
 func (l *loader) groups() map[string][]*stepDef {
 	groups := map[string][]*stepDef{}
-	for _, d := range l.stepDefs {
+	for _, d := range slices.Concat(l.stepDefs, l.serviceDefs) {
 		for i := range len(d.Name) {
 			if d.Name[i] == '/' {
 				groups[d.Name[:i]] = append(groups[d.Name[:i]], d)
@@ -101,8 +101,8 @@ func (l *loader) checkCycles() error {
 		d.visit, chain = visited, chain[:len(chain)-1]
 		return nil
 	}
-	for _, s := range l.project.Steps {
-		if err := visit(s); err != nil {
+	for _, d := range slices.Concat(l.stepDefs, l.serviceDefs) {
+		if err := visit(d.Step); err != nil {
 			return err
 		}
 	}

@@ -40,6 +40,7 @@ type loader struct {
 
 	project      *spec.Project
 	stepDefs     []*stepDef // one for each of project.Steps
+	serviceDefs  []*stepDef
 	byName       map[string]*stepDef
 	defaults     []starlark.Tuple
 	workspacePos string
@@ -64,6 +65,7 @@ func newLoader(root, file string, options Options) *loader {
 	l.builtins = starlark.StringDict{
 		"step":      definer("step", l.step),
 		"suite":     definer("suite", l.suite),
+		"service":   definer("service", l.service),
 		"mode":      definer("mode", l.mode),
 		"tool":      definer("tool", l.tool),
 		"workspace": starlark.NewBuiltin("workspace", l.workspace),
@@ -72,6 +74,7 @@ func newLoader(root, file string, options Options) *loader {
 		"json":      json.Module,
 
 		"_node_folders": starlark.NewBuiltin("node_workspace", l.nodeFolders),
+		"_package":      starlark.NewBuiltin("_package", l.definePackage),
 		"_find":         starlark.NewBuiltin("_find", find),
 		"_decode":       starlark.NewBuiltin("_decode", l.decode),
 		"_go_builds":    starlark.NewBuiltin("_go_builds", l.goBuilds),

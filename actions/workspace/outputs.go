@@ -24,7 +24,7 @@ func (d *stepDef) checkOutputs() error {
 		}
 		for _, in := range d.inputs {
 			if path, ok := in.Literal(); ok && !in.Exclude && out.Covers(path) && !excludes(d.outputs, path) {
-				return fmt.Errorf(`outputs: %q covers the input %q; for a step that edits its inputs, say outputs = "auto"`, out.Text, path)
+				return fmt.Errorf(`outputs: %q covers the input %q; for a step that edits its inputs, say edits = True`, out.Text, path)
 			}
 		}
 	}

@@ -54,7 +54,7 @@ func (l *loader) setDefaults(v starlark.Value) error {
 	l.defaults = v.(*starlark.Dict).Items()
 	// A trial step puts a mistake at this line, and not at the first step's.
 	trial := &stepDef{Step: spec.NewStep("", nil), loader: l}
-	return trial.fill(l.defaults, nil)
+	return trial.fill(l.defaults, nil, stepArguments, trial.set)
 }
 
 func (l *loader) mode(name string, args []starlark.Tuple) error {

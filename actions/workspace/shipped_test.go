@@ -140,6 +140,11 @@ func TestExampleAndManualLoad(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	daily, err := os.ReadFile("../../docs/daily.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	manual = append(manual, daily...)
 	blocks := regexp.MustCompile("(?s)```python\n(.*?)```").FindAllSubmatch(manual, -1)
 	if len(blocks) == 0 {
 		t.Error("the manual has no example")
@@ -147,7 +152,7 @@ func TestExampleAndManualLoad(t *testing.T) {
 	for _, block := range blocks {
 		mustLoad(t, string(block[1]), files)
 	}
-	for _, argument := range strings.Fields(stepArguments + " " + toolArguments) {
+	for _, argument := range strings.Fields(stepArguments + " " + toolArguments + " " + serviceArguments) {
 		if !strings.Contains(string(manual), "`"+argument+"`") {
 			t.Errorf("the manual does not describe %s", argument)
 		}

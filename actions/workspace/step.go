@@ -16,7 +16,7 @@ import (
 	"github.com/tq/tq/internal/paths"
 )
 
-const stepArguments = "cmd dir inputs reads outputs auto_outputs needs visible caches unkeyed_inputs writable " +
+const stepArguments = "cmd dir inputs reads outputs auto_outputs edits host_ports needs visible caches unkeyed_inputs writable " +
 	"env pass_env unkeyed_env secrets network cache ttl timeout portable relocatable shareable sandbox observe local " +
 	"tags estimate light pool test_report min_tests test_budget flaky retries ports"
 
@@ -25,7 +25,8 @@ type stepDef struct {
 	*spec.Step
 	loader       *loader
 	needs        []string
-	defaultNeeds bool // needs came from workspace(defaults)
+	defaultNeeds bool            // needs came from workspace(defaults)
+	ready        *spec.Readiness // set for a service
 	alsoAuto     bool
 	inputs       []pattern.Pattern
 	outputs      []pattern.Pattern
@@ -40,15 +41,16 @@ func (l *loader) step(name string, args []starlark.Tuple) error {
 	}
 	d := &stepDef{Step: spec.NewStep(name, nil), loader: l}
 	d.Pos = l.caller()
-	if err := d.fill(l.defaults, args); err != nil {
+	if err := d.fill(l.defaults, args, stepArguments, d.set); err != nil {
 		return err
 	}
 	if d.Cmd == nil {
 		return errors.New(`it has no command; add cmd = "..."`)
 	}
-	if d.AutoOutputs = d.AutoOutputs || d.alsoAuto; d.AutoOutputs && len(d.Reads) > 0 {
-		return errors.New(`reads cannot go with outputs = "auto", which may lie anywhere; list its outputs`)
+	if d.AutoOutputs = d.AutoOutputs || d.alsoAuto || d.Edits; d.AutoOutputs && len(d.Reads) > 0 {
+		return errors.New(`reads cannot go with edits or with outputs = "auto", which may lie anywhere; list its outputs`)
 	}
+	d.Cache = d.Cache && len(d.HostPorts) == 0 // nothing tells what answers there
 	if err := errors.Join(d.checkOutputs(), d.checkSecrets(), d.checkTests()); err != nil {
 		return err
 	}
@@ -68,7 +70,7 @@ func (l *loader) add(d *stepDef) error {
 	return nil
 }
 
-func (d *stepDef) fill(defaults, args []starlark.Tuple) error {
+func (d *stepDef) fill(defaults, args []starlark.Tuple, known string, set func(string, starlark.Value) error) error {
 	// Paths are relative to dir, wherever it stands among the arguments.
 	for _, list := range [][]starlark.Tuple{defaults, args} {
 		for _, arg := range list {
@@ -84,11 +86,11 @@ func (d *stepDef) fill(defaults, args []starlark.Tuple) error {
 			}
 		}
 	}
-	if err := setAll(defaults, stepArguments, d.set); err != nil {
+	if err := setAll(defaults, known, set); err != nil {
 		return err
 	}
 	d.defaultNeeds = d.needs != nil
-	return setAll(args, stepArguments, d.set)
+	return setAll(args, known, set)
 }
 
 func (d *stepDef) set(name string, v starlark.Value) (err error) {
@@ -109,6 +111,10 @@ func (d *stepDef) set(name string, v starlark.Value) (err error) {
 		}
 	case "auto_outputs":
 		d.alsoAuto, err = toBool(v)
+	case "edits":
+		d.Edits, err = toBool(v)
+	case "host_ports":
+		d.HostPorts, err = toList(v, toPort)
 	case "needs":
 		d.needs, err = toList(v, toString)
 		d.defaultNeeds = false

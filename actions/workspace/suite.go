@@ -41,7 +41,7 @@ type suite struct {
 func (l *loader) suite(name string, args []starlark.Tuple) error {
 	s := &suite{stepDef: &stepDef{Step: spec.NewStep(name, nil), loader: l}, size: defaultChunk}
 	s.Pos = l.caller()
-	if err := s.fill(l.defaults, slices.DeleteFunc(slices.Clone(args), func(arg starlark.Tuple) bool { return argName(arg) != "dir" })); err != nil {
+	if err := s.fill(l.defaults, slices.DeleteFunc(slices.Clone(args), func(arg starlark.Tuple) bool { return argName(arg) != "dir" }), stepArguments, s.stepDef.set); err != nil {
 		return err
 	}
 	if err := setAll(args, suiteArguments, s.set); err != nil {
@@ -150,15 +150,7 @@ func toRunner(v starlark.Value) ([]string, error) {
 	if _, isScript := v.(starlark.String); err != nil || !isScript {
 		return cmd, err
 	}
-	script := strings.TrimSpace(cmd[2])
-	if !strings.Contains(script, "$@") {
-		// Appended to such a script, the files might reach the wrong command, or none.
-		if strings.ContainsAny(script, "\n#;&|") {
-			return nil, errors.New(`write "$@" in the script where the files go`)
-		}
-		script += ` "$@"`
-	}
-	return []string{cmd[0], cmd[1], script, cmd[0]}, nil
+	return spec.TakingArguments(cmd)
 }
 
 func (s *suite) toListPath(v starlark.Value) (string, error) {

@@ -263,6 +263,7 @@ tool(
     unkeyed = ["$CARGO_HOME/" + name for name in [
         ".package-cache", ".package-cache-mutate", ".global-cache", ".global-cache-journal", ".global-cache-wal",
         "credentials", "credentials.toml",
+        "registry/index/*/config.json",  # any fetch rewrites it
     ]],
     packages = ["$CARGO_HOME/config", "$CARGO_HOME/config.toml"],
     downloads = ["$CARGO_HOME/registry", "$CARGO_HOME/git"],

@@ -12,17 +12,37 @@ import (
 	"github.com/tq/tq/executor/session"
 )
 
-// completeFromProject makes a command complete step names, and its --tag and --mode.
+// completeFromProject makes a command complete step names, and its --tag, --in and --mode.
 func completeFromProject(cmd *cobra.Command) *cobra.Command {
 	cmd.ValidArgsFunction = completion(func(project *spec.Project) (names []string) {
 		for _, step := range project.Steps {
 			names = append(names, step.Name)
 		}
+		for _, service := range project.Services {
+			names = append(names, service.Name)
+		}
 		return names
 	})
+	names := cmd.ValidArgsFunction
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		// Cobra adds a double dash of its own while it completes, so only the command line tells.
+		if slices.Contains(os.Args[:len(os.Args)-1], "--") {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		return names(cmd, args, typed)
+	}
 	// Each fails only for a command that lacks the flag.
 	_ = cmd.RegisterFlagCompletionFunc("mode", completion(func(project *spec.Project) []string {
 		return slices.Collect(maps.Keys(project.Modes))
+	}))
+	_ = cmd.RegisterFlagCompletionFunc("in", completion(func(project *spec.Project) (places []string) {
+		for _, p := range project.Packages {
+			places = append(places, p.Name)
+		}
+		for _, step := range project.Steps {
+			places = append(places, step.Dir)
+		}
+		return places
 	}))
 	_ = cmd.RegisterFlagCompletionFunc("tag", completion(func(project *spec.Project) (tags []string) {
 		for _, step := range project.Steps {

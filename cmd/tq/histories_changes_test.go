@@ -162,6 +162,7 @@ func (h *history) changeNothingKeyed(last *historyRun) bool {
 	switch file := h.source(true); {
 	case h.oneIn(3) && !slices.ContainsFunc(h.steps, func(s *historyStep) bool { return !last.passed(s) }):
 		h.remove(".tq")
+		clear(h.built)
 		for name, made := range h.made {
 			h.made[name] = historyMade{content: made.content}
 		}
@@ -177,7 +178,7 @@ func (h *history) changeNothingKeyed(last *historyRun) bool {
 		h.put(file, h.Read(file))
 	case len(step.outputs) > 0 && last.after[step.outputs[0]] != "":
 		h.remove(step.outputs[0])
-		return last.clone[step.outputs[0]] == "" && h.made[step.outputs[0]].output
+		return last.clone[step.outputs[0]] == "" && !h.tracked[step.outputs[0]] && h.made[step.outputs[0]].output
 	}
 	return true
 }

@@ -87,6 +87,7 @@ func (h *history) clone(tree historyTree) historyTree {
 			h.made[name] = made
 		}
 		switch {
+		case !cloned[name] && slices.ContainsFunc(slices.Collect(paths.Upwards(name)), func(dir string) bool { return h.built[dir] }):
 		case h.inCache(name), !seesIgnored && (!cloned[name] || tree.isDir(name)):
 		case step != nil && !step.auto && (!tracked[name] || name == step.claim || tree.isDir(name)):
 		case step != nil && (made.output && !edited || h.way.Isolated && !cloned[name]): // no argument shows what is ignored there

@@ -64,6 +64,7 @@ func (h *history) checkFiles(r *historyRun, want historyTree) {
 			}
 		case is == "" && (old || slices.ContainsFunc(slices.Collect(paths.Upwards(path.Dir(name))), want.isFile)):
 		case was == "" && r.after.isDir(name) && !h.way.Isolated && (h.holdsOutputs(name) || h.guesses(step)):
+		case is == "" && r.before.isDir(name) && h.guesses(step): // the empty folder of an earlier failure
 		case h.wroteDirectly(r, name) && !r.passed(step):
 		default:
 			h.T.Errorf("%s was %q and is %q, though no step that passed writes it", name, was, is)
@@ -106,12 +107,50 @@ func (h *history) noteMade(r *historyRun, wrote historyTree) {
 			r.changedSource = r.changedSource || !known && r.before[name] != entry
 		}
 	}
+	for _, step := range h.steps {
+		if step.auto && r.passed(step) {
+			h.noteAutomatic(r, step, changes)
+		}
+	}
 	for name, made := range h.made {
 		if r.passed(h.owner(name)) && made.content != r.after.content(name) {
 			r.changedSource = r.changedSource || r.clone[name] != ""
 			delete(h.made, name)
 		}
 	}
+}
+
+// noteAutomatic applies the two rules by which automatic outputs are more, or less, than the files that appeared.
+func (h *history) noteAutomatic(r *historyRun, step *historyStep, changes historyTree) {
+	folder := step.claim
+	if !strings.HasPrefix(folder, "mk") {
+		folder = "gen/sub"
+	}
+	writesFolder := strings.Contains(step.script, folder)
+	adopts := h.way.Observed && r.statuses[step.name] == journal.Pass && !h.tracksIn(folder)
+	if !h.way.Isolated && step.ignored && writesFolder && (adopts || r.clone[folder] == "") {
+		r.changedSource = r.changedSource || r.clone[folder] != ""
+		h.built[folder] = true
+		for name, entry := range r.after {
+			if paths.Within(name, folder) && !h.tracked[name] && (changes[name] != "" || slices.Contains([]string{"f", "prog", "linked"}, path.Base(name))) && entry != "" {
+				h.made[name] = historyMade{r.after.content(name), true}
+			}
+		}
+	}
+	// What a fixer adds is a source, unless git ignores it.
+	fixes := r.clone.isFile("gen/made") || writesFolder && r.clone.isFile("gen/sub/f") || strings.Contains(step.script, "rm -rf gen/sub") && r.clone[folder] != ""
+	for name := range changes {
+		fixes = fixes || step.claims(name) && r.clone.isFile(name)
+	}
+	for name, made := range h.made {
+		if fixes && !step.ignored && made.output && step.claims(name) {
+			h.made[name], r.changedSource = historyMade{content: made.content}, true
+		}
+	}
+}
+
+func (h *history) tracksIn(folder string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(h.tracked)), func(name string) bool { return h.tracked[name] && paths.Within(name, folder) })
 }
 
 // litters reports whether a step has run in place and written what counts in a key, even if with the same bytes.
@@ -121,6 +160,7 @@ func (h *history) litters(r *historyRun, step *historyStep) bool {
 		return false
 	}
 	// With no observer, keys have other steps' caches, and the empty folders that a failure leaves.
-	return step.stamp != "" || slices.ContainsFunc(slices.Collect(maps.Keys(r.clone)), step.claims) ||
+	// And git diff may refresh the index.
+	return step.stamp != "" || strings.Contains(step.script, "git diff") || slices.ContainsFunc(slices.Collect(maps.Keys(r.clone)), step.claims) ||
 		!h.way.Observed && (step.cache != "" || step.auto && status == journal.Fail)
 }

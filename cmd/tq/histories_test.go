@@ -48,7 +48,7 @@ func TestHistories(t *testing.T) {
 	for seed := first; seed < first+count; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			h := &history{historyDice: historyDice{rand.New(rand.NewPCG(seed, 0))}, tally: &tally, made: map[string]historyMade{}}
+			h := &history{historyDice: historyDice{rand.New(rand.NewPCG(seed, 0))}, tally: &tally, made: map[string]historyMade{}, built: map[string]bool{}}
 			h.way = tqtest.Ways[seed%4]
 			defer func() {
 				if t.Failed() {
@@ -72,6 +72,7 @@ type history struct {
 	tally   *historyTally
 	told    []string
 	made    map[string]historyMade
+	built   map[string]bool // in place, the ignored folders that a step with automatic outputs has made its own
 	flags   []string
 	tracked map[string]bool // before the last run
 

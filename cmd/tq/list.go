@@ -23,6 +23,7 @@ type listedStep struct {
 	Inputs  []string `json:"inputs,omitempty"`
 	Outputs []string `json:"outputs,omitempty"`
 	Auto    bool     `json:"auto_outputs,omitempty"`
+	Service bool     `json:"service,omitempty"`
 }
 
 func listCommand() *cobra.Command {
@@ -43,12 +44,14 @@ func listCommand() *cobra.Command {
 			return err
 		}
 		defer w.Close()
-		steps := w.Project.Steps
+		steps, services := w.Project.Steps, w.Project.Services
 		// With no selection at all, even the default mode leaves nothing out of a list.
-		if s := selected(args); options.Mode != "" || len(s.Names)+len(s.Tags) > 0 || s.Failed || s.Changed || s.Shard != "" {
-			if steps, err = selection.Select(cmd.Context(), w, s); err != nil {
+		if s := selected(args); options.Mode != "" || len(s.Names)+len(s.Tags)+len(s.In) > 0 || s.Failed || s.Changed || s.Shard != "" {
+			c, err := selection.Choose(cmd.Context(), w, w.NewCache, s)
+			if err != nil {
 				return err
 			}
+			steps, services = c.Steps, c.Services
 		}
 		listed, names, needs := []listedStep{}, []string{}, map[string][]string{}
 		for _, s := range steps {
@@ -56,7 +59,15 @@ func listCommand() *cobra.Command {
 				needs[s.Name] = append(needs[s.Name], need.Name)
 			}
 			names = append(names, s.Name)
-			listed = append(listed, listedStep{s.Name, s.Pos, s.Cmd, s.Dir, needs[s.Name], s.Tags, s.Inputs, s.Outputs, s.AutoOutputs})
+			listed = append(listed, listedStep{s.Name, s.Pos, s.Cmd, s.Dir, needs[s.Name], s.Tags, s.Inputs, s.Outputs, s.AutoOutputs, false})
+		}
+		for _, s := range services {
+			for _, need := range s.Needs {
+				needs[s.Name] = append(needs[s.Name], need.Name)
+			}
+			own := s.Services[len(s.Services)-1]
+			names = append(names, s.Name)
+			listed = append(listed, listedStep{Name: s.Name, Defined: s.Pos, Cmd: own.Cmd, Dir: own.Dir, Needs: needs[s.Name], Service: true})
 		}
 		switch {
 		case *asJSON:
@@ -67,6 +78,8 @@ func listCommand() *cobra.Command {
 		for i, s := range listed {
 			if names[i] = report.Label(s.Name); len(s.Tags) > 0 {
 				names[i] += "  [" + report.Label(strings.Join(s.Tags, ", ")) + "]"
+			} else if s.Service {
+				names[i] += "  (service)"
 			}
 		}
 		return report.Lines(os.Stdout, os.Getenv, names)

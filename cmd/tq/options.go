@@ -29,6 +29,8 @@ func selectionFlags(cmd *cobra.Command, options *session.Options) func(names []s
 	flags := cmd.Flags()
 	flags.StringVar(&options.Mode, "mode", "", "select by a `MODE` of the WORKSPACE")
 	flags.StringSliceVar(&s.Tags, "tag", nil, "only steps with this `TAG`, or another that is given")
+	flags.StringArrayVar(&s.In, "in", nil, "only steps of this `FOLDER`, or of the package of that name")
+	flags.BoolVar(&s.Dependents, "dependents", false, "also the steps that need those of --in, or else the named ones")
 	flags.BoolVar(&s.Failed, "failed", false, "only steps that failed the last time, or that a failure kept from running")
 	flags.StringVar(&s.ChangedRef, "changed", "", "only steps that the changes since the merge base with `REF` reach")
 	flags.Lookup("changed").NoOptDefVal = defaultBranch

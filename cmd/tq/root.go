@@ -38,7 +38,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(completeFromProject(runCommand()), completeFromProject(whyCommand()), completeFromProject(listCommand()))
-	root.AddCommand(execCommand(), doctorCommand(), versionCommand())
+	root.AddCommand(completeFromProject(shellCommand()), execCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(cascmd.Command(), cascmd.LogCommand())
 	root.AddCommand(bisectCommand())
 	root.AddCommand(initcmd.Command(ownVersion))

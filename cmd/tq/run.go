@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace"
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
@@ -24,22 +25,33 @@ type runRequest struct {
 	options *session.Options
 	executor.RunOptions
 	dryRun, watch, verbose, asJSON bool
+	interactive, write             bool
 	junit                          string
+
+	// serve gets the services that were named, once their needs are done.
+	serve func(root string, services []*spec.NamedService)
 }
 
 func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "run [STEP or GLOB...]",
+		Use:   "run [STEP or GLOB...] [-- ARG...]",
 		Short: "Run steps and what they need, and skip the ones already done",
 		Long: `Run the named steps, or else all, with the steps that they need. A name also
-selects the steps below it: unit selects unit/parser.
+selects the steps below it: unit selects unit/parser. Arguments after -- are
+appended to the commands of the named steps. A service that is named runs in the
+foreground once its needs are done, until Ctrl-C.
 
 Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 interrupted.`,
 		Example: `  tq run
   tq run lint 'unit/*'
   tq run --changed --mode quick
   tq run --failed -v
-  tq run --watch unit`,
+  tq run --watch unit
+  tq run test/ui -- src/add.test.ts
+  tq run test/ui --write -- --update
+  tq run test --in packages/ui --dependents
+  tq run test/api --interactive -- --pdb
+  tq run dev --watch`,
 	}
 	r := &runRequest{options: cacheFlags(cmd)}
 	selected := selectionFlags(cmd, r.options)
@@ -48,6 +60,8 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 	flags.BoolVar(&r.Rerun, "rerun", false, "take no result for the selected steps, and keep the caches warm")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "say what would run, and run nothing")
 	flags.BoolVar(&r.watch, "watch", false, "run again whenever a file that a step read changes")
+	flags.BoolVar(&r.write, "write", false, "let the named steps edit sources, without CI set")
+	flags.BoolVar(&r.interactive, "interactive", false, "give the one named step the terminal, and store nothing")
 	flags.IntVarP(&r.Jobs, "jobs", "j", 0, "run `N` steps at once (default three per four processors, from 2 to 12)")
 	flags.IntVar(&r.LightJobs, "light-jobs", 0, "run `N` light steps at once (default 4, or 2 in CI)")
 	flags.IntVar(&r.RemoteJobs, "remote-jobs", 0, "run `N` steps on workers at once (default 32)")
@@ -60,21 +74,32 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 	flags.StringVar(&r.junit, "junit", "", "write the whole run as JUnit XML to `FILE`")
 	r.testFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		r.Selection = selected(args)
+		names, more := splitAtDash(cmd, args)
+		r.Selection = selected(names)
+		r.Selection.Invocation = spec.Invocation{Args: more, Write: r.write}
 		if err := r.check(cmd); err != nil {
 			return err
 		}
 		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()
-		if r.watch {
-			return r.keepWatching(ctx)
-		}
-		if r.dryRun {
+		switch {
+		case r.interactive:
+			return r.interact(ctx, func(step *spec.Step) ([]string, map[string]string) { return step.Cmd, terminalEnv() })
+		case r.watch:
+			return r.thenServe(ctx, r.keepWatching)
+		case r.dryRun:
 			return dryRun(ctx, r)
 		}
-		return r.once(ctx)
+		return r.thenServe(ctx, r.once)
 	}
 	return cmd
+}
+
+func splitAtDash(cmd *cobra.Command, args []string) (before, after []string) {
+	if i := cmd.ArgsLenAtDash(); i >= 0 {
+		return args[:i:i], args[i:]
+	}
+	return args, nil
 }
 
 func (r *runRequest) check(cmd *cobra.Command) error {
@@ -82,6 +107,12 @@ func (r *runRequest) check(cmd *cobra.Command) error {
 		if cmd.Flags().Changed(name) && value < 1 {
 			return fmt.Errorf("--%s must be at least 1", name)
 		}
+	}
+	if s := r.Selection; s.Invocation.Words() != nil && len(s.Names)+len(s.Tags) == 0 {
+		return errors.New("--write and arguments after -- are for the steps that you name, as in: tq run test -- FILE")
+	}
+	if r.interactive && (r.watch || r.dryRun || r.write || r.asJSON) {
+		return errors.New("--interactive cannot go with --watch, --dry-run, --write or --json; take one out")
 	}
 	if !(r.TimeoutScale > 0) {
 		return errors.New("--timeout-scale must be above 0, such as 2.5")
@@ -102,7 +133,7 @@ func (r *runRequest) once(ctx context.Context) (err error) {
 	}
 	root := filepath.Dir(file)
 	var out io.Writer = os.Stdout
-	if r.asJSON {
+	if r.asJSON || r.Selection.OnlyNeeds {
 		out = os.Stderr
 	}
 	display := report.New(report.Options{Out: out, Root: root, Verbose: r.verbose, Getenv: os.Getenv})
@@ -125,6 +156,9 @@ func (r *runRequest) once(ctx context.Context) (err error) {
 	}
 	if err == nil && slices.ContainsFunc(run.Steps, func(s *journal.Step) bool { return s.Status.Failed() }) {
 		err = exit.Failed
+	}
+	if err == nil && !run.Interrupted && len(run.Services) > 0 {
+		r.serve(root, slices.DeleteFunc(slices.Clone(w.Project.Services), func(s *spec.NamedService) bool { return !slices.Contains(run.Services, s.Name) }))
 	}
 	return exit.OrInterrupted(ctx, err)
 }

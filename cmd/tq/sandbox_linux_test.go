@@ -12,7 +12,7 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/tqtest"
 )
 
-func TestHintNamesAServiceOfTheHost(t *testing.T) {
+func TestAStepReachesOnlyTheHostsPortsThatItNames(t *testing.T) {
 	t.Parallel()
 	service, err := net.Listen("tcp", "127.0.0.1:0")
 	tqtest.Check(t, err)
@@ -20,7 +20,22 @@ func TestHintNamesAServiceOfTheHost(t *testing.T) {
 	address := service.Addr().String()
 	p := tqtest.New(t, map[string]string{"WORKSPACE": `step("s", cmd = ["bash", "-c", ": </dev/tcp/` + strings.Replace(address, ":", "/", 1) + `"])`}).Use(tqtest.Isolated)
 	p.Needs("bash")
-	p.Run("s=FAIL").Says(t, "this machine's service at "+address)
+	_, port, _ := strings.Cut(address, ":")
+	p.Run("s=FAIL").Says(t, "this machine's service at "+address, "host_ports = ["+port+"]")
+
+	go func() {
+		for conn, err := service.Accept(); err == nil; conn, err = service.Accept() {
+			_, _ = conn.Write([]byte("answer\n"))
+			conn.Close()
+		}
+	}()
+	p.Write("WORKSPACE", `step("s", cmd = ["bash", "-c", "grep answer </dev/tcp/127.0.0.1/`+port+`"], host_ports = [`+port+`])`)
+	p.Run("s=PASS")
+	p.Run("s=PASS")
+
+	// In place, that program would be taken for the step's own service.
+	p.Write("WORKSPACE", `service("db", cmd = "sleep 1000", ready = `+port+`)`+"\n"+`step("s", cmd = "true", needs = ["db"])`)
+	p.Use(tqtest.InPlace).Run("s=FAIL").Says(t, "another program answers at port "+port)
 }
 
 // WSL 2 with mirrored networking starts every program under a listener.

@@ -35,7 +35,8 @@ type Run struct {
 	LeftOut     int           `json:"left_out"`
 	Interrupted bool          `json:"interrupted,omitempty"`
 	Warnings    []string      `json:"warnings,omitempty"`
-	Notes       []string      `json:"notes,omitempty"` // of the run as a whole, such as its seed
+	Notes       []string      `json:"notes,omitempty"`    // of the run as a whole, such as its seed
+	Services    []string      `json:"services,omitempty"` // that were named, and start if all goes well
 	Steps       []*Step       `json:"steps"`
 	Load        []Load        `json:"load,omitempty"` // with a profile, one for each second
 }
@@ -62,15 +63,17 @@ type Step struct {
 	Attempts  int           `json:"attempts,omitempty"`  // 0 where it did not run
 	Remote    bool          `json:"remote,omitempty"`    // ran on a remote worker
 
-	Failure   string   `json:"failure,omitempty"`   // such as "exit 1" or "timed out after 15m"
-	Labels    []string `json:"labels,omitempty"`    // such as RUNNER-CONTENDED
-	Hints     []string `json:"hints,omitempty"`     // what the sandbox hid or refused, and what allows it
-	Notes     []string `json:"notes,omitempty"`     // all else that a person should know
-	Log       string   `json:"log,omitempty"`       // set where it ran
-	Kept      string   `json:"kept,omitempty"`      // folder of what it wrote that stayed out of the checkout
-	Displaced []string `json:"displaced,omitempty"` // where files that stood in its outputs' way went
-	Again     []string `json:"again,omitempty"`     // a command that reruns only its failed tests
-	Flags     []string `json:"flags,omitempty"`     // what tq run needs, beside its name, to repeat it
+	Failure    string   `json:"failure,omitempty"`    // such as "exit 1" or "timed out after 15m"
+	Labels     []string `json:"labels,omitempty"`     // such as RUNNER-CONTENDED
+	Hints      []string `json:"hints,omitempty"`      // what the sandbox hid or refused, and what allows it
+	Notes      []string `json:"notes,omitempty"`      // all else that a person should know
+	Log        string   `json:"log,omitempty"`        // set where it ran
+	Kept       string   `json:"kept,omitempty"`       // folder of what it wrote that stayed out of the checkout
+	Displaced  []string `json:"displaced,omitempty"`  // where files that stood in its outputs' way went
+	Again      []string `json:"again,omitempty"`      // a command that reruns only its failed tests
+	Invocation []string `json:"invocation,omitempty"` // what followed its name: --write, and -- with arguments
+	Edited     []string `json:"edited,omitempty"`     // sources that it changed without being allowed to
+	Flags      []string `json:"flags,omitempty"`      // what tq run needs, beside its name, to repeat it
 
 	// OtherVersions is set where only the versions of tools kept it from taking a result.
 	OtherVersions []ToolVersion `json:"other_versions,omitempty"`

@@ -67,7 +67,7 @@ func sameSetting(a, b *spec.Project) bool {
 			tools[i] = *tool
 			tools[i].Pos = ""
 		}
-		p.Steps, p.Tools = nil, nil
+		p.Steps, p.Tools, p.Services, p.Packages = nil, nil, nil, nil
 		return []any{p, tools, outputs}
 	}
 	return reflect.DeepEqual(setting(*a), setting(*b))

@@ -115,7 +115,7 @@ func pinFailed(ctx context.Context, o *Options) error {
 	if len(c.Steps) == 0 {
 		return errors.New("--failed selects no step, so there is nothing to watch")
 	}
-	o.Selection = selection.Selection{ExpectedTimeouts: o.Selection.ExpectedTimeouts}
+	o.Selection = selection.Selection{ExpectedTimeouts: o.Selection.ExpectedTimeouts, Invocation: o.Selection.Invocation}
 	for _, step := range c.Steps {
 		if c.Chosen[step] {
 			o.Selection.Names = append(o.Selection.Names, step.Name)

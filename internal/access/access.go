@@ -4,6 +4,7 @@ package access
 
 import (
 	"io/fs"
+	"net/netip"
 
 	"github.com/tq/tq/internal/paths"
 )
@@ -21,7 +22,7 @@ type Trace struct {
 	Outside  []string // in place and without the network: loopback addresses at which it reached a process not its own
 	// RefusedFailed is set if a process that was refused has failed. A browser's own requests fail without harm.
 	RefusedFailed bool
-	HostServices  []string // isolated and without the network: loopback addresses that it tried, at which the host has a service
+	HostServices  []netip.AddrPort // isolated and without the network: loopback addresses that it tried, at which the host has a service
 	Home          string
 	Private       []string // absolute folders that were its own: HOME, TMPDIR, a private /tmp
 

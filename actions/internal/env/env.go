@@ -47,6 +47,9 @@ func (s Sources) Declared(yield func(name, value string)) {
 // Keyed returns all the variables that are in the key.
 func (s Sources) Keyed() map[string]string {
 	env := map[string]string{"CI": "true", "LANG": "C.UTF-8", "TZ": "UTC", "TQ_STEP": s.Step.Name}
+	if s.Step.Invocation.Write { // under CI, test runners write no snapshot
+		delete(env, "CI")
+	}
 	s.Declared(func(name, value string) { env[name] = value })
 	return env
 }

@@ -70,7 +70,7 @@ func ForFailure(ctx context.Context, run Run, log string) []string {
 	if tool != "" {
 		texts = append(texts, fmt.Sprintf("%s may lack a download: make the step need one that fetches with network = True", tool))
 	}
-	texts = slices.Concat(texts, forNetwork(run.Trace, log), forHome(run, log))
+	texts = slices.Concat(texts, forNetwork(run, log), forHome(run, log))
 	var all, named []string
 	for _, a := range slices.Backward(run.Trace.Accesses) {
 		if h := forPath(run, &a, log); h.text != "" && !along(a.Path, downloads) && !slices.Contains(all, h.text) {
@@ -92,9 +92,12 @@ func ForFailure(ctx context.Context, run Run, log string) []string {
 
 var networkError = regexp.MustCompile(`ENETUNREACH|EAI_AGAIN|ENOTFOUND|UnknownHost|net::ERR_|NS_ERROR_|(?i:network is unreachable|name resolution|resolve host|no such host)`)
 
-func forNetwork(trace *access.Trace, log string) (hints []string) {
-	if len(trace.HostServices) > 0 {
-		hints = append(hints, fmt.Sprintf("it tried to reach this machine's service at %s, but has a loopback of its own: add network = True", trace.HostServices[0]))
+func forNetwork(run Run, log string) (hints []string) {
+	trace := run.Trace
+	for _, address := range trace.HostServices {
+		if port := int(address.Port()); len(hints) == 0 && !slices.Contains(run.Grants.Step.HostPorts, port) {
+			hints = append(hints, fmt.Sprintf("it tried to reach this machine's service at %s, but has a network of its own: add host_ports = [%d], or need a service()", address, port))
+		}
 	}
 	if len(trace.Refused) > 0 && (trace.RefusedFailed || networkError.MatchString(log)) {
 		hints = append(hints, fmt.Sprintf("it tried to reach %s: add network = True", trace.Refused[0]))
@@ -127,6 +130,9 @@ func forPath(run Run, a *access.Access, log string) hint {
 		}
 		return hint{fmt.Sprintf("it may not write %s: add writable = [%q]", a.Path, shown), paths.Base(a.Path)}
 	}
+	if inside && a.Unstable && a.Did(access.Write) && step.Edits && !run.Trace.Isolated {
+		return hint{path + " was saved after the step had read it, and stays as you saved it: run the step again", paths.Base(path)}
+	}
 	if !inside || a.Exists || a.Did(access.Write) || !run.Trace.Isolated || paths.Within(path, checkout.OwnFolder) {
 		return hint{}
 	}
@@ -139,7 +145,7 @@ func forPath(run Run, a *access.Access, log string) hint {
 			return hint{fmt.Sprintf("a fresh clone has no folder %s for its output: start the command with mkdir -p", path), sought}
 		case c.Tree.Reader().KindAt(c.Top, sought) == files.Absent:
 		case owner == step:
-			return hint{fmt.Sprintf(`%s is hidden, as a step does not see its own outputs: to edit a file, say outputs = "auto"`, sought), paths.Base(sought)}
+			return hint{fmt.Sprintf(`%s is hidden, as a step does not see its own outputs: to edit a file, say edits = True`, sought), paths.Base(sought)}
 		case owner == nil:
 			if paths.Within(sought, ".git") {
 				sought = ".git"

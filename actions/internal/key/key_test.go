@@ -19,7 +19,7 @@ func declare(change func(*Declared)) Command {
 }
 
 // Each field of a step must be listed here or change the key, so that a new argument cannot be forgotten.
-var unkeyedFields = []string{"Pos", "Env", "TTL", "Timeout", "Local", "Tags", "Estimate", "Light", "Pool", "Retries"}
+var unkeyedFields = []string{"Invocation", "Pos", "Env", "TTL", "Timeout", "Local", "Tags", "Estimate", "Light", "Pool", "Retries"}
 
 func TestEveryArgumentIsKeyedOrKnownNotToBe(t *testing.T) {
 	plain := declare(func(*Declared) {})
@@ -40,6 +40,12 @@ func TestEveryArgumentIsKeyedOrKnownNotToBe(t *testing.T) {
 				*value = map[string]string{"A": "b"} // the caller passes it on as Declared.Env
 			case *[]*spec.Step:
 				*value = []*spec.Step{spec.NewStep("need", nil)}
+			case *[]int:
+				*value = []int{1}
+			case *[]spec.Service:
+				*value = []spec.Service{{Name: "db"}}
+			case *spec.Invocation:
+				value.Write = true // it reaches the key through the command and the variables
 			case **spec.Chunk:
 				*value = &spec.Chunk{ExpectsFailure: true}
 			default:

@@ -32,7 +32,7 @@ func (s *Setup) addCaches(r Request) (err error) {
 	}
 	// Such a folder holds absolute paths and file times, so it serves one checkout.
 	keep := len(g.Step.Caches) > 0 && !r.Secret
-	dir, err := r.Dirs.get(g.Layout.Checkout.Root+" "+g.Step.Name, keep)
+	dir, err := r.Dirs.get(g.Layout.Checkout.Root+" "+g.Step.Title(), keep)
 	if err != nil {
 		return err
 	}

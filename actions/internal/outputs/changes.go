@@ -147,15 +147,39 @@ func (c Claim) existed(trace *access.Trace) map[string]bool {
 // MarkInPlace notes the outputs that a step has written straight into the checkout.
 func (t *Tracker) MarkInPlace(c Claim, trace *access.Trace, made *Made) {
 	rewritten, v := map[string]bool{}, view.New(c.grants, c.Layout.Checkout.Tree.Reader())
-	if c.Step.AutoOutputs {
+	var adopted []string
+	if c.Step.AutoOutputs && trace.Observed {
 		for path := range c.existed(trace) {
-			rewritten[path] = v.Owner(path) == nil && !c.isBuildFolder(v, path)
+			entry, isOutput := made.Tree.Find(path)
+			isFile, isUsers := isOutput && !entry.Mode.IsDir(), v.Owner(path) == nil
+			rewritten[path] = isUsers && !c.isBuildFolder(v, path)
+			if isUsers && isFile && c.isBuildFolder(v, paths.Dir(path)) && v.Ignores(path) && !v.Visible(path) {
+				rewritten[path], adopted = false, append(adopted, path)
+			}
+		}
+	} else if c.Step.AutoOutputs {
+		for path, entry := range made.Tree.All() {
+			rewritten[path] = entry.Mode.IsDir() && !c.patterns().Covers(path)
+		}
+		for _, change := range trace.Changes {
+			delete(rewritten, change.Path)
 		}
 	}
 	if c.mark(made, rewritten, !trace.Observed) {
 		t.Masker.Drop()
 	}
+	// These may still hold some of what the user had there, so they are displaced when they go.
+	for _, path := range adopted {
+		c.Layout.Checkout.Tree.SetMark(c.node(path), files.Mark{By: view.MakerOf(c.Step), Guessed: true, Secret: c.secret()})
+	}
 	for _, path := range made.Disputed {
 		c.Layout.Checkout.Tree.SetMark(c.node(path), files.Mark{By: c.node(path).Mark().By})
 	}
+}
+
+// isBuildFolder reports whether a path is a folder that a clone lacks, and that the step could see only by running in place.
+// One that it writes in becomes its own, so that its next run is clean.
+func (c Claim) isBuildFolder(v *view.View, path string) bool {
+	return c.HidesOld() && c.Step.Cache && !c.Step.Edits && v.Reader.KindAt(c.Layout.Checkout.Top, path) == files.Dir &&
+		v.IgnoresFolder(path) && !v.Visible(path) && !c.Layout.Owners.Reach(path)
 }

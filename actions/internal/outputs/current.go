@@ -126,21 +126,16 @@ func (c Claim) rewritten(outputs *cas.Folder) map[string]bool {
 			v = v.InPlace()
 		}
 		for path := range outputs.All() {
-			found[path] = v.Shows(path) && v.Owner(path) == nil && !c.isBuildFolder(v, path)
+			found[path] = v.Shows(path) && v.Owner(path) == nil
 		}
 	}
 	return found
 }
 
-// isBuildFolder reports whether a path is a folder that a clone lacks, and that the step could see only by running in place.
-func (c Claim) isBuildFolder(v *view.View, path string) bool {
-	return c.HidesOld() && v.Reader.KindAt(c.Layout.Checkout.Top, path) == files.Dir && v.IgnoresFolder(path) && !v.Visible(path) && !c.Layout.Owners.Reach(path)
-}
-
 // mark notes that the checkout now has these outputs of the step, and no others. It reports whether that changes what steps see.
 func (c Claim) mark(made *Made, rewritten map[string]bool, guessed bool) (changed bool) {
 	// A command that changes or removes sources is a fixer, and the files that it adds are sources too.
-	outputs, fixes := made.Tree, c.Step.AutoOutputs && len(made.Removed) > 0
+	outputs, fixes := made.Tree, c.Step.Edits || c.Step.AutoOutputs && len(made.Removed) > 0
 	for path, entry := range outputs.All() {
 		fixes = fixes || rewritten[path] && !entry.Mode.IsDir()
 	}

@@ -179,6 +179,21 @@ func NewIgnoredFiles(ctx context.Context, before *Snapshot) (changes []access.Ch
 			add(path)
 		}
 	})
+	// So was all else in the folders that it had made.
+	if g.Step.AutoOutputs {
+		var addAll func(path string)
+		addAll = func(path string) {
+			add(path)
+			node, _ := v.Reader.Find(g.Layout.Checkout.Top, path)
+			entries, _ := v.Reader.List(node)
+			for _, entry := range entries {
+				addAll(paths.Join(path, entry.Node.Name()))
+			}
+		}
+		for _, path := range view.AutoStrays(v, g.Step) {
+			addAll(path)
+		}
+	}
 	for _, path := range slices.Sorted(maps.Keys(isNew)) {
 		changes = append(changes, access.Change{Path: path})
 	}

@@ -229,13 +229,18 @@ func (v *View) showsFolder(f *folder) bool {
 		return false
 	}
 	for _, entry := range v.Reader.Peek(f.node) {
-		if child := f.child(entry.Node); entry.Node.Name() != ".git" && (!v.inPlace || !v.Unkeyed(child.path)) && v.shows(child, entry.Kind) {
+		if child := f.child(entry.Node); entry.Node.Name() != ".git" && (!v.inPlace || !v.Unkeyed(child.path)) && (v.shows(child, entry.Kind) || v.isOwnCommitted(child, entry.Kind)) {
 			v.Reader.Stat(entry.Node) // the answer depends on this entry alone
 			return true
 		}
 	}
 	_, _ = v.Reader.List(f.node) // now it depends on all; a folder that cannot be listed holds nothing for git either
 	return owner == nil && !v.owners.Reach(f.path) && v.visibleAt(f.place())
+}
+
+// isOwnCommitted reports whether a file is hidden only since the step makes it anew. A clone has its folder.
+func (v *View) isOwnCommitted(p place, kind files.Kind) bool {
+	return kind != files.Dir && v.owners.Of(p.path) == v.Grants.Step && v.walk.tracks(p, false)
 }
 
 // inClone reports whether git would bring a path to a fresh clone.

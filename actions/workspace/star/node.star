@@ -98,6 +98,7 @@ def _packages(manifests):
                 if used in packages and used != name and used not in package["uses"]:
                     package["uses"].append(used)
                     links.append((rank, name, used))
+        _package(name, package["dir"], package["uses"])
     _order(packages, links)
     return packages
 
@@ -156,27 +157,32 @@ def _reporting(text):
     """Returns the arguments and variables that make a script report its tests, and the test_report for that."""
     last = _find(r"(?:^|&&|;)\s*(?:\w+=\S* +|cross-env +|npx +)*([^&;|<>]*)$", text)
     words = last[0].split() if last else []
-    if not words or _find(r"reporter|--json|--outputFile|--root|--dir|\bbench\b|--passWithNoTests| -- ", text):
-        return [], None, None
+    if not words or _find(r"reporter|--json|--outputFile|\bbench\b|--passWithNoTests| -- ", text):
+        return None, None, None
+
+    # The path is absolute, since a runner may have another root.
     if words[0] == "vitest":
         file = "node_modules/.cache/tq-tests.xml"
-        return ["--reporter=default", "--reporter=junit", "--outputFile.junit=" + file], None, "junit:" + file
+        return '--reporter=default --reporter=junit --outputFile.junit="$PWD/%s"' % file, None, "junit:" + file
     if words[0] == "jest":
         file = "node_modules/.cache/tq-tests.json"
-        return ["--json", "--outputFile=" + file], None, "jest:" + file
+        return '--json --outputFile="$PWD/%s"' % file, None, "jest:" + file
     if words[0] == "node" and "--test" in words and text.count("--test ") + int(text.endswith("--test")) == 1:
-        return [], {"NODE_OPTIONS": "--test-reporter=tap"}, "tap"
-    return [], None, None
+        return None, {"NODE_OPTIONS": "--test-reporter=tap"}, "tap"
+    return None, None, None
 
-def _script_step(name, node, script, text, **kwargs):
+_define_service = service
+
+def _script_step(name, node, script, text, service = False, **kwargs):
     # npm takes for itself what comes before a double dash, and the others would pass it on.
     cmd = node["run"] + [script] + (["--"] if node["manager"] == "npm" else [])
     if kwargs.get("test_report") == "auto":
         args, env, kwargs["test_report"] = _reporting(text)
-        cmd += args
+        if args:
+            cmd = ["sh", "-ec", 'exec "$@" ' + args, "sh"] + cmd
         if env:
             kwargs["env"] = env | (kwargs.get("env") or {})
-    step(name, cmd = cmd, **kwargs)
+    (_define_service if service else step)(name, cmd = cmd, **kwargs)
 
 def node_run(name, node, script = None, **kwargs):
     """Defines a step for a script of the root's package.json."""
@@ -203,6 +209,7 @@ def node_script(script, node, needs = [], only = None, skip = [], **kwargs):
 
     In needs, "^build" is build in the packages that this one uses, and ":build" its own.
     reads = "packages" promises that it reads only its own package and those that it uses.
+    service = True defines services in place of steps.
     """
     packages = node["packages"]
     for name in (only or []) + skip:

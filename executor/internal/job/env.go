@@ -48,6 +48,9 @@ func (env *Env) takeTurn(a *actions.Action) (done func()) {
 	if _, glob, inFiles := strings.Cut(a.Step.TestReport, ":"); inFiles && a.InPlace() {
 		names = append(names, "report "+glob)
 	}
+	if len(a.Step.Services) > 0 && (a.InPlace() || a.Step.Network) {
+		names = append(names, "the host's loopback")
+	}
 	guesses := a.Step.AutoOutputs && a.InPlace() && !a.Unobserved().None()
 	if guesses {
 		names = append(names, "automatic outputs")

@@ -49,12 +49,15 @@ func (f *finished) conclude(try verdict.Try) (o verdict.Outcome) {
 	}
 	v := verdict.Judge(try.Rules, f.attempt.Exit(), reports.Read(j.Action.Step.TestReport, f.attempt))
 	j.Record.Notes = append(j.Record.Notes, v.Notes...)
+	j.Record.Edited = j.Action.Claim().EditedSources(f.trace)
+	// A fixer fails for what it could not fix, and its other changes are still wanted.
+	delivered := v.Status == journal.Fail && j.Action.Step.Edits && !v.Killed && f.recordAndDeliver(nil, cause.FailedLastTime.Of()) == nil
 	if v.Status == journal.Pass {
 		if err := f.recordAndDeliver(v.Tests, cmp.Or(try.NotStored, v.NotStored, disturbed)); err != nil {
 			v.Fail(redact.Replacer(j.Action.Secrets()).Replace(err.Error()))
 		}
 	}
-	if v.Status != journal.Pass {
+	if v.Status != journal.Pass && !delivered {
 		f.reject()
 	}
 	if v.Status.Failed() {
@@ -120,7 +123,7 @@ func (f *finished) recordAndDeliver(tests *journal.Tests, notStored cause.Cause)
 		j.Action.SetNotStored(notStored)
 	}
 	report, err := f.written.Deliver(ctx, f.trace, made, j.Kept)
-	addReport(j.Record, report)
+	addReport(j.Record, j.Action, report)
 	if err != nil {
 		return fmt.Errorf("its outputs could not be delivered: %w", err)
 	}
@@ -153,7 +156,7 @@ func (f *finished) pass(tests *journal.Tests, made *actions.Outputs) actions.Pas
 
 func (f *finished) reject() {
 	report, err := f.written.Reject(f.trace, f.job.Kept)
-	addReport(f.job.Record, report)
+	addReport(f.job.Record, f.job.Action, report)
 	if err != nil {
 		f.job.note("its old outputs could not be put back: %v", err)
 	}

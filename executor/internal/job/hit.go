@@ -3,7 +3,10 @@ package job
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/readset"
@@ -32,7 +35,7 @@ func Take(ctx context.Context, env *Env, a *actions.Action, record *journal.Step
 	if err == nil {
 		var report writes.Report
 		env.cache.Throttle(func() { report, err = env.checkout.DeliverHit(ctx, a, hit.Result, env.cache.CopyBlob) })
-		addReport(record, report)
+		addReport(record, a, report)
 	}
 	if err != nil {
 		record.Cause = words.Cause(actions.WhyLost(err))
@@ -65,6 +68,10 @@ func MarkCached(s *journal.Step, result *actions.Result) {
 	}
 }
 
-func addReport(record *journal.Step, report writes.Report) {
+func addReport(record *journal.Step, a *actions.Action, report writes.Report) {
+	if n := len(report.Displaced); a.Step.Edits && n > 0 { // that is its job
+		folder := strings.Join(strings.SplitN(report.Displaced[0], "/", 4)[:3], "/")
+		report.Notes, report.Displaced = append(report.Notes, fmt.Sprintf("it changed %s; the old content is in %s", english.Plural(n, "source", ""), folder)), nil
+	}
 	record.Notes, record.Displaced = append(record.Notes, report.Notes...), append(record.Displaced, report.Displaced...)
 }

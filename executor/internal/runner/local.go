@@ -12,6 +12,7 @@ import (
 	"github.com/tq/tq/executor/internal/host"
 	"github.com/tq/tq/executor/internal/machine"
 	"github.com/tq/tq/executor/internal/sandbox"
+	"github.com/tq/tq/executor/internal/service"
 )
 
 // Local runs commands in this machine's sandbox, isolated or in place.
@@ -37,6 +38,12 @@ func (r *Local) Run(ctx context.Context, c Command) (*Attempt, error) {
 		defer release()
 		spec.Env = append(spec.Env, "TQ_PORT_BASE="+strconv.Itoa(base))
 	}
+	if t := c.Extras.Terminal; t != nil {
+		// Unobserved, so that a debugger can trace.
+		spec.Stdin, spec.Stdout, spec.Stderr, spec.Observe = t.In, t.Out, t.Err, false
+		result, err := pool.Run(ctx, spec)
+		return &Attempt{Command: c, Result: result}, err
+	}
 	a := &Attempt{Command: c, LogStart: c.Log.End()}
 	cut, err := throughPipes(c.Log, action.Secrets(), func(stdout, stderr *os.File) (err error) {
 		spec.Stdout, spec.Stderr = stdout, stderr
@@ -59,6 +66,10 @@ func (r *Local) spec(c Command) *sandbox.Spec {
 		Unhide: l.Hiding.Unhide, Hide: l.Hiding.Hide, Expose: l.Exposed,
 		Writable: slices.Concat(l.Writable, c.Extras.Writable), Network: step.Network,
 		Unconfined: !step.Sandbox, Observe: l.Unobserved.None(), Profile: c.Extras.Profile, Inspect: []string{"git"},
+	}
+	spec.HostPorts, spec.KeepSaves = step.HostPorts, step.Edits
+	if len(step.Services) > 0 {
+		spec.Args, spec.Self = service.Supervised(step, c.Args), true
 	}
 	if !c.Extras.Profile { // a profile is of the real processes
 		spec.Replays, spec.Calls = l.Replays()

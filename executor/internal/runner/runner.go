@@ -36,7 +36,11 @@ type Extras struct {
 	Env      map[string]string
 	Writable []string // host folders
 	Profile  bool
+	Terminal *Streams // in place of the log
 }
+
+// Streams are the standard files of a command that a person talks to.
+type Streams struct{ In, Out, Err *os.File }
 
 // A Log is the files that get a command's streams. They are opened to append, and may be one file.
 type Log struct{ Stdout, Stderr *os.File }

@@ -64,14 +64,17 @@ func (p *Pool) Run(ctx context.Context, spec *Spec) (*Result, error) {
 	can := p.Abilities()
 	isolated, network := can.Isolate.OK && !spec.Unconfined, spec.Network || spec.Unconfined
 	cmd := helper.Command{
-		Process: process.Command{Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Timeout: spec.Timeout},
+		Process: process.Command{Args: spec.Args, Env: spec.Env, Dir: spec.Dir, Timeout: spec.Timeout, Self: spec.Self},
 		View: isolate.Request{
 			Unhide: spec.Unhide, Hide: spec.Hide, Binds: spec.Binds, Caches: spec.Caches, Expose: spec.Expose,
-			Writable: spec.Writable, Network: network, Unconfined: spec.Unconfined,
+			Writable: spec.Writable, Network: network, HostPorts: spec.HostPorts, Unconfined: spec.Unconfined,
 		},
 		TempFlags: spec.TempFlags,
 		Observe:   spec.Observe && can.Observe.OK,
-		Observer:  observe.Options{Network: network, Profile: spec.Profile, Inspect: spec.Inspect, Replays: spec.Replays, TraceAll: p.traceAll},
+		Observer: observe.Options{
+			Network: network, Profile: spec.Profile, Inspect: spec.Inspect, Replays: spec.Replays, TraceAll: p.traceAll,
+			Self: spec.Self, KeepSaves: spec.KeepSaves,
+		},
 	}
 	out, err := p.runOnHelper(ctx, cmd, isolated, spec)
 	if err == nil && out.Report.SetupError != "" { // the command has not run
@@ -112,7 +115,7 @@ func (p *Pool) runOnHelper(ctx context.Context, cmd helper.Command, isolated boo
 			return nil, err
 		}
 	}
-	return w.client.Run(ctx, &cmd, spec.Stdout, spec.Stderr, spec.Calls)
+	return w.client.Run(ctx, &cmd, spec.Calls, spec.Stdout, spec.Stderr, spec.Stdin)
 }
 
 // acquire takes an idle helper, or starts one. It prefers one that has the mask, and

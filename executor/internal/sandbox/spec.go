@@ -60,7 +60,9 @@ type Spec struct {
 	Args           []string // Args[0] is searched for in Env's PATH, as the command sees it, and that search is observed
 	Dir            string   // relative to the root
 	Env            []string // the sandbox adds an empty HOME and TMPDIR unless they are set here
-	Stdout, Stderr *os.File // may be the same; standard input is empty
+	Self           bool     // the program is this one, under the name Args[0], and its file is not observed
+	Stdout, Stderr *os.File // may be the same
+	Stdin          *os.File // empty if nil; only for an unobserved command. A terminal becomes its controlling one
 	Timeout        time.Duration
 
 	// These apply in namespaces only. Mask hides paths, Unhide shows some of them
@@ -78,7 +80,9 @@ type Spec struct {
 
 	Writable   []string // existing host paths
 	Network    bool
-	Unconfined bool // in place, with no limit on writes or on the network
+	HostPorts  []int // of the host's loopback, which it reaches on its own
+	KeepSaves  bool  // in place and observed, a write fails if someone else has changed the file since the command used it
+	Unconfined bool  // in place, with no limit on writes or on the network
 	Observe    bool
 	Profile    bool     // fill Result.Profile, if the command is observed
 	Inspect    []string // base names, as given to exec, of the programs whose Calls get Args, Env and Dir

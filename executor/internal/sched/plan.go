@@ -14,10 +14,26 @@ import (
 // A Task is a step as the scheduler sees it. Tasks are known by their index.
 type Task struct {
 	Needs  []int // must not form a cycle
+	After  []int // these must have ended, however; nor may they form a cycle
 	Cost   time.Duration
 	Light  bool   // counts against LightJobs, and takes no job slot
 	Remote bool   // counts against RemoteJobs alone, and takes no job slot
 	Pool   string // a name that is not in Limits.Pools sets no limit
+}
+
+// RunAlone makes some of the tasks wait for all those before them, and all later ones wait for them. Needs must come first.
+func RunAlone(tasks []Task, alone func(int) bool) {
+	last := -1
+	for i := range tasks {
+		if last >= 0 {
+			tasks[i].After = []int{last}
+		}
+		if alone(i) {
+			for last++; last < i; last++ {
+				tasks[i].After = append(tasks[i].After, last)
+			}
+		}
+	}
 }
 
 // DefaultJobs gives three job slots for every four processors, from 2 to 12.
@@ -41,7 +57,7 @@ func New(tasks []Task, limits Limits) *Plan {
 	p.queue = newQueue(p.nodes, limits, p.lookups.before)
 	for i, task := range tasks {
 		n := &p.nodes[i]
-		n.pool, n.unmet = p.queue.pool(task.Pool), len(task.Needs)
+		n.pool, n.unmet = p.queue.pool(task.Pool), len(task.Needs)+len(task.After)
 		if task.Light {
 			n.class = light
 		}
@@ -51,6 +67,9 @@ func New(tasks []Task, limits Limits) *Plan {
 		}
 		for _, need := range task.Needs {
 			p.nodes[need].dependents = append(p.nodes[need].dependents, i)
+		}
+		for _, earlier := range task.After {
+			p.nodes[earlier].followers = append(p.nodes[earlier].followers, i)
 		}
 		if n.unmet == 0 {
 			n.state = unblocked
@@ -159,15 +178,20 @@ func (p *Plan) Finish(task int, passed bool) (skipped []int) {
 	if !passed {
 		return p.skipDependents(task)
 	}
-	for _, dependent := range n.dependents {
-		d := &p.nodes[dependent]
-		d.unmet--
-		if d.unmet == 0 && d.state == blocked {
-			d.state = unblocked
-			p.unblocked = append(p.unblocked, dependent)
+	p.meet(n.dependents)
+	return nil
+}
+
+// meet takes one from what each of the tasks waits for.
+func (p *Plan) meet(tasks []int) {
+	for _, task := range tasks {
+		n := &p.nodes[task]
+		n.unmet--
+		if n.unmet == 0 && n.state == blocked {
+			n.state = unblocked
+			p.unblocked = append(p.unblocked, task)
 		}
 	}
-	return nil
 }
 
 func (p *Plan) skipDependents(failed int) []int {
@@ -187,6 +211,7 @@ func (p *Plan) skipDependents(failed int) []int {
 func (p *Plan) end(task int) {
 	p.nodes[task].state = done
 	p.left--
+	p.meet(p.nodes[task].followers)
 }
 
 // SetJobs changes the number of job slots. Tasks that already run are not affected.

@@ -234,3 +234,17 @@ func TestDefaultJobs(t *testing.T) {
 		}
 	}
 }
+
+func TestATaskThatRunsAloneHoldsBackTheRestThoughItFails(t *testing.T) {
+	tasks := make([]Task, 5)
+	RunAlone(tasks, func(i int) bool { return i == 2 })
+	p := New(tasks, Limits{Jobs: 5})
+	for _, want := range [][]int{{0, 1}, {2}, {3, 4}} {
+		if got := p.Unblocked(); !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+		for _, task := range want {
+			p.Finish(task, false)
+		}
+	}
+}

@@ -33,6 +33,7 @@ type node struct {
 	slot       int
 	path       time.Duration // cost of the longest chain that starts here
 	dependents []int
+	followers  []int
 }
 
 // A class is a kind of task with a limit of its own.

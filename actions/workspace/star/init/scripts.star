@@ -37,3 +37,12 @@ def add_install(w, node, functions, installs):
 def add_script(w, node, script, skip = [], **kwargs):
     w["names"].append(script)
     add(w, "node_script", script, code("node"), skip = packages_with(node, script)[1] + skip, **kwargs)
+
+def fixes(script, texts):
+    """Reports whether a script, with these texts in the packages, edits sources."""
+    if _find(r"(^|[:-])(fix|write)$", script):
+        return True
+    if not script.startswith(("format", "fmt", "lint", "prettier")):
+        return False
+    checks = any([_find(r"check|--list-different| -[cl]\b", text) for text in texts + [script]])
+    return any([_find(r"--(fix|write)\b", text) for text in texts]) or script.partition(":")[0] in ("format", "fmt") and not checks

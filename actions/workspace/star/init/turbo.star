@@ -1,7 +1,7 @@
 """Translates the tasks of a turbo.json. A migration, m, is a dict of the writer, the packages and the tasks."""
 
-load("@tq//init/scripts.star", "add_install", "add_script", "packages_with", "runs")
-load("@tq//init/writer.star", "add", "code", "first_of", "note", "paragraph", "table")
+load("@tq//init/scripts.star", "add_install", "add_script", "fixes", "packages_with", "runs")
+load("@tq//init/writer.star", "add", "code", "first_of", "manual", "note", "paragraph", "table")
 
 def read_turbo(w):
     file = first_of(w, "turbo.json", "turbo.jsonc")
@@ -15,9 +15,6 @@ def _split(id):
 def _list(task, key):
     return task.get(key) or []
 
-def _endless(task):
-    return task.get("persistent") or task.get("interactive")
-
 def _is_check(script):
     return script.startswith(("test", "lint", "check", "typecheck", "type-check", "e2e"))
 
@@ -30,10 +27,16 @@ def _takers(m, id):
     one = m["node"] if package == "//" else packages.get(package)
     return [one] if one and runs(one, script) else []
 
+def _endless(m, id):
+    """Reports whether a task runs until it is stopped. Not every such task is marked."""
+    script = _split(id)[1]
+    task = m["tasks"].get(id) or m["tasks"].get(script) or {}
+    watches = all([_find(r"--watch(All)?( |$)", package["scripts"][script]) for package in _takers(m, id)])
+    return task.get("persistent") or watches or _find(r"^dev$|(^|[:-])watch$", script)
+
 def _has_step(m, package, script):
     id = package + "#" + script
-    task = m["tasks"].get(id, None if package == "//" else m["tasks"].get(script))
-    return task != None and not _endless(task) and bool(_takers(m, id))
+    return (id in m["tasks"] or package != "//" and script in m["tasks"]) and bool(_takers(m, id)) and not _endless(m, id)
 
 def _needs(m, id):
     """Translates dependsOn. A task that no package has is replaced by its own dependencies."""
@@ -91,30 +94,28 @@ def _variables(m, names):
             note(m["w"], "turbo.json: left out the variable pattern %r; name the variables that the step needs" % name)
     return [name for name in set(names) if not name.startswith("!") and name != "*"]
 
-def _fixes(script, texts):
-    if _find(r"(^|[:-])(fix|write)$", script):
-        return True
-    checks = any([_find(r"check|--list-different| -[cl]\b", text) for text in texts + [script]])
-    return any([_find(r"--(fix|write)\b", text) for text in texts]) or script.partition(":")[0] in ("format", "fmt") and not checks
-
 def _arguments(m, id):
     task, script = m["tasks"][id], _split(id)[1]
     texts = [package["scripts"][script] for package in _takers(m, id)]
-    verb, uncached, fixes = script.partition(":")[0], task.get("cache") == False, _fixes(script, texts)
-    chore = uncached and verb != "build" and not _is_check(script) or verb in ["clean", "deploy", "dev", "publish", "release", "start", "watch"]
+    verb, uncached, edits = script.partition(":")[0], task.get("cache") == False, fixes(script, texts)
+    chore = uncached and verb != "build" and not _is_check(script) or verb in ["clean", "deploy", "dev", "publish", "release", "start"]
 
     # These give the same verdict on any system.
     portable = all([_find(r"^(prettier (--check|-c)|eslint|tsc --noEmit)( [^&;|]*)?$", text) for text in texts])
+    needs = m["install"] + _needs(m, id)
+    if _endless(m, id):
+        return {"service": True, "needs": needs}
     return {
-        "needs": m["install"] + _needs(m, id),
-        "outputs": "auto" if fixes else _outputs(m, id) or ("auto" if not _is_check(script) and not portable else None),
+        "needs": needs,
+        "edits": edits or None,
+        "outputs": None if edits else _outputs(m, id) or ("auto" if not _is_check(script) and not portable else None),
         "visible": _dot_env_files(m, task),
         "pass_env": _variables(m, _list(m["turbo"], "globalEnv") + _list(task, "env")),
         "unkeyed_env": _variables(m, _list(m["turbo"], "globalPassThroughEnv") + _list(task, "passThroughEnv")),
         "cache": False if uncached else None,
-        "portable": portable and not fixes or None,
+        "portable": portable and not edits or None,
         "test_report": "auto" if verb == "test" else None,
-        "tags": ["manual"] if chore or fixes else None,
+        "tags": manual(m["w"]) if chore or edits or task.get("interactive") else None,
     }
 
 def add_turbo(w, node, turbo):
@@ -124,17 +125,12 @@ def add_turbo(w, node, turbo):
         w["names"].append("install")
     m["install"] = add_install(w, node, ["node_script"] + (["node_run"] if any([id.startswith("//#") for id in tasks]) else []), True)
     paragraph(w, "The tasks of turbo.json.")
-    manual = False
     for id in sorted(m["tasks"]):
         package, script = _split(id)
-        if _endless(m["tasks"][id]):
-            note(w, "turbo.json: left out %r, which does not end by itself" % id)
-            continue
         if not _takers(m, id):
             note(w, "turbo.json: no step for %r, as no package runs that script by it" % id)
             continue
         args = _arguments(m, id)
-        manual = manual or args["tags"]
         w["names"].append(script)
         if package == "//":
             add(w, "node_run", "root/" + script, code("node"), script, **args)
@@ -142,9 +138,6 @@ def add_turbo(w, node, turbo):
             add(w, "node_script", script, code("node"), only = [package], **args)
         else:
             add_script(w, node, script, skip = [name for name in packages_with(node, script)[0] if name + "#" + script in m["tasks"]], **args)
-    if manual:
-        paragraph(w, "A plain `tq run` leaves out the tasks that neither build nor check.")
-        add(w, "mode", "default", skip = ["manual"])
     for name, package in sorted(node["packages"].items()):
         for file in [package["dir"] + "/turbo.json", package["dir"] + "/turbo.jsonc"]:
             if package["dir"] != "." and read(file, None) != None:

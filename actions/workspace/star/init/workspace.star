@@ -4,7 +4,7 @@ load("@tq//init/go.star", "add_go")
 load("@tq//init/node.star", "add_node")
 load("@tq//init/others.star", "add_cmake", "add_java", "add_just", "add_make", "add_rust", "add_task")
 load("@tq//init/python.star", "add_python")
-load("@tq//init/writer.star", "call", "new_writer")
+load("@tq//init/writer.star", "add", "call", "new_writer", "paragraph")
 
 def draft(default_branch):
     w = new_writer()
@@ -19,6 +19,9 @@ def draft(default_branch):
             add_runner(w)
     if not w["names"]:
         return "", w["notes"]
+    if w["manual"]:
+        paragraph(w, "A plain `tq run` leaves out the steps that neither build nor check.")
+        add(w, "mode", "default", skip = ["manual"])
     lines = [
         "# `tq run` runs these steps, and skips each that has passed on the same inputs.",
         "# Inputs need no listing: tq watches what a step reads.",

@@ -4,7 +4,7 @@ NETWORK = "Only a step with network = True can download."
 
 def new_writer():
     # A star alone leaves out what git ignores, so these are the files that a clone has.
-    return {"files": set(glob("*")), "loads": [], "lines": [], "notes": [], "names": []}
+    return {"files": set(glob("*")), "loads": [], "lines": [], "notes": [], "names": [], "manual": False}
 
 def first_of(w, *names):
     """Returns the first of those files that the root has, or None."""
@@ -26,6 +26,11 @@ def paragraph(w, *lines):
 def note(w, text):
     if text not in w["notes"]:
         w["notes"].append(text)
+
+def manual(w):
+    """Returns the tags of a step that a plain run leaves out."""
+    w["manual"] = True
+    return ["manual"]
 
 def code(text):
     """Marks an argument that is written as it is."""

@@ -74,8 +74,9 @@ func TestProjects(t *testing.T) {
 		}, "build test/a test/a/x/old", "./a/... ./b/..."},
 		"go with an old vendor folder": {tree{"go.mod": "module m\ngo 1.13\nrequire x.test/y v1.0.0", "m.go": "package m", "vendor/modules.txt": ""}, "fetch* build<fetch", "go mod download"},
 		"bun":                          {tree{"package.json": `{"scripts": {"test": "bun test"}, "dependencies": {"a": "1"}}`, "bun.lock": ""}, "install* test<install", "bun install --frozen-lockfile"},
-		"yarn's loader":                {tree{"package.json": `{"packageManager": "yarn@4.1.0", "scripts": {"test": "tsc && jest"}, "dependencies": {"a": "1"}}`, "yarn.lock": ""}, "install* test<install", "yarn run test --json"},
-		"vitest":                       {tree{"package.json": `{"scripts": {"test": "A=1 vitest run"}}`}, "test", "npm run test -- --reporter=default --reporter=junit"},
+		"yarn's loader":                {tree{"package.json": `{"packageManager": "yarn@4.1.0", "scripts": {"test": "tsc && jest"}, "dependencies": {"a": "1"}}`, "yarn.lock": ""}, "install* test<install", `--json --outputFile="$PWD/node_modules/.cache/tq-tests.json" sh yarn run test`},
+		"a fixer and a dev server":     {tree{"package.json": `{"scripts": {"test": "x", "dev": "vite", "format": "prettier -w .", "format:check": "prettier -c ."}}`}, "test format", "npm run format"},
+		"vitest":                       {tree{"package.json": `{"scripts": {"test": "A=1 vitest run"}}`}, "test", "--reporter=default --reporter=junit"},
 		"what only looks like a cycle": {tree{
 			"package.json":     `{"workspaces": ["p/*"]}`,
 			"p/a/package.json": `{"name": "a", "scripts": {"build": "x", "test": "x"}, "devDependencies": {"b": "*"}, "dependencies": {"c": "npm:other@1"}}`,
@@ -131,7 +132,7 @@ func TestProjects(t *testing.T) {
 func TestTurbo(t *testing.T) {
 	steps, notes := initialized(t, tree{
 		"package.json":     `{"workspaces": ["p/*"], "scripts": {"gen": "x"}}`,
-		"p/a/package.json": `{"name": "a", "scripts": {"build": "x", "test": "x", "dev": "x", "clean": "x", "lint:fix": "x"}, "dependencies": {"b": "*"}}`,
+		"p/a/package.json": `{"name": "a", "scripts": {"build": "x", "test": "x", "dev": "x", "clean": "x", "lint:fix": "x", "test:watch": "x"}, "dependencies": {"b": "*"}}`,
 		"p/b/package.json": `{"name": "b", "scripts": {"build": "x"}}`,
 		"p/b/turbo.json":   "{}",
 		"turbo.json": `{ // comments are allowed
@@ -145,6 +146,7 @@ func TestTurbo(t *testing.T) {
 				"dev": {"persistent": true},
 				"clean": {"cache": false},
 				"lint:fix": {},
+"test:watch": {},
 			}}`,
 	})
 	const want = "install* root/gen<install build/b<install build/a<install,build/b,root/gen clean/a<install lint:fix/a<install test/a<install,build/a,build/b"
@@ -158,10 +160,10 @@ func TestTurbo(t *testing.T) {
 	if !steps[2].AutoOutputs || clean.Cache || !slices.Contains(clean.Tags, "manual") {
 		t.Errorf("got %+v and %+v", steps[2], clean)
 	}
-	if fix := steps[5]; !fix.AutoOutputs || !slices.Contains(fix.Tags, "manual") {
+	if fix := steps[5]; !fix.Edits || !slices.Contains(fix.Tags, "manual") {
 		t.Errorf("the fixer is %+v", fix)
 	}
-	for _, want := range []string{`left out "dev"`, `"!API_X"`, `"p/b/turbo.json"`, `"b#build" are "auto"`} {
+	for _, want := range []string{`"!API_X"`, `"p/b/turbo.json"`, `"b#build" are "auto"`} {
 		if !strings.Contains(notes, want) {
 			t.Errorf("no %s in:\n%s", want, notes)
 		}

@@ -89,6 +89,7 @@ func (c closingReport) print(warnings []string) {
 		c.failure(step, i < maxQuoted)
 	}
 	c.notRun()
+	c.edits()
 }
 
 func failedOrFlaky(step *journal.Step) bool {
@@ -120,11 +121,7 @@ func Verdict(step *journal.Step) string {
 
 // RerunCommands gives the commands that repeat a step: all of it, then only its failed tests.
 func RerunCommands(step *journal.Step) []string {
-	whole := []string{"tq", "run", step.Name}
-	if strings.HasPrefix(step.Name, "-") {
-		whole = slices.Insert(whole, 2, "--")
-	}
-	whole = slices.Insert(whole, 2, step.Flags...)
+	whole := slices.Concat([]string{"tq", "run"}, step.Flags, []string{step.Name}, step.Invocation)
 	commands := []string{shellescape.QuoteCommand(whole)}
 	if len(step.Again) > 0 {
 		commands = append(commands, shellescape.QuoteCommand(step.Again))

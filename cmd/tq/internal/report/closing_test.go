@@ -132,13 +132,13 @@ func TestOnlyTheEndOfALogIsRead(t *testing.T) {
 
 func TestLogIsQuotedWhereTestsDoNotExplain(t *testing.T) {
 	l := newLogs(t)
-	step := l.failed("-x", "goroutine 1 waits")
+	step := l.failed("x", "goroutine 1 waits")
 	step.Tests = &journal.Tests{Failed: 1, Cases: []journal.Test{{Name: "TestA", Outcome: journal.TestFailed}}}
-	holds(t, l.text(step), "  failed: TestA\n  goroutine 1 waits\n", "again: tq run -- -x\n")
+	holds(t, l.text(step), "  failed: TestA\n  goroutine 1 waits\n", "again: tq run x\n")
 
 	step.Status, step.Failure, step.Labels = journal.Stuck, "timed out after 1s", []string{"RUNNER-CONTENDED"}
 	step.Tests.Cases[0].Message = "first\n" + strings.Repeat("middle\n", 98) + "last"
-	holds(t, l.text(step), "STUCK -x (timed out after 1s, RUNNER-CONTENDED)", "first\n", "... 80 more lines", "last\n  goroutine 1 waits\n")
+	holds(t, l.text(step), "STUCK x (timed out after 1s, RUNNER-CONTENDED)", "first\n", "... 80 more lines", "last\n  goroutine 1 waits\n")
 }
 
 func TestManyFailuresAreAllNamed(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/internal/outcomes"
 )
@@ -26,11 +28,12 @@ func remarksOn(step *journal.Step, up string) []remark {
 	}
 	add("hint", step.Hints...)
 	add("note", step.Notes...)
-	for _, path := range step.Displaced[:min(len(step.Displaced), maxListed)] {
-		add("displaced", Label(displayPath(up, path)))
-	}
-	if more := len(step.Displaced) - maxListed; more > 0 {
-		add("displaced", Count(more, "more file")+", which 'tq report --json' lists")
+	if len(step.Displaced) > maxListed {
+		add("displaced", Label(displayPath(up, step.Displaced[0]))+" and "+Count(len(step.Displaced)-1, "more file")+", which 'tq report --json' lists")
+	} else {
+		for _, path := range step.Displaced {
+			add("displaced", Label(displayPath(up, path)))
+		}
 	}
 	if step.Kept != "" {
 		add("kept", Label(displayPath(up, step.Kept)))
@@ -131,5 +134,17 @@ func (c closingReport) otherVersions() {
 	for _, v := range steps.keys {
 		c.out.linef("versions: %s missed a result only because %s is %s here; install %s to take those",
 			Count(len(steps.names[v]), "step"), Label(v.Tool), Label(v.Here), Label(v.Result))
+	}
+}
+
+// edits names the steps that changed sources without being allowed to.
+func (c closingReport) edits() {
+	steps := stepsWhere(c.run, func(step *journal.Step) bool { return len(step.Edited) > 0 })
+	for _, step := range steps[:min(len(steps), maxListed)] {
+		command := shellescape.QuoteCommand(slices.Concat([]string{"tq", "run", step.Name, "--write"}, step.Invocation))
+		c.out.linef("edited: %s changed %s; if it should, say edits = True or use: %s", Label(step.Name), firstFew(step.Edited), Label(command))
+	}
+	if more := len(steps) - maxListed; more > 0 {
+		c.out.linef("edited: so did %s", Count(more, "more step"))
 	}
 }

@@ -64,8 +64,12 @@ func Start(root, dir string, isolated bool) (*Client, error) {
 }
 
 // Run runs a command to its end, and cancels it when ctx ends. After an error, close the client.
-func (c *Client) Run(ctx context.Context, cmd *Command, stdout, stderr *os.File, calls replay.Store) (*Outcome, error) {
-	if err := c.conn.send(request{Command: cmd}, int(stdout.Fd()), int(stderr.Fd())); err != nil {
+func (c *Client) Run(ctx context.Context, cmd *Command, calls replay.Store, stdout, stderr, stdin *os.File) (*Outcome, error) {
+	files := []int{int(stdout.Fd()), int(stderr.Fd())}
+	if stdin != nil {
+		files = append(files, int(stdin.Fd()))
+	}
+	if err := c.conn.send(request{Command: cmd}, files...); err != nil {
 		return nil, fmt.Errorf("reaching the helper: %w", err)
 	}
 	cancelSent := make(chan struct{})

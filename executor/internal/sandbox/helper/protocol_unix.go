@@ -47,7 +47,7 @@ type Outcome struct {
 	Report  observe.Report // if it was not observed, only the Trace says anything
 }
 
-// A request is a command, sent with its two output files, or else a cancel or an answer, which get no reply.
+// A request is a command, sent with its two output files and perhaps its input, or else a cancel or an answer, which get no reply.
 type request struct {
 	Command *Command
 	Cancel  bool // stops the last command, if it still runs
@@ -82,7 +82,7 @@ func newConn(file *os.File) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: socket.(*net.UnixConn), control: make([]byte, unix.CmsgSpace(2*4))}
+	c := &conn{socket: socket.(*net.UnixConn), control: make([]byte, unix.CmsgSpace(3*4))}
 	c.encoder, c.decoder = gob.NewEncoder(&c.pending), gob.NewDecoder(c)
 	return c, nil
 }

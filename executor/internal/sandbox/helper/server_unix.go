@@ -58,6 +58,7 @@ func serve(root, dir string, isolated bool) {
 		}
 		t.job.Stdout.Close()
 		t.job.Stderr.Close()
+		t.job.Stdin.Close()
 		if failure != nil {
 			answer = reply{Err: failure.Error()}
 		}
@@ -76,7 +77,7 @@ func receiveTasks(conn *conn, root string, tasks chan<- task, asked *questions) 
 	var last *process.Job
 	for {
 		var r request
-		if err := conn.receive(&r); err != nil || r.Command != nil && len(conn.files) != 2 {
+		if err := conn.receive(&r); err != nil || r.Command != nil && len(conn.files) < 2 {
 			if last != nil {
 				last.Kill()
 			}
@@ -91,6 +92,9 @@ func receiveTasks(conn *conn, root string, tasks chan<- task, asked *questions) 
 			continue
 		}
 		last = process.NewJob(r.Command.Process, root, conn.files[0], conn.files[1])
+		if len(conn.files) > 2 {
+			last.Stdin = conn.files[2]
+		}
 		conn.files = nil
 		tasks <- task{r.Command, last}
 	}

@@ -9,6 +9,7 @@ type Request struct {
 	Mask, Unhide, Hide  []string
 	Binds, Caches       []Bind
 	Expose, Writable    []string
+	HostPorts           []int
 	Network, Unconfined bool
 }
 

@@ -3,6 +3,7 @@ package isolate
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,10 +61,11 @@ type Namespaces struct {
 	root, dir string
 	layers    *overlayLayers
 	temps     []*tempDir
-	network   int    // an unused network namespace, or -1
-	serial    int    // numbers the commands
-	overlay   int    // the next command's, not mounted yet
-	caches    []Bind // of the running command
+	network   int            // an unused network namespace, or -1
+	serial    int            // numbers the commands
+	overlay   int            // the next command's, not mounted yet
+	caches    []Bind         // of the running command
+	forwarded []net.Listener // likewise
 	removals  sync.WaitGroup
 }
 
@@ -231,6 +233,11 @@ func (n *Namespaces) View(r *Request) (*View, error) {
 		}
 		mounts = append(mounts, mount{from: b.Source, at: filepath.Join(n.root, b.Target), zone: ZoneShared})
 	}
+	if len(r.HostPorts) > 0 && !r.Network {
+		if n.forwarded, err = forwardPorts(n.network, r.HostPorts); err != nil {
+			return nil, err
+		}
+	}
 	slices.SortStableFunc(mounts, func(a, b mount) int { return cmp.Compare(a.at, b.at) })
 	v := &View{
 		Enter: func() error { return n.enter(mounts, r.Network) }, Isolated: true, ReadOnlyHost: true, Zones: zones,
@@ -285,6 +292,10 @@ func (n *Namespaces) enter(mounts []mount, hostNetwork bool) error {
 // Finish returns the changes of the command that has ended. The next command reuses the network
 // namespace only if this one certainly did not use it, because even a closed port stays taken for a while.
 func (n *Namespaces) Finish(networkUnused bool) ([]access.Change, error) {
+	for _, listener := range n.forwarded {
+		listener.Close()
+	}
+	n.forwarded = nil
 	if !networkUnused {
 		unix.Close(n.network)
 		n.network = -1

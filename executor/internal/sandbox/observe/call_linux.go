@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"net/netip"
 
 	"golang.org/x/sys/unix"
 
@@ -44,7 +45,7 @@ type network struct {
 	refusedTo        map[int]bool    // the processes that were refused
 	refusedFailed    bool            // one of those has failed
 	ports            map[uint16]bool // those that it has bound, or that were sought on the host
-	hostServices     []string
+	hostServices     []netip.AddrPort
 }
 
 // none is the position of an argument that a call does not have.

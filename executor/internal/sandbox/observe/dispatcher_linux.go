@@ -3,6 +3,8 @@ package observe
 import (
 	"cmp"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 // A dispatcher hands each call of one command to its handler. The listener and the
@@ -26,6 +28,9 @@ func (d *dispatcher) handle(tid int, number uint64, args [6]uint64) effect {
 	c.files.enter(tid)
 	if handle := ruleFor(number).handle; handle != nil {
 		handle(c)
+	}
+	if c.files.stale {
+		c.files.stale, c.effect.skip, c.effect.errno = false, true, unix.ESTALE
 	}
 	delete(d.pipeOpens, tid)
 	if c.effect.waitsForPipe {

@@ -69,7 +69,7 @@ func escapes(what string) handler {
 func executes(p pathArg) handler {
 	return func(c *call) {
 		dir, name, follow, ok := c.decode(p)
-		if !ok {
+		if !ok || c.files.starting {
 			return
 		}
 		n := c.files.resolve(c.tid, dir, name, follow)
@@ -185,6 +185,7 @@ func onBind(c *call) {
 		c.network.ownNames[a.abstract] = true
 	default:
 		c.network.ports[a.ip.Port()] = true
+		c.network.hostServices = slices.DeleteFunc(c.network.hostServices, func(tried netip.AddrPort) bool { return tried.Port() == a.ip.Port() })
 		ownsSocket(c)
 	}
 }
@@ -231,7 +232,7 @@ func contact(c *call, a address) {
 			c.network.outside = addAddress(c.network.outside, a.ip)
 		} else if c.isolated && !c.network.allowed && !c.network.ports[a.ip.Port()] {
 			if c.network.ports[a.ip.Port()] = true; reachesOutside(c, a.ip) {
-				c.network.hostServices = addAddress(c.network.hostServices, a.ip)
+				c.network.hostServices = append(c.network.hostServices, a.ip)
 			}
 		}
 	case ip.IsValid() && !c.network.allowed:

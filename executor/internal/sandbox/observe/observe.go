@@ -15,11 +15,13 @@ import (
 
 // Options say how to observe one command.
 type Options struct {
-	Network  bool     // it may reach addresses beyond loopback
-	Profile  bool     // fill Report.Profile
-	Inspect  []string // base names of the programs whose arguments are recorded
-	Replays  []replay.Rules
-	TraceAll bool // send calls to the tracer even where the listener would do
+	Self      bool // the first program is this one, and is not recorded
+	KeepSaves bool
+	Network   bool     // it may reach addresses beyond loopback
+	Profile   bool     // fill Report.Profile
+	Inspect   []string // base names of the programs whose arguments are recorded
+	Replays   []replay.Rules
+	TraceAll  bool // send calls to the tracer even where the listener would do
 }
 
 // A Report is what the observer saw.

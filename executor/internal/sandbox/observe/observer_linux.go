@@ -98,6 +98,7 @@ func (o *Observer) setUp(job *process.Job, view *isolate.View, options Options) 
 	if l.files, l.err = newRecorder(view, o.interpreters, job.Stdout, job.Stderr); l.err != nil {
 		return l
 	}
+	l.files.starting, l.files.keepSaves = options.Self, options.KeepSaves && !view.Isolated
 	l.program, l.findErr = job.Find(func(path string) { l.files.note(l.files.resolve(0, unix.AT_FDCWD, path, true), access.Stat) })
 	if l.findErr == nil {
 		l.listener, l.steady, l.filterErr = installFilter(compile(rules(), nativeArch, options.TraceAll, guardsNetwork(view, options)))

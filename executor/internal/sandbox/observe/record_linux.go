@@ -32,6 +32,8 @@ func (r *recorder) write(n *node, ops access.Op, noEffect bool) {
 	case noEffect || n.zone == isolate.ZoneProc:
 	case n.zone == isolate.ZoneHost && r.view.ReadOnlyHost:
 		r.note(n, access.Denied)
+	case r.keepSaves && !n.touched && n.access != nil && n.access.Unstable && n.now.isFile():
+		r.stale = true
 	default:
 		r.touch(n)
 	}
@@ -299,7 +301,9 @@ func (r *recorder) exec(tid int, n *node) (scriptRunner string) {
 func (r *recorder) executed(tid, pid int) string {
 	r.enter(tid)
 	program := r.procLinkTarget(kernel.ProcPath(pid, "exe"))
-	if program != "" {
+	if r.starting {
+		r.starting = false
+	} else if program != "" {
 		if n := r.find(pid, program, false); n != nil && r.actor.uses[n.access]&access.Exec == 0 {
 			r.exec(pid, n)
 		}

@@ -23,6 +23,10 @@ const maxBeyond = 8
 // A recorder turns one command's file operations into an access.Trace. It follows each path name
 // by name, as the kernel is about to, and notes what was there before the command changed it.
 type recorder struct {
+	starting  bool // the next program is this one
+	keepSaves bool
+	stale     bool // the current call would overwrite what someone else has saved
+
 	view         *isolate.View
 	interpreters interpreterCache
 	logs         []string // the files behind the command's output

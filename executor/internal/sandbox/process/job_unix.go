@@ -26,6 +26,7 @@ type Command struct {
 	Args, Env []string
 	Dir       string // relative to the workspace
 	Timeout   time.Duration
+	Self      bool // execute this program, under the name Args[0]
 	NoSearch  bool // execute Args[0] without first checking that it exists
 }
 
@@ -40,6 +41,7 @@ type Exit struct {
 // has work to do between the stages, so it calls Find, Fork and Wait itself.
 type Job struct {
 	Stdout, Stderr *os.File
+	Stdin          *os.File  // may be nil
 	Started        time.Time // set by Find
 	Cancel, Kill   func()    // stop it, with SIGTERM first or at once; any goroutine may call them
 

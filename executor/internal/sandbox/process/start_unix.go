@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 )
 
 var errNotFound = errors.New("command not found")
@@ -47,7 +48,11 @@ func (j *Job) Run() Exit {
 	if err != nil {
 		return Exit{Code: j.ReportFailure(err)}
 	}
-	pid, err := j.Fork(program, unix.Stdin)
+	stdin := unix.Stdin
+	if j.Stdin != nil {
+		stdin = int(j.Stdin.Fd())
+	}
+	pid, err := j.Fork(program, stdin)
 	if err != nil {
 		return Exit{Code: j.ReportFailure(err)}
 	}
@@ -61,6 +66,9 @@ func (j *Job) Find(onStat func(path string)) (program string, err error) {
 	onStat(j.dir)
 	if err := unix.Chdir(j.dir); err != nil {
 		return "", fmt.Errorf("cannot enter the folder %s: %w", j.command.Dir, err)
+	}
+	if j.command.Self {
+		return self()
 	}
 	name := j.command.Args[0]
 	if j.command.NoSearch {
@@ -100,10 +108,11 @@ func (j *Job) Fork(program string, stdin int) (pid int, err error) {
 
 // ForkThrough is Fork for a program that takes arguments of its own before the command's, and more open files.
 func (j *Job) ForkThrough(program string, own []string, stdin int, more ...uintptr) (pid int, err error) {
+	onTerminal := j.Stdin != nil && term.IsTerminal(stdin)
 	pid, err = syscall.ForkExec(program, slices.Concat(own, j.command.Args), &syscall.ProcAttr{
 		Env:   j.command.Env,
 		Files: append([]uintptr{uintptr(stdin), j.Stdout.Fd(), j.Stderr.Fd()}, more...),
-		Sys:   &syscall.SysProcAttr{Setpgid: true},
+		Sys:   &syscall.SysProcAttr{Setpgid: !onTerminal, Setsid: onTerminal, Setctty: onTerminal},
 	})
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errNotFound

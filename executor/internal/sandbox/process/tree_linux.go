@@ -103,3 +103,6 @@ func readStat(path string) (name, state string, parent int) {
 	_, _ = fmt.Sscan(text[end+1:], &state, &parent)
 	return text[start+1 : end], state, parent
 }
+
+// self leads to this program even where its file is hidden.
+func self() (string, error) { return "/proc/self/exe", nil }

@@ -3,6 +3,7 @@
 package process
 
 import (
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -37,3 +38,5 @@ func (t tree) describe() string {
 	}
 	return text.String()
 }
+
+func self() (string, error) { return os.Executable() }
