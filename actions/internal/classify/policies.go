@@ -152,7 +152,8 @@ func (c *classifier) workspacePath(a *access.Access) {
 	}
 	if g.Layout.Owners.Of(path) == g.Step && c.seen.Owner(path) == g.Step {
 		// Its old outputs are out of its sight, but git may come to track a file among them.
-		if a.Did(access.Depends) && !a.Exists && c.existed[paths.Dir(a.Path)] {
+		// Within an output folder that the step made, the absence of that folder says it all.
+		if top := g.Layout.Owners.Of(paths.Dir(path)) != g.Step; !a.Exists && (top || a.Did(access.Depends) && c.existed[paths.Dir(a.Path)]) {
 			c.key(readset.File.Of(path))
 		}
 		return
