@@ -23,9 +23,9 @@ test-faults:
 	TQ_TEST_FAULTS=full TQ_TEST_TOOLCHAINS=1 go test -count=1 -timeout 60m \
 		-run '^TestFault|^TestScripts$$|^TestToolchainScripts$$/node_polluter' ./...
 
-# Needs Bazel and Justbuild: see .ci/run.
+# Needs Bazel, Justbuild, SeaweedFS and nginx: see .ci/run.
 test-interop:
-	go test -count=1 -timeout 30m -tags interop -v -run '^TestInterop' ./cas/remote ./cmd/tq ./cmd/tq/internal/servecmd
+	go test -count=1 -timeout 30m -tags interop -v -run '^TestInterop' ./cas/... ./cmd/tq ./cmd/tq/internal/servecmd
 
 lint: $(GOLANGCI_LINT)
 	test -z "$$(gofmt -l cas actions executor internal cmd | tee /dev/stderr)"

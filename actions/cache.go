@@ -37,8 +37,8 @@ type Config struct {
 	Policy  scope.Policy
 	ModeEnv map[string]string
 	Store   *disk.Store
-	Remote  cas.Store // may be nil
-	Engine  string    // the address of the service that runs steps, or ""
+	Remote  cas.Remote // may be nil
+	Engine  string     // the address of the service that runs steps, or ""
 
 	// Abilities says whether steps can be isolated and observed here. It is asked
 	// only when the answer matters, and Machine differs whenever the answer might.
@@ -134,8 +134,8 @@ func (c *Cache) Throttle(do func()) {
 }
 
 // CopyBlob writes a blob of a result to an empty file. One that the disk has lost is fetched again.
-func (c *Cache) CopyBlob(ctx context.Context, digest cas.Digest, to *os.File) error {
-	return c.stores.CopyBlob(ctx, digest, to)
+func (c *Cache) CopyBlob(ctx context.Context, of *Result, digest cas.Digest, to *os.File) error {
+	return c.stores.CopyBlob(ctx, of.Scope, digest, to)
 }
 
 // Rewritten reports whether this run may have changed files that are not declared outputs.

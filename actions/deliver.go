@@ -61,7 +61,15 @@ func Moved(a *Action, path string) {
 
 // Assume makes later lookups see a result as delivered, for a preview. The checkout must not be saved afterwards.
 func Assume(ctx context.Context, a *Action, result *Result) error {
-	a.cache.checkout.Tree.Blob = func(digest cas.Digest) (io.ReadCloser, error) { return a.cache.config.Store.Get(ctx, digest) }
+	a.cache.checkout.Tree.Blob = func(digest cas.Digest) (io.ReadCloser, error) {
+		return a.cache.stores.Open(ctx, a.cache.config.Policy.Take, digest)
+	}
 	a.cache.rewritten.Store(true)
 	return a.Claim().Assume(result.Outputs, result.Removed)
+}
+
+// CanLeaveOut reports whether the checkout can do without a result's outputs. It cannot if they
+// change sources, or if what stands in their place is committed or not tq's to remove.
+func CanLeaveOut(a *Action, result *Result) bool {
+	return a.Claim().CanLeaveOut(a.cache.checkout.Tree.Reader(), result.Outputs, result.Removed)
 }

@@ -11,6 +11,8 @@
 package actions
 
 import (
+	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
+
 	"context"
 
 	"github.com/tq/tq/actions/internal/reuse"
@@ -72,4 +74,9 @@ const (
 // Compare lists how the keys of two passes differ, and how their outputs do.
 func Compare(ctx context.Context, c Catalog, old, now *Result) (keys, outputs []Difference, err error) {
 	return explain.Compare(ctx, c, old, now)
+}
+
+// MergeEntries returns what a store should keep of two entries that were written for one key at once.
+func MergeEntries(newer, older *repb.ActionResult) *repb.ActionResult {
+	return results.MergeEntries(newer, older)
 }

@@ -23,14 +23,32 @@ import (
 type Hit struct {
 	Result *Result
 
-	reads   readset.Set
-	entries []state.EntryStamp
-	reader  *files.Reader // of the lookup that found it; nil for a result that was just made
+	reads    readset.Set
+	entries  []state.EntryStamp
+	download func() error  // or nil
+	reader   *files.Reader // of the lookup that found it; nil for a result that was just made
 }
 
-// Lookup returns a result that the step may take, with its blobs on disk but for any that were lost
-// there. Else it says why there is none. With thorough, it asks the remote too for the nearest result.
-func Lookup(ctx context.Context, a *Action, thorough bool) (*Hit, Explanation, error) {
+// Download brings a hit's blobs to disk, if its lookup has not.
+func (h *Hit) Download() error {
+	if h.download == nil {
+		return nil
+	}
+	return h.download()
+}
+
+// A Purpose says how much a lookup does.
+type Purpose int
+
+// The purposes of a lookup.
+const (
+	ToDeliver Purpose = iota // a hit has its blobs on disk, but for any that were lost there
+	ToKnow                   // a hit's outputs stay on the remote
+	ToExplain                // likewise, and a miss asks the remote too for the nearest result
+)
+
+// Lookup returns a result that the step may take. Else it says why there is none.
+func Lookup(ctx context.Context, a *Action, purpose Purpose) (*Hit, Explanation, error) {
 	if why := a.whyTakesNothing(); !why.None() {
 		return nil, Explanation{Cause: why}, nil
 	}
@@ -38,14 +56,15 @@ func Lookup(ctx context.Context, a *Action, thorough bool) (*Hit, Explanation, e
 	if err != nil {
 		return nil, Explanation{}, err
 	}
+	query.NoOutputs = purpose != ToDeliver
 	found, miss := results.Find(ctx, a.cache.stores, query)
 	if found != nil {
-		return &Hit{found.Result, found.Reads, found.Entries, f.View.Reader}, Explanation{Cached: true, Nearest: explain.OriginOf(found.Result)}, nil
+		return &Hit{found.Result, found.Reads, found.Entries, found.Download, f.View.Reader}, Explanation{Cached: true, Nearest: explain.OriginOf(found.Result)}, nil
 	}
 	return nil, explain.Miss(ctx, explain.Lookup{
 		Miss: miss, Today: f, Stores: a.cache.stores, Scopes: query.Scopes, Record: a.record(),
 		Observed: func() bool { return a.Unobserved().None() },
-	}, thorough), nil
+	}, purpose == ToExplain), nil
 }
 
 // WhyLost says why the outputs of a hit could not be delivered.

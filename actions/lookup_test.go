@@ -88,7 +88,7 @@ func (w *world) stored(reads ...string) {
 // expect checks a lookup: "hit", the kind of its cause, or its first difference.
 func (w *world) expect(want string) {
 	w.t.Helper()
-	hit, why, err := actions.Lookup(w.t.Context(), w.plan(), false)
+	hit, why, err := actions.Lookup(w.t.Context(), w.plan(), actions.ToDeliver)
 	w.must(err)
 	got := string(why.Cause.Kind)
 	if hit != nil {

@@ -56,7 +56,7 @@ func newMemo(ctx context.Context, a *Action, hit *Hit) *state.Memo {
 		return nil
 	}
 	// A memo must rest on a lookup of the tree as it is now.
-	if hit.reader == nil || a.Step.AutoOutputs {
+	if hit.reader == nil || hit.download != nil || a.Step.AutoOutputs {
 		query, f, err := newQuery(ctx, a)
 		if err != nil {
 			return nil
@@ -65,7 +65,7 @@ func newMemo(ctx context.Context, a *Action, hit *Hit) *state.Memo {
 		if found == nil {
 			return nil
 		}
-		hit = &Hit{found.Result, found.Reads, found.Entries, f.View.Reader}
+		hit = &Hit{found.Result, found.Reads, found.Entries, nil, f.View.Reader}
 	}
 	result := hit.Result
 	if current, err := a.Claim().Current(hit.reader, result.Outputs, result.Removed); err != nil || current.Digest() != result.Outputs.Digest() {

@@ -22,6 +22,8 @@ var (
 	ErrDamaged = errors.New("damaged")
 	// ErrDenied means that a server refused the caller's credentials, or their absence.
 	ErrDenied = errors.New("denied")
+	// ErrUnavailable means that a client has given up on its remote for good.
+	ErrUnavailable = errors.New("unavailable")
 )
 
 // A Source opens a blob's bytes from the start. A store may call it again to retry.
@@ -50,6 +52,17 @@ type Results interface {
 type Store interface {
 	Blobs
 	Results
+}
+
+// A Remote is a store that machines share.
+type Remote interface {
+	// In returns the store for one instance name. A remote may keep the blobs of instances apart too.
+	In(instance string) Store
+	// Flush returns once other machines can read all that was put.
+	Flush(ctx context.Context) error
+	// CanWrite reports whether this machine's credentials may write the results of an instance.
+	CanWrite(ctx context.Context, instance string) (bool, error)
+	Close() error
 }
 
 // Bytes returns a Source that reads data.

@@ -34,3 +34,24 @@ func (v *verifier) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// Verified returns a Source whose readers Verify.
+func (s Source) Verified(digest Digest) Source {
+	return func() (io.ReadCloser, error) {
+		blob, err := s()
+		if err != nil {
+			return nil, err
+		}
+		return Verify(blob, digest), nil
+	}
+}
+
+// ReadAll reads a source into memory.
+func (s Source) ReadAll() ([]byte, error) {
+	blob, err := s()
+	if err != nil {
+		return nil, err
+	}
+	defer blob.Close()
+	return io.ReadAll(blob)
+}

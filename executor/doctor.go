@@ -58,7 +58,10 @@ func Examine(ctx context.Context, options session.Options) (findings []Finding, 
 	}
 	findings = append(findings, Finding{Name: "results", OK: s.Policy.Write != "" || len(s.Policy.Take) > 0, Detail: s.Policy.Row}, examineStore(ctx, s.Store))
 	if s.Remote != nil {
-		findings = append(findings, examineRemote(ctx, s))
+		findings = append(findings, examineRemote(ctx, s)...)
+	}
+	if s.Engine != nil {
+		findings = append(findings, examineEngine(ctx, s))
 	}
 	cache := s.NewCache()
 	defer cache.Close()
@@ -82,16 +85,4 @@ func examineStore(ctx context.Context, store *disk.Store) Finding {
 		return Finding{Name: "store", Detail: err.Error(), Remedy: "set TQ_CACHE_DIR to a folder of its own that you can write"}
 	}
 	return Finding{Name: "store", OK: true, Detail: fmt.Sprintf("%s, kept under %s", store.Dir(), humanize.IBytes(uint64(store.Limit())))}
-}
-
-func examineRemote(ctx context.Context, s *session.Session) Finding {
-	instance := s.SharedInstance()
-	canWrite, err := s.Remote.CanWrite(ctx, instance)
-	switch {
-	case err != nil:
-		return Finding{Name: "remote", Detail: err.Error(), Remedy: "check TQ_REMOTE and TQ_TOKEN; runs go on without it"}
-	case s.Policy.CI && s.Policy.Write != "" && !canWrite:
-		return Finding{Name: "remote", Detail: "it answers, but does not let this job write " + instance, Remedy: "give the job a token for that scope"}
-	}
-	return Finding{Name: "remote", OK: true, Detail: "it answers"}
 }

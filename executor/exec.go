@@ -76,7 +76,7 @@ func Exec(ctx context.Context, options session.Options, step *spec.Step, stdout,
 	}
 	// What it printed is verified whole before any of it is passed on.
 	cached := job.Take(ctx, j.Env, j.Action, j.Record, func(result *actions.Result) error {
-		return errors.Join(cache.CopyBlob(ctx, result.Log, j.Log.Stdout), cache.CopyBlob(ctx, result.Stderr, j.Log.Stderr))
+		return errors.Join(cache.CopyBlob(ctx, result, result.Log, j.Log.Stdout), cache.CopyBlob(ctx, result, result.Stderr, j.Log.Stderr))
 	})
 	if !cached {
 		j.Log.Rewind(0)

@@ -22,6 +22,8 @@ type Forecast struct {
 	// Why is the sentence for the explanation's cause.
 	Why string `json:"cause,omitempty"`
 	actions.Explanation
+
+	hit *actions.Hit
 }
 
 // Preview says what a run of the selection would do, each step after its needs, and how many steps
@@ -33,11 +35,25 @@ func Preview(ctx context.Context, s *session.Session, what selection.Selection, 
 	if err != nil {
 		return nil, 0, err
 	}
+	if forecasts, err = forecast(ctx, cache, c, rerun, actions.ToExplain); err != nil {
+		return nil, 0, err
+	}
+	for _, f := range forecasts {
+		if f.Cause.Kind == cause.TakesNothing {
+			f.Cause.Subject = s.Policy.Row
+		}
+		f.Why = s.Options.Words.Miss(actions.Explanation{Cause: f.Cause, NotStored: f.NotStored})
+	}
+	return forecasts, len(s.Project.Steps) - len(c.Steps), nil
+}
+
+// forecast looks up each step as if the hits before it had been delivered. The cache's checkout must not be saved afterwards.
+func forecast(ctx context.Context, cache *actions.Cache, c *selection.Choice, rerun bool, purpose actions.Purpose) (forecasts []*Forecast, _ error) {
 	byStep, depths := map[*spec.Step]*Forecast{}, map[*spec.Step]int{}
 	var levels [][]*spec.Step
 	for _, step := range c.Steps {
 		if err := actions.Plan(cache, step).CheckInputs(); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		byStep[step] = &Forecast{Step: step.Name, Chosen: c.Chosen[step]}
 		forecasts = append(forecasts, byStep[step])
@@ -65,12 +81,15 @@ func Preview(ctx context.Context, s *session.Session, what selection.Selection, 
 				f.Cause = cause.Rerun.Of()
 				continue
 			}
+			if len(f.After) > 0 && purpose != actions.ToExplain {
+				continue
+			}
 			group.Go(func() error {
-				hit, explanation, err := actions.Lookup(ctx, action, true)
+				hit, explanation, err := actions.Lookup(ctx, action, purpose)
 				if err != nil {
 					return err
 				}
-				f.Explanation = explanation
+				f.Explanation, f.hit = explanation, hit
 				if hit != nil {
 					assuming.Lock()
 					defer assuming.Unlock()
@@ -80,19 +99,13 @@ func Preview(ctx context.Context, s *session.Session, what selection.Selection, 
 			})
 		}
 		if err := group.Wait(); err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 		for _, deliver := range assume {
 			if err := deliver(); err != nil {
-				return nil, 0, err
+				return nil, err
 			}
 		}
 	}
-	for _, f := range forecasts {
-		if f.Cause.Kind == cause.TakesNothing {
-			f.Cause.Subject = s.Policy.Row
-		}
-		f.Why = s.Options.Words.Miss(actions.Explanation{Cause: f.Cause, NotStored: f.NotStored})
-	}
-	return forecasts, len(s.Project.Steps) - len(c.Steps), nil
+	return forecasts, nil
 }

@@ -35,6 +35,7 @@ type RunOptions struct {
 	Selection    selection.Selection
 	Rerun        bool // the chosen steps take no result; their needs may
 	Repeat       int  // how often each chosen step runs; it needs Rerun
+	Outputs      Outputs
 	Jobs         int
 	LightJobs    int
 	RemoteJobs   int
@@ -73,7 +74,8 @@ func Run(ctx context.Context, s *session.Session, options RunOptions) (*journal.
 	defer prefetch.Wait()
 	prefetch.Go(func() { cache.PrefetchMemos(choice.Steps) })
 	steps := newStepper(ctx, s, cache, choice, options)
-	scheduler, err := newScheduler(steps)
+	settled, left := steps.settleHits(ctx)
+	scheduler, err := newScheduler(steps, left)
 	if err != nil {
 		return nil, err
 	}
@@ -94,10 +96,14 @@ func Run(ctx context.Context, s *session.Session, options RunOptions) (*journal.
 	if options.Profile {
 		meter = host.StartMeter()
 	}
-	err = scheduler.run(ctx, func(step *journal.Step) {
+	publish := func(step *journal.Step) {
 		record.Steps = append(record.Steps, step)
 		s.Events.Emit(journal.StepDone{Step: step})
-	})
+	}
+	for _, step := range settled {
+		publish(step)
+	}
+	err = scheduler.run(ctx, publish)
 	prefetch.Wait()
 	record.Load, record.Interrupted, record.Notes = meter.Stop(), ctx.Err() != nil, choice.Notes
 	if s.Options.UpdateExpectations && !record.Interrupted && err == nil {

@@ -36,14 +36,13 @@ type scheduler struct {
 	heldSince     time.Duration
 }
 
-func newScheduler(steps *stepper) (_ *scheduler, err error) {
-	s, o, all := steps.session, steps.options, steps.choice.Steps
+func newScheduler(steps *stepper, all []*spec.Step) (_ *scheduler, err error) {
+	s, o := steps.session, steps.options
 	r := &scheduler{steps: steps, session: s, tasks: make([]task, len(all)), done: make(chan *task, len(all)), lookups: make(chan *task, len(all))}
 	places, planned := make(map[*spec.Step]int, len(all)), make([]sched.Task, len(all))
 	for i, step := range all {
 		t := &r.tasks[i]
-		t.record.Invocation = step.Invocation.Words()
-		t.index, t.step, t.action, t.record.Name = i, step, actions.Plan(steps.cache, step), step.Name
+		t.index, t.step, t.action, t.record = i, step, actions.Plan(steps.cache, step), newRecord(step)
 		if err := t.action.CheckInputs(); err != nil {
 			return nil, err
 		}
@@ -52,7 +51,7 @@ func newScheduler(steps *stepper) (_ *scheduler, err error) {
 			Cost: cmp.Or(s.Checkout.History(step.Name).Duration, step.Estimate, time.Second), Light: step.Light, Pool: step.Pool, Remote: t.action.OnWorker,
 		}
 		for _, need := range step.Needs {
-			planned[i].Needs, t.record.Needs = append(planned[i].Needs, places[need]), append(t.record.Needs, need.Name)
+			planned[i].Needs = append(planned[i].Needs, places[need])
 		}
 	}
 	sched.RunAlone(planned, func(i int) bool { return all[i].Edits })

@@ -43,6 +43,15 @@ type stepper struct {
 	writer       *journal.Writer
 	findings     suites.Findings
 	sandboxReady func() error
+	unwanted     map[*spec.Step]bool // the steps whose hits need not be delivered
+}
+
+func newRecord(step *spec.Step) journal.Step {
+	record := journal.Step{Name: step.Name, Invocation: step.Invocation.Words()}
+	for _, need := range step.Needs {
+		record.Needs = append(record.Needs, need.Name)
+	}
+	return record
 }
 
 func newStepper(ctx context.Context, s *session.Session, cache *actions.Cache, choice *selection.Choice, options RunOptions) *stepper {
@@ -75,7 +84,11 @@ func (r *stepper) fastLookup(ctx context.Context, t *task) bool {
 
 // lookup ends a task that has a result, and else gives it a cause.
 func (r *stepper) lookup(ctx context.Context, t *task) {
-	if !r.mustRerun(t) && job.Take(ctx, r.env, t.action, &t.record, nil) {
+	switch {
+	case r.mustRerun(t):
+	case r.unwanted[t.step]:
+		t.usable = job.TakeWithoutOutputs(ctx, r.env, t.action, &t.record)
+	case job.Take(ctx, r.env, t.action, &t.record, nil):
 		r.took(ctx, t)
 	}
 }

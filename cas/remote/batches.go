@@ -33,7 +33,7 @@ type batchAttempt func(ctx context.Context, entries []*batchEntry) (left []*batc
 // batch serves many callers, so it runs under the client's context and not under any of theirs.
 func (c *Client) retrying(attempt batchAttempt) (send func([]*batchEntry)) {
 	return func(entries []*batchEntry) {
-		err := c.unary(c.lifetime, func(ctx context.Context) (err error) {
+		err := c.unary(c.link.Lifetime, func(ctx context.Context) (err error) {
 			entries, err = attempt(ctx, entries)
 			return err
 		})

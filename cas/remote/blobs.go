@@ -23,7 +23,7 @@ const (
 
 // Missing returns those of digests that the server lacks, in their order.
 func (c *Client) Missing(ctx context.Context, digests []cas.Digest) ([]cas.Digest, error) {
-	if err := c.stopped(ctx); err != nil {
+	if err := c.link.Stopped(ctx); err != nil {
 		return nil, err
 	}
 	c.prefetchCapabilities(c.instance) // An upload usually follows, and needs them.
@@ -68,7 +68,7 @@ func (c *Client) Get(ctx context.Context, digest cas.Digest) (io.ReadCloser, err
 // small ones, ask with Missing for many at once.
 func (c *Client) Put(ctx context.Context, digest cas.Digest, source cas.Source) error {
 	if digest.IsEmpty() {
-		_, err := readSmall(digest, source)
+		_, err := source.Verified(digest).ReadAll()
 		return err
 	}
 	supported, err := c.cacheCapabilities(ctx)
@@ -76,7 +76,7 @@ func (c *Client) Put(ctx context.Context, digest cas.Digest, source cas.Source) 
 		return err
 	}
 	if limit := supported.GetMaxCasBlobSizeBytes(); limit > 0 && digest.Size > limit {
-		return fmt.Errorf("blob %s is over the limit of %d bytes that remote %s sets", digest, limit, c.address)
+		return fmt.Errorf("blob %s is over the limit of %d bytes that remote %s sets", digest, limit, c.link.Address)
 	}
 	if c.isSmall(digest) {
 		return c.putSmall(ctx, digest, source, slices.Contains(supported.GetSupportedBatchUpdateCompressors(), repb.Compressor_ZSTD))
@@ -94,7 +94,7 @@ func (c *Client) isSmall(digest cas.Digest) bool {
 }
 
 func (c *Client) waitFor(ctx context.Context, e *batchEntry) error {
-	if err := c.await(ctx, e.done); err != nil {
+	if err := c.link.Await(ctx, e.done); err != nil {
 		return err
 	}
 	return e.err
@@ -102,7 +102,7 @@ func (c *Client) waitFor(ctx context.Context, e *batchEntry) error {
 
 func (c *Client) getSmall(ctx context.Context, digest cas.Digest, zstd bool) (io.ReadCloser, error) {
 	e := &batchEntry{digest: digest, size: digest.Size + entryBytes, compressed: zstd && digest.Size >= minCompressBytes}
-	release, err := c.reserve(ctx, c.batchMemory, e.size)
+	release, err := c.link.Reserve(ctx, c.batchMemory, e.size)
 	if err != nil {
 		return nil, err
 	}
@@ -122,12 +122,12 @@ func (c *Client) getSmall(ctx context.Context, digest cas.Digest, zstd bool) (io
 
 func (c *Client) putSmall(ctx context.Context, digest cas.Digest, source cas.Source, zstd bool) error {
 	e := &batchEntry{digest: digest, size: digest.Size + entryBytes}
-	release, err := c.reserve(ctx, c.batchMemory, e.size)
+	release, err := c.link.Reserve(ctx, c.batchMemory, e.size)
 	if err != nil {
 		return err
 	}
 	defer release()
-	if e.data, err = readSmall(digest, source); err != nil {
+	if e.data, err = source.Verified(digest).ReadAll(); err != nil {
 		return err
 	}
 	if zstd && digest.Size >= minCompressBytes {
@@ -137,15 +137,4 @@ func (c *Client) putSmall(ctx context.Context, digest cas.Digest, source cas.Sou
 	}
 	c.puts.add(e)
 	return c.waitFor(ctx, e)
-}
-
-func readSmall(digest cas.Digest, source cas.Source) ([]byte, error) {
-	blob, err := source()
-	if err != nil {
-		return nil, err
-	}
-	defer blob.Close()
-	data := bytes.NewBuffer(make([]byte, 0, digest.Size+bytes.MinRead))
-	_, err = data.ReadFrom(cas.Verify(blob, digest))
-	return data.Bytes(), err
 }

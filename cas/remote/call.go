@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	retry "github.com/cenkalti/backoff/v5"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
@@ -14,48 +13,27 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/internal/auth"
+	"github.com/tq/tq/cas/internal/link"
 )
-
-const (
-	firstRetryDelay = 20 * time.Millisecond
-	// maxAttempts take about 2 s.
-	maxAttempts = 8
-	// dialAttempts take about 0.3 s. They are for a server that cannot be dialled.
-	dialAttempts = 5
-	// fullAttempts are for a server that is out of space, which rarely clears up soon.
-	fullAttempts = 2
-)
-
-func newBackOff() *retry.ExponentialBackOff {
-	return &retry.ExponentialBackOff{InitialInterval: firstRetryDelay, RandomizationFactor: 0.3, Multiplier: 2, MaxInterval: time.Second}
-}
 
 // A call is one exchange with the server, over all its attempts.
 type call struct {
+	*link.Call
 	client *Client
-	ctx    context.Context
-	// end releases the call, and its stream if it has one.
-	end   func()
-	stall stallTimer
-
-	auth     *authHeaders
-	renewed  bool
-	failures int
-	delays   *retry.ExponentialBackOff
+	auth   auth.Use
 }
 
 func (c *Client) newCall(ctx context.Context) *call {
-	k := &call{client: c, stall: stallTimer{client: c}, delays: newBackOff()}
-	k.ctx, k.end = c.withLifetime(ctx)
-	return k
+	return &call{Call: c.link.NewCall(ctx), client: c, auth: auth.Use{Source: c.credentials}}
 }
 
 // unary makes a call of one request and one answer.
 func (c *Client) unary(ctx context.Context, send func(context.Context) error) error {
 	k := c.newCall(ctx)
-	defer k.end()
+	defer k.End()
 	return k.do(func(ctx context.Context) error {
-		return k.stall.wait(func() error { return send(ctx) })
+		return k.Stall.Wait(func() error { return send(ctx) })
 	})
 }
 
@@ -68,7 +46,7 @@ func (k *call) do(attempt func(context.Context) error) error {
 		}
 		err = attempt(ctx)
 		if status.Code(err) != codes.Unauthenticated {
-			k.auth.unproven.Store(false)
+			k.auth.Accepted()
 		}
 		if err == nil {
 			return nil
@@ -82,56 +60,44 @@ func (k *call) do(attempt func(context.Context) error) error {
 // authorize returns the context for an attempt.
 func (k *call) authorize() (context.Context, error) {
 	c := k.client
-	err := c.stopped(k.ctx)
+	err := c.link.Stopped(k.Ctx)
 	if err != nil {
 		return nil, err
 	}
-	if k.auth, err = c.credentials.get(c.lifetime); err != nil {
-		return nil, c.giveUp(err.Error())
+	headers, err := k.auth.Headers(c.link.Lifetime)
+	if err != nil {
+		return nil, c.link.GiveUp(err.Error())
 	}
-	return metadata.NewOutgoingContext(k.ctx, k.auth.headers), nil
+	return metadata.NewOutgoingContext(k.Ctx, metadata.Join(metadata.MD(headers), c.toolInfo)), nil
 }
 
 // awaitRetry waits until the call may be tried again and returns nil, or returns the final error.
 func (k *call) awaitRetry(err error) error {
 	c := k.client
-	if stopped := c.stopped(k.ctx); stopped != nil {
+	if stopped := c.link.Stopped(k.Ctx); stopped != nil {
 		return stopped
 	}
 	failure, fromServer := status.FromError(err)
 	if !fromServer {
 		return err
 	}
-	if failure.Code() == codes.Unauthenticated && !k.renewed && c.credentials.markRefused(k.auth) {
-		k.renewed = true
+	if failure.Code() == codes.Unauthenticated && k.auth.Refused() {
 		return nil
 	}
 	if !isTransient(failure.Code()) {
 		return c.finalError(failure)
 	}
-	k.failures++
-	delay := max(k.delays.NextBackOff(), retryDelay(failure))
-	switch {
-	case failure.Code() == codes.ResourceExhausted && k.failures >= fullAttempts && retryDelay(failure) == 0:
-		return c.finalError(failure) // A full server still serves reads.
-	case k.failures >= maxAttempts, delay >= c.stallTimeout && retryDelay(failure) > 0,
-		k.failures >= dialAttempts && c.conn.GetState() == connectivity.TransientFailure:
-		return c.giveUp(c.describe(failure))
+	f := link.Failure{Text: c.describe(failure), After: retryDelay(failure), Unreachable: c.conn.GetState() == connectivity.TransientFailure}
+	if failure.Code() == codes.ResourceExhausted {
+		f.Full = c.finalError(failure)
 	}
-	return k.stall.wait(func() error {
-		select {
-		case <-time.After(delay):
-			return nil
-		case <-k.ctx.Done():
-			return c.stopped(k.ctx)
-		}
-	})
+	return k.AwaitRetry(f)
 }
 
-// resetRetries forgets past failures. It is for a call that has made progress since.
+// resetRetries is for a call that has made progress since its last failure.
 func (k *call) resetRetries() {
-	k.failures, k.renewed = 0, false
-	k.delays.Reset()
+	k.ResetRetries()
+	k.auth.Progressed()
 }
 
 func isTransient(code codes.Code) bool {
@@ -173,7 +139,7 @@ func (e *serverError) Unwrap() error {
 }
 
 func (c *Client) finalError(failure *status.Status) error {
-	text := "remote " + c.address + " answered " + c.describe(failure)
+	text := "remote " + c.link.Address + " answered " + c.describe(failure)
 	switch failure.Code() {
 	case codes.Unauthenticated:
 		text += ": set TQ_TOKEN to a valid token"
@@ -185,7 +151,7 @@ func (c *Client) finalError(failure *status.Status) error {
 
 // annotate adds the blob or result to err, unless the error is about the server as a whole.
 func annotate(kind string, digest cas.Digest, err error) error {
-	if errors.Is(err, ErrUnavailable) || errors.Is(err, cas.ErrDenied) {
+	if errors.Is(err, cas.ErrUnavailable) || errors.Is(err, cas.ErrDenied) {
 		return err
 	}
 	return fmt.Errorf("%s %s: %w", kind, digest, err)
@@ -193,7 +159,7 @@ func annotate(kind string, digest cas.Digest, err error) error {
 
 // describe returns a server's error message with credentials masked, quoted and shortened.
 func (c *Client) describe(failure *status.Status) string {
-	return fmt.Sprintf("%v %.300q", failure.Code(), c.credentials.mask(failure.Message()))
+	return fmt.Sprintf("%v %.300q", failure.Code(), c.credentials.Mask(failure.Message()))
 }
 
 // codeOf returns the code of a server's final answer, else OK.

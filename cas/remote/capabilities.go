@@ -25,7 +25,7 @@ func (c *Client) prefetchCapabilities(instance string) *capabilities {
 		if known, ok = c.capabilities.LoadOrStore(instance, fresh); !ok {
 			go func() {
 				defer close(fresh.ready)
-				fresh.answer, fresh.err = c.getCapabilities(c.lifetime, instance)
+				fresh.answer, fresh.err = c.getCapabilities(c.link.Lifetime, instance)
 			}()
 		}
 	}
@@ -33,11 +33,11 @@ func (c *Client) prefetchCapabilities(instance string) *capabilities {
 }
 
 func (c *Client) capabilitiesOf(ctx context.Context, instance string) (*repb.ServerCapabilities, error) {
-	if err := c.stopped(ctx); err != nil {
+	if err := c.link.Stopped(ctx); err != nil {
 		return nil, err
 	}
 	known := c.prefetchCapabilities(instance)
-	if err := c.await(ctx, known.ready); err != nil {
+	if err := c.link.Await(ctx, known.ready); err != nil {
 		return nil, err
 	}
 	return known.answer, known.err
@@ -45,18 +45,18 @@ func (c *Client) capabilitiesOf(ctx context.Context, instance string) (*repb.Ser
 
 func (c *Client) getCapabilities(ctx context.Context, instance string) (answer *repb.ServerCapabilities, err error) {
 	err = c.unary(ctx, func(ctx context.Context) (err error) {
-		answer, err = repb.NewCapabilitiesClient(c.conn).GetCapabilities(ctx, &repb.GetCapabilitiesRequest{InstanceName: instance})
+		answer, err = repb.NewCapabilitiesClient(c.conn).GetCapabilities(ctx, &repb.GetCapabilitiesRequest{InstanceName: c.named(instance)})
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	if major := answer.GetLowApiVersion().GetMajor(); major > 2 {
-		return nil, c.giveUp(fmt.Sprintf("it needs version %d of the protocol, and tq speaks version 2", major))
+		return nil, c.link.GiveUp(fmt.Sprintf("it needs version %d of the protocol, and tq speaks version 2", major))
 	}
 	cache := answer.GetCacheCapabilities()
 	if functions := cache.GetDigestFunctions(); len(functions) > 0 && !slices.Contains(functions, repb.DigestFunction_SHA256) {
-		return nil, c.giveUp("it does not offer SHA-256")
+		return nil, c.link.GiveUp("it does not offer SHA-256")
 	}
 	if limit := cache.GetMaxBatchTotalSizeBytes(); limit > 0 {
 		c.shrinkBatches(limit)
@@ -90,7 +90,7 @@ func (c *Client) CanWrite(ctx context.Context, instance string) (bool, error) {
 func (c *Client) CanExecute(ctx context.Context, instance string) error {
 	answer, err := c.capabilitiesOf(ctx, instance)
 	if err == nil && !answer.GetExecutionCapabilities().GetExecEnabled() {
-		return fmt.Errorf("remote %s executes no actions in instance %q: %w", c.address, instance, errors.ErrUnsupported)
+		return fmt.Errorf("remote %s executes no actions in instance %q: %w", c.link.Address, instance, errors.ErrUnsupported)
 	}
 	return err
 }

@@ -1,9 +1,8 @@
 // Package remote is a client of the Remote Execution API v2: a cas.Store on any
 // server that speaks it, and a way to run actions there.
 //
-// It guarantees that what it receives is verified and bounded, that no
-// credential appears in an error, and that a server which is down or too slow
-// costs one short wait: after that every call fails at once with ErrUnavailable.
+// It guarantees that what it receives is verified and bounded, and that no
+// credential appears in an error.
 //
 // Call it from many goroutines. Concurrent small calls are sent in one batch, and
 // large blobs are streamed, in memory that does not grow with their size or number.
@@ -12,7 +11,6 @@ package remote
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -20,17 +18,19 @@ import (
 	"time"
 
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
+	"github.com/google/uuid"
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/genproto/googleapis/bytestream"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/internal/auth"
 	"github.com/tq/tq/cas/internal/instances"
+	"github.com/tq/tq/cas/internal/link"
 )
-
-// ErrUnavailable means that the client has given up on the server for good.
-var ErrUnavailable = errors.New("unavailable")
 
 const (
 	maxMessageBytes = 32 << 20
@@ -42,89 +42,75 @@ const (
 	streamMemoryBytes = 48 << 20
 )
 
-// Options says how to reach a server.
-type Options struct {
-	// Address is grpc://HOST:PORT or grpcs://HOST[:PORT].
-	Address string
-	// Instance is the instance name for blobs and capabilities.
-	Instance string
-	// Getenv supplies TQ_TOKEN, TQ_REMOTE_HEADERS, TQ_CREDENTIAL_HELPER,
-	// TQ_REMOTE_CA, TQ_REMOTE_CERT, TQ_REMOTE_KEY, TQ_REMOTE_INSECURE,
-	// TQ_OIDC_AUDIENCE and the variables of GitHub Actions. Nil means os.Getenv.
-	Getenv func(string) string
-	// Progress, if set, is told how many bytes of the blobs being streamed have been transferred. It
-	// is called at most ten times a second, and with done == total when the last one ends. Calls do
-	// not overlap, and must not block.
-	Progress func(done, total int64)
-	// StallTimeout is how long a call may go without progress. Zero means 5 s.
-	StallTimeout time.Duration
+// Options says how to reach a server. Its address is grpc://HOST:PORT or grpcs://HOST[:PORT]. With a
+// path after that, the server is sent the path in place of every instance name.
+type Options = link.Options
+
+// A Client is a cas.Store on a server, with the blobs of one instance. It is safe for concurrent use.
+type Client struct {
+	*connection
+	instance string
+
+	sentEmptyBlob atomic.Bool
+	finds, gets   batcher
+	puts          batcher
 }
 
-// A Client is a cas.Store on a server. It is safe for concurrent use.
-type Client struct {
-	address, instance string
-	stallTimeout      time.Duration
-	credentials       *credentialSource
-	traffic           *traffic
-	progress          progress
+// A connection is what the clients of all instances share.
+type connection struct {
+	link          *link.Link
+	credentials   *auth.Source
+	toolInfo      metadata.MD
+	fixedInstance string
 
 	conn       *grpc.ClientConn
 	blobs      repb.ContentAddressableStorageClient
 	results    repb.ActionCacheClient
 	byteStream bytestream.ByteStreamClient
 
-	// lifetime is cancelled when the client gives up. Its cause is the error for all later calls.
-	lifetime context.Context
-	cancel   context.CancelCauseFunc
-
+	clients        sync.Map // instance name to *Client
 	capabilities   sync.Map // instance name to *capabilities
 	batchBytes     atomic.Int64
 	probes         atomic.Int64
-	sentEmptyBlob  atomic.Bool
-	finds, gets    batcher
-	puts           batcher
 	batchMemory    *semaphore.Weighted
 	downloadMemory *semaphore.Weighted
 	uploadMemory   *semaphore.Weighted
 	codec          *codec
 }
 
-var _ cas.Store = (*Client)(nil)
-
-// New checks options and the settings in the environment. It dials nothing: the
-// first call does.
-func New(options Options) (*Client, error) {
+// New checks options and the settings in the environment, and returns a client with the blobs of
+// an instance. It dials nothing: the first call does.
+func New(options Options, instance string) (*Client, error) {
 	getenv := options.Getenv
 	if getenv == nil {
 		getenv = os.Getenv
 	}
 	server, err := parseAddress(options.Address)
+	if err = cmp.Or(err, instances.Check(instance)); err != nil {
+		return nil, err
+	}
+	toolInfo, err := proto.Marshal(&repb.RequestMetadata{ToolDetails: &repb.ToolDetails{ToolName: "tq"}, ToolInvocationId: uuid.NewString()})
 	if err != nil {
 		return nil, err
 	}
-	if err := instances.Check(options.Instance); err != nil {
-		return nil, err
-	}
-	transport, err := transportCredentials(server, getenv)
-	if err != nil {
-		return nil, err
-	}
-	c := &Client{
-		address:        options.Address,
-		instance:       options.Instance,
-		stallTimeout:   cmp.Or(options.StallTimeout, 5*time.Second),
-		traffic:        &traffic{},
-		progress:       progress{report: options.Progress},
+	c := &connection{
+		link:           link.New(options),
+		toolInfo:       metadata.Pairs("build.bazel.remote.execution.v2.requestmetadata-bin", string(toolInfo)),
+		fixedInstance:  server.instance,
 		batchMemory:    semaphore.NewWeighted(batchMemoryBytes),
 		downloadMemory: semaphore.NewWeighted(streamMemoryBytes),
 		uploadMemory:   semaphore.NewWeighted(streamMemoryBytes),
 		codec:          newCodec(),
 	}
-	if c.credentials, err = newCredentialSource(server, getenv, c.stallTimeout); err != nil {
+	transport, err := newTransport(server.url, getenv, c.link)
+	if err != nil {
+		return nil, err
+	}
+	if c.credentials, err = auth.NewSource(server.url, getenv, c.link.StallTimeout); err != nil {
 		return nil, err
 	}
 	c.conn, err = grpc.NewClient("dns:///"+server.hostPort,
-		grpc.WithTransportCredentials(meteredTransport{transport, c.traffic}),
+		grpc.WithTransportCredentials(transport),
 		grpc.WithUserAgent("tq"),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithStaticStreamWindowSize(streamWindowBytes),
@@ -132,66 +118,43 @@ func New(options Options) (*Client, error) {
 		grpc.WithMaxHeaderListSize(1<<20),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: firstRetryDelay, Multiplier: 1.5, Jitter: 0.2, MaxDelay: time.Second},
-			MinConnectTimeout: 2 * c.stallTimeout,
+			Backoff:           backoff.Config{BaseDelay: link.FirstRetryDelay, Multiplier: 1.5, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: 2 * c.link.StallTimeout,
 		}))
 	if err != nil {
-		return nil, fmt.Errorf("remote %s: %w", c.address, err)
+		return nil, fmt.Errorf("remote %s: %w", c.link.Address, err)
 	}
 	c.blobs = repb.NewContentAddressableStorageClient(c.conn)
 	c.results = repb.NewActionCacheClient(c.conn)
 	c.byteStream = bytestream.NewByteStreamClient(c.conn)
-	c.lifetime, c.cancel = context.WithCancelCause(context.Background())
 	c.batchBytes.Store(maxBatchBytes)
-	c.finds = batcher{limit: &c.batchBytes, send: c.retrying(c.findBatch)}
-	c.gets = batcher{limit: &c.batchBytes, send: c.retrying(c.getBatch)}
-	c.puts = batcher{limit: &c.batchBytes, send: c.retrying(c.putBatch)}
-	return c, nil
+	return c.client(instance), nil
 }
+
+// named returns the name by which the server knows an instance.
+func (c *connection) named(instance string) string { return cmp.Or(c.fixedInstance, instance) }
+
+func (c *connection) client(instance string) *Client {
+	instance = c.named(instance)
+	known, ok := c.clients.Load(instance)
+	if !ok {
+		k := &Client{connection: c, instance: instance}
+		k.finds = batcher{limit: &c.batchBytes, send: k.retrying(k.findBatch)}
+		k.gets = batcher{limit: &c.batchBytes, send: k.retrying(k.getBatch)}
+		k.puts = batcher{limit: &c.batchBytes, send: k.retrying(k.putBatch)}
+		known, _ = c.clients.LoadOrStore(instance, k)
+	}
+	return known.(*Client)
+}
+
+// In returns a client with the blobs of another instance, on the same connection.
+func (c *Client) In(instance string) cas.Store { return c.client(instance) }
+
+// Flush has nothing to do, since every put waits for the server's answer.
+func (c *Client) Flush(context.Context) error { return nil }
 
 // Close ends the connection and all calls under way.
 func (c *Client) Close() error {
-	_ = c.giveUp("the client is closed")
+	_ = c.link.GiveUp("the client is closed")
 	return c.conn.Close()
-}
-
-// giveUp fails every call, now and later, and returns the error that they get.
-func (c *Client) giveUp(why string) error {
-	c.cancel(fmt.Errorf("remote %s is %w: %s", c.address, ErrUnavailable, why))
-	return context.Cause(c.lifetime)
-}
-
-// stopped returns an error if the client has given up or ctx has ended.
-func (c *Client) stopped(ctx context.Context) error {
-	return cmp.Or(context.Cause(c.lifetime), ctx.Err())
-}
-
-// await waits for done, unless ctx ends or the client gives up.
-func (c *Client) await(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-	case <-c.lifetime.Done():
-	}
-	return c.stopped(ctx)
-}
-
-// withLifetime returns a context that also ends when the client gives up.
-func (c *Client) withLifetime(ctx context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(c.lifetime, cancel)
-	return ctx, func() { stop(); cancel() }
-}
-
-// reserve waits until memory has room for size bytes.
-func (c *Client) reserve(ctx context.Context, memory *semaphore.Weighted, size int64) (release func(), err error) {
-	if !memory.TryAcquire(size) {
-		bound, cancel := c.withLifetime(ctx)
-		defer cancel()
-		if memory.Acquire(bound, size) != nil {
-			return nil, c.stopped(ctx)
-		}
-	}
-	return func() { memory.Release(size) }, nil
 }

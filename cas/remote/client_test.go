@@ -41,7 +41,7 @@ func connect(t testing.TB, options remote.Options) *remote.Client {
 		options.Getenv = env{}.get
 	}
 	options.StallTimeout = cmp.Or(options.StallTimeout, time.Minute)
-	client, err := remote.New(options)
+	client, err := remote.New(options, storetest.Instance)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,7 +97,7 @@ func atOnce(count, limit int, do func(i int) error) error {
 // credentials, or else starts tq's own.
 func connectReal(t testing.TB) *remote.Client {
 	if address := os.Getenv("TQ_TEST_REMOTE"); address != "" {
-		return connect(t, remote.Options{Address: address, Instance: storetest.Instance, Getenv: os.Getenv})
+		return connect(t, remote.Options{Address: address, Getenv: os.Getenv})
 	}
 	store, err := disk.Open(t.TempDir(), 10<<30)
 	if err != nil {
@@ -114,7 +114,7 @@ func connectReal(t testing.TB) *remote.Client {
 			t.Error(err)
 		}
 	})
-	return connect(t, remote.Options{Address: "grpc://" + listener.Addr().String(), Instance: storetest.Instance})
+	return connect(t, remote.Options{Address: "grpc://" + listener.Addr().String()})
 }
 
 func TestConformance(t *testing.T) {
@@ -249,7 +249,7 @@ func TestCapabilitiesAreObeyed(t *testing.T) {
 	_, client := startMock(t, remotetest.Config{Capabilities: func(c *repb.ServerCapabilities) {
 		c.CacheCapabilities.DigestFunctions = []repb.DigestFunction_Value{repb.DigestFunction_MD5}
 	}})
-	wantError(t, put(t.Context(), client, randomBytes(small)), remote.ErrUnavailable)
+	wantError(t, put(t.Context(), client, randomBytes(small)), cas.ErrUnavailable)
 
 	mock, client := startMock(t, remotetest.Config{Capabilities: func(c *repb.ServerCapabilities) {
 		c.CacheCapabilities.MaxCasBlobSizeBytes = small

@@ -65,7 +65,7 @@ func TestNewChecksSettings(t *testing.T) {
 		{"https://cache.invalid", "", nil, "grpcs://HOST"},
 		{"grpc://cache.invalid", "", nil, "grpc://HOST:PORT"},
 		{"grpcs://cache.invalid:70000", "", nil, "PORT"},
-		{"grpcs://cache.invalid/main", "", nil, "instance"},
+		{"grpcs://cache.invalid/blobs", "", nil, "instance"},
 		{"grpcs://user:" + secret + "@cache.invalid", "", nil, "TQ_TOKEN"},
 		{"grpcs://cache.invalid", "a/blobs", nil, `"blobs"`},
 		{"grpcs://cache.invalid", "", env{"TQ_TOKEN": secret + "\nx"}, "TQ_TOKEN"},
@@ -76,7 +76,7 @@ func TestNewChecksSettings(t *testing.T) {
 		{"grpcs://cache.invalid", "", env{"TQ_REMOTE_CERT": writeFile(t, ""), "TQ_REMOTE_KEY": secret}, "TQ_REMOTE_KEY must be the path"},
 		{"grpc://localhost:1", "", env{"TQ_REMOTE_CA": "a"}, "grpcs://"},
 	} {
-		client, err := remote.New(remote.Options{Address: c.address, Instance: c.instance, Getenv: c.env.get})
+		client, err := remote.New(remote.Options{Address: c.address, Getenv: c.env.get}, c.instance)
 		if err == nil {
 			_ = client.Close()
 		} else {
@@ -157,7 +157,7 @@ func TestBrokenCredentialHelper(t *testing.T) {
 	for _, script := range []string{"echo " + secret + " >&2; exit 1", "echo " + secret, `echo '{"expires": "` + secret + `"}'`, "exec sleep 60", "exec yes"} {
 		helper := writeFile(t, "#!/bin/sh\n"+script)
 		err := lookUp(t.Context(), connect(t, remote.Options{Address: mock.Address, StallTimeout: shortPatience, Getenv: env{"TQ_CREDENTIAL_HELPER": helper}.get}))
-		wantError(t, err, remote.ErrUnavailable)
+		wantError(t, err, cas.ErrUnavailable)
 		wantNoSecret(t, err)
 		if !strings.Contains(err.Error(), "TQ_CREDENTIAL_HELPER") {
 			t.Errorf("%s: %v does not name the helper", script, err)
@@ -199,7 +199,7 @@ func TestGitHubToken(t *testing.T) {
 		{"not beside a token", mock.Address, env{"TQ_TOKEN": "other"}, cas.ErrDenied, 0},
 		{"not beside headers", mock.Address, env{"TQ_REMOTE_HEADERS": "x-key=other"}, cas.ErrDenied, 0},
 		{"not without the permission", mock.Address, env{"ACTIONS_ID_TOKEN_REQUEST_TOKEN": ""}, cas.ErrDenied, 0},
-		{"refused by GitHub", "another", nil, remote.ErrUnavailable, 0},
+		{"refused by GitHub", "another", nil, cas.ErrUnavailable, 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			settings, issued := startIssuer(t, c.audience, expires)
@@ -263,8 +263,8 @@ func TestTLS(t *testing.T) {
 		want error
 	}{
 		{env{"TQ_REMOTE_CA": ca, "TQ_REMOTE_CERT": cert, "TQ_REMOTE_KEY": key}, cas.ErrNotFound},
-		{env{"TQ_REMOTE_CA": cert, "TQ_REMOTE_CERT": cert, "TQ_REMOTE_KEY": key}, remote.ErrUnavailable},
-		{env{"TQ_REMOTE_CA": ca}, remote.ErrUnavailable},
+		{env{"TQ_REMOTE_CA": cert, "TQ_REMOTE_CERT": cert, "TQ_REMOTE_KEY": key}, cas.ErrUnavailable},
+		{env{"TQ_REMOTE_CA": ca}, cas.ErrUnavailable},
 	} {
 		wantError(t, lookUp(t.Context(), connect(t, remote.Options{Address: mock.Address, Getenv: c.env.get})), c.want)
 	}

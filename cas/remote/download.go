@@ -12,6 +12,7 @@ import (
 	"google.golang.org/genproto/googleapis/bytestream"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/internal/link"
 )
 
 // streamCost estimates the memory of a stream: gRPC's window and zstd's.
@@ -34,7 +35,7 @@ func (c *Client) resourceName(upload string, digest cas.Digest, compressed bool)
 type download struct {
 	call     *call
 	digest   cas.Digest
-	transfer *transfer
+	transfer *link.Transfer
 	release  func()
 
 	chunks  *chunkReader
@@ -44,11 +45,11 @@ type download struct {
 }
 
 func (c *Client) download(ctx context.Context, digest cas.Digest, compressed bool) (io.ReadCloser, error) {
-	release, err := c.reserve(ctx, c.downloadMemory, streamCost(digest))
+	release, err := c.link.Reserve(ctx, c.downloadMemory, streamCost(digest))
 	if err != nil {
 		return nil, err
 	}
-	d := &download{call: c.newCall(ctx), digest: digest, release: release, transfer: c.progress.begin(digest.Size)}
+	d := &download{call: c.newCall(ctx), digest: digest, release: release, transfer: c.link.Begin(digest.Size)}
 	if err = d.open(compressed); err == nil && compressed {
 		d.decoder = c.codec.decoders.Get().(*zstd.Decoder)
 		err = d.decoder.Reset(d.chunks)
@@ -75,8 +76,8 @@ func (d *download) open(compressed bool) error {
 	request := &bytestream.ReadRequest{ResourceName: c.resourceName("", d.digest, compressed), ReadOffset: d.offset}
 	return d.call.do(func(ctx context.Context) error {
 		// No real encoder adds this much. The limit stops an endless stream that decompresses to nothing.
-		chunks := &chunkReader{stall: &d.call.stall, allowance: d.digest.Size/8 + smallBlobBytes, size: d.digest.Size}
-		err := d.call.stall.wait(func() (err error) {
+		chunks := &chunkReader{stall: &d.call.Stall, allowance: d.digest.Size/8 + smallBlobBytes, size: d.digest.Size}
+		err := d.call.Stall.Wait(func() (err error) {
 			chunks.stream, err = c.byteStream.Read(ctx, request)
 			return err
 		})
@@ -98,9 +99,9 @@ func (d *download) Read(p []byte) (n int, err error) {
 		}
 		if n > 0 {
 			d.offset += int64(n)
-			d.call.stall.advance(n)
+			d.call.Stall.Advance(n)
 			d.call.resetRetries()
-			d.transfer.advanceTo(d.offset)
+			d.transfer.AdvanceTo(d.offset)
 		}
 		if err != nil {
 			d.err = d.resume(err)
@@ -138,9 +139,9 @@ func (d *download) dropDecoder() {
 
 func (d *download) Close() error {
 	if d.release != nil {
-		d.call.end()
+		d.call.End()
 		d.dropDecoder()
-		d.transfer.finish()
+		d.transfer.Finish()
 		d.release()
 		d.release, d.err = nil, fs.ErrClosed
 	}
@@ -150,7 +151,7 @@ func (d *download) Close() error {
 // A chunkReader reads one stream, and fails if that exceeds size by more than allowance bytes.
 type chunkReader struct {
 	stream          bytestream.ByteStream_ReadClient
-	stall           *stallTimer
+	stall           *link.StallTimer
 	size, allowance int64
 
 	received int64
@@ -159,7 +160,7 @@ type chunkReader struct {
 }
 
 func (r *chunkReader) receive() {
-	r.err = r.stall.wait(func() error {
+	r.err = r.stall.Wait(func() error {
 		response, err := r.stream.Recv()
 		r.chunk = response.GetData()
 		return err

@@ -29,7 +29,7 @@ const maxStarts = 4
 // The response has either the status OK and a result, whatever its exit code,
 // or the status DeadlineExceeded if the command timed out. Every other outcome
 // is an error. An execution may be silent for as long as ctx allows, provided
-// that the engine answers other calls; one that is gone gives ErrUnavailable,
+// that the engine answers other calls; one that is gone gives cas.ErrUnavailable,
 // and a server that is only a cache gives errors.ErrUnsupported.
 func (c *Client) Execute(ctx context.Context, instance string, key cas.Key, skipCache bool,
 	upload func(ctx context.Context, missing []cas.Digest) error,
@@ -42,10 +42,10 @@ func (c *Client) Execute(ctx context.Context, instance string, key cas.Key, skip
 	}
 	e := &execution{
 		call:    c.newCall(ctx),
-		request: &repb.ExecuteRequest{InstanceName: instance, ActionDigest: cas.Digest(key).Proto(), SkipCacheLookup: skipCache},
+		request: &repb.ExecuteRequest{InstanceName: c.named(instance), ActionDigest: cas.Digest(key).Proto(), SkipCacheLookup: skipCache},
 	}
-	defer e.call.end()
-	go c.probe(e.call.ctx, instance)
+	defer e.call.End()
+	go c.probe(e.call.Ctx, instance)
 	for {
 		if err := e.call.do(e.startOrRejoin); err != nil {
 			return nil, err
@@ -54,9 +54,9 @@ func (c *Client) Execute(ctx context.Context, instance string, key cas.Key, skip
 		missing := missingBlobs(outcome)
 		switch code := outcome.Code(); {
 		case code == codes.OK && e.response.GetResult() == nil:
-			return nil, fmt.Errorf("remote %s finished action %s without a result", c.address, key)
+			return nil, fmt.Errorf("remote %s finished action %s without a result", c.link.Address, key)
 		case skipCache && e.response.GetCachedResult():
-			return nil, fmt.Errorf("remote %s answered action %s from its cache, though told to skip it", c.address, key)
+			return nil, fmt.Errorf("remote %s answered action %s from its cache, though told to skip it", c.link.Address, key)
 		case code == codes.OK, code == codes.DeadlineExceeded:
 			if err := checkResult(e.response.GetResult()); err != nil {
 				return nil, err
@@ -107,10 +107,10 @@ func (e *execution) startOrRejoin(ctx context.Context) error {
 	}
 	// Load balancers close silent streams even when the action is fine, so a stream that lasted a
 	// while does not count as a failed attempt.
-	lasted := time.Since(began) > e.call.client.stallTimeout/2
+	lasted := time.Since(began) > e.call.client.link.StallTimeout/2
 	if lasted {
 		e.call.resetRetries()
-		e.call.stall.restart(0)
+		e.call.Stall.Restart(0)
 	}
 	failure := status.Convert(err)
 	switch code := failure.Code(); {
@@ -143,7 +143,7 @@ func isBrokenStream(failure *status.Status) bool {
 func (e *execution) receive(ctx context.Context) error {
 	engine := repb.NewExecutionClient(e.call.client.conn)
 	var stream grpc.ServerStreamingClient[longrunningpb.Operation]
-	err := e.call.stall.wait(func() (err error) {
+	err := e.call.Stall.Wait(func() (err error) {
 		if e.operation != "" {
 			stream, err = engine.WaitExecution(ctx, &repb.WaitExecutionRequest{Name: e.operation})
 		} else {
@@ -198,7 +198,7 @@ func missingBlobs(outcome *status.Status) []cas.Digest {
 // the stall timeout. Concurrent executions share one probe. gRPC's keepalive pings cannot do this,
 // because servers disconnect clients that send them often.
 func (c *Client) probe(ctx context.Context, instance string) {
-	ticker := time.NewTicker(c.stallTimeout / 2)
+	ticker := time.NewTicker(c.link.StallTimeout / 2)
 	defer ticker.Stop()
 	for {
 		seen := c.probes.Load()
@@ -208,7 +208,7 @@ func (c *Client) probe(ctx context.Context, instance string) {
 		case <-ticker.C:
 		}
 		if c.probes.CompareAndSwap(seen, seen+1) {
-			_, _ = c.getCapabilities(c.lifetime, instance)
+			_, _ = c.getCapabilities(c.link.Lifetime, instance)
 		}
 	}
 }

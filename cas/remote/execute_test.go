@@ -177,7 +177,7 @@ func TestEngineGoesAway(t *testing.T) {
 		})}}})
 		servers <- mock
 		_, err := execute(t.Context(), connect(t, remote.Options{Address: mock.Address, StallTimeout: shortPatience}), nil)
-		wantError(t, err, remote.ErrUnavailable)
+		wantError(t, err, cas.ErrUnavailable)
 	}
 }
 

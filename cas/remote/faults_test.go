@@ -53,11 +53,11 @@ func TestGivesUpForGood(t *testing.T) {
 				mock.AddBlob(data)
 				move = get
 			}
-			wantError(t, atOnce(5, -1, func(int) error { return move(t.Context(), client, data) }), remote.ErrUnavailable)
+			wantError(t, atOnce(5, -1, func(int) error { return move(t.Context(), client, data) }), cas.ErrUnavailable)
 
 			mock.SetFaults(remotetest.Faults{})
-			wantError(t, lookUp(t.Context(), client), remote.ErrUnavailable)
-			wantError(t, move(t.Context(), client, data), remote.ErrUnavailable)
+			wantError(t, lookUp(t.Context(), client), cas.ErrUnavailable)
+			wantError(t, move(t.Context(), client, data), cas.ErrUnavailable)
 			if n := mock.Calls("GetActionResult"); n != 0 {
 				t.Errorf("%d lookups reached the server after the client gave up", n)
 			}
@@ -75,7 +75,7 @@ func TestStoppedServer(t *testing.T) {
 			wantError(t, lookUp(t.Context(), client), cas.ErrNotFound)
 		}
 		mock.Stop()
-		wantError(t, lookUp(t.Context(), client), remote.ErrUnavailable)
+		wantError(t, lookUp(t.Context(), client), cas.ErrUnavailable)
 	}
 }
 
@@ -89,7 +89,7 @@ func TestAnsweredLookupsDoNotExcuseAStalledDownload(t *testing.T) {
 	for errors.Is(err, cas.ErrNotFound) {
 		err = lookUp(t.Context(), client)
 	}
-	wantError(t, err, remote.ErrUnavailable)
+	wantError(t, err, cas.ErrUnavailable)
 }
 
 func TestPassingFailuresAreRetried(t *testing.T) {
@@ -131,7 +131,7 @@ func TestRetryInfoBeyondPatienceEndsTheWait(t *testing.T) {
 	later, err := status.New(codes.Unavailable, "busy").WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(time.Hour)})
 	wantError(t, err, nil)
 	mock.SetFaults(remotetest.Faults{Before: func(context.Context, string) error { return later.Err() }})
-	wantError(t, lookUp(t.Context(), client), remote.ErrUnavailable)
+	wantError(t, lookUp(t.Context(), client), cas.ErrUnavailable)
 	if n := mock.Calls("GetActionResult"); n > 1 {
 		t.Errorf("%d lookups, though the server asked for an hour's rest", n)
 	}

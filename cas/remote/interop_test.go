@@ -70,7 +70,7 @@ func read(t *testing.T, client *remote.Client, named *repb.Digest) string {
 
 func TestInteropJustbuild(t *testing.T) {
 	address, stop := remotetest.StartJustbuild(t)
-	client := connect(t, remote.Options{Address: address, Instance: justInstance, StallTimeout: 2 * time.Second})
+	client := connect(t, remote.Options{Address: address + "/" + justInstance, StallTimeout: 2 * time.Second})
 
 	t.Run("outputs and logs come back", func(t *testing.T) {
 		for _, input := range [][]byte{randomBytes(small), randomBytes(6 << 20)} {
@@ -120,6 +120,6 @@ func TestInteropJustbuild(t *testing.T) {
 	t.Run("an engine that is gone is unavailable", func(t *testing.T) {
 		stop()
 		_, err := client.Execute(t.Context(), justInstance, newAction(t, "true", nil).key, true, nil)
-		wantError(t, err, remote.ErrUnavailable)
+		wantError(t, err, cas.ErrUnavailable)
 	})
 }

@@ -14,7 +14,7 @@ import (
 // bytes inlined beside them. Its paths are the caller's to check.
 func (c *Client) GetResult(ctx context.Context, instance string, key cas.Key) (result *repb.ActionResult, err error) {
 	c.prefetchCapabilities(c.instance) // After a hit, the downloads need them.
-	request := &repb.GetActionResultRequest{InstanceName: instance, ActionDigest: cas.Digest(key).Proto()}
+	request := &repb.GetActionResultRequest{InstanceName: c.named(instance), ActionDigest: cas.Digest(key).Proto()}
 	err = c.unary(ctx, func(ctx context.Context) (err error) {
 		result, err = c.results.GetActionResult(ctx, request)
 		return err
@@ -31,7 +31,7 @@ func (c *Client) GetResult(ctx context.Context, instance string, key cas.Key) (r
 // PutResult stores a result. The protocol asks that its Action and Command be
 // stored first, beside the blobs that it names.
 func (c *Client) PutResult(ctx context.Context, instance string, key cas.Key, result *repb.ActionResult) error {
-	request := &repb.UpdateActionResultRequest{InstanceName: instance, ActionDigest: cas.Digest(key).Proto(), ActionResult: result}
+	request := &repb.UpdateActionResultRequest{InstanceName: c.named(instance), ActionDigest: cas.Digest(key).Proto(), ActionResult: result}
 	return c.unary(ctx, func(ctx context.Context) error {
 		_, err := c.results.UpdateActionResult(ctx, request)
 		return err

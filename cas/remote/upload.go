@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/klauspost/compress/zstd"
@@ -13,26 +12,23 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/internal/link"
 )
-
-// commitBytesPerSecond is the pace of a slow disk, to which a server may sync a
-// blob before it answers.
-const commitBytesPerSecond = 50 << 20
 
 // errEndedEarly means that the server has ended a write before its last chunk.
 var errEndedEarly = errors.New("the server has answered")
 
 // upload streams a blob. After a break it starts over, as few servers can resume.
 func (c *Client) upload(ctx context.Context, digest cas.Digest, source cas.Source, compressed bool) error {
-	release, err := c.reserve(ctx, c.uploadMemory, streamCost(digest))
+	release, err := c.link.Reserve(ctx, c.uploadMemory, streamCost(digest))
 	if err != nil {
 		return err
 	}
 	defer release()
 	k := c.newCall(ctx)
-	defer k.end()
-	transfer := c.progress.begin(digest.Size)
-	defer transfer.finish()
+	defer k.End()
+	transfer := c.link.Begin(digest.Size)
+	defer transfer.Finish()
 	return k.do(func(ctx context.Context) error {
 		blob, err := source()
 		if err != nil {
@@ -42,21 +38,21 @@ func (c *Client) upload(ctx context.Context, digest cas.Digest, source cas.Sourc
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		chunks := &chunkWriter{
-			stall: &k.stall,
+			stall: &k.Stall,
 			name:  c.resourceName("uploads/"+uuid.NewString()+"/", digest, compressed),
 			chunk: make([]byte, 0, smallBlobBytes),
 		}
-		err = k.stall.wait(func() (err error) {
+		err = k.Stall.Wait(func() (err error) {
 			chunks.stream, err = c.byteStream.Write(ctx)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		plain := &uploadReader{blob: cas.Verify(blob, digest), stall: &k.stall, transfer: transfer}
+		plain := &uploadReader{blob: cas.Verify(blob, digest), stall: &k.Stall, transfer: transfer}
 		if err = c.encode(chunks, plain, compressed); err == nil {
 			err = chunks.send(true)
-			k.stall.restart(time.Duration(digest.Size/commitBytesPerSecond) * time.Second)
+			k.Sent(digest.Size)
 		}
 		if err != nil && !errors.Is(err, errEndedEarly) {
 			return err
@@ -83,16 +79,16 @@ func (c *Client) encode(to io.Writer, from io.Reader, compressed bool) error {
 // An uploadReader reports a blob's uncompressed bytes as progress.
 type uploadReader struct {
 	blob     io.Reader
-	stall    *stallTimer
-	transfer *transfer
+	stall    *link.StallTimer
+	transfer *link.Transfer
 	offset   int64
 }
 
 func (r *uploadReader) Read(p []byte) (int, error) {
 	n, err := r.blob.Read(p)
 	r.offset += int64(n)
-	r.stall.advance(n)
-	r.transfer.advanceTo(r.offset)
+	r.stall.Advance(n)
+	r.transfer.AdvanceTo(r.offset)
 	return n, err
 }
 
@@ -100,7 +96,7 @@ func (r *uploadReader) Read(p []byte) (int, error) {
 // server never has all of a blob that then fails its check.
 type chunkWriter struct {
 	stream bytestream.ByteStream_WriteClient
-	stall  *stallTimer
+	stall  *link.StallTimer
 	name   string
 	chunk  []byte
 	sent   int64
@@ -121,7 +117,7 @@ func (w *chunkWriter) Write(p []byte) (int, error) {
 
 func (w *chunkWriter) send(last bool) error {
 	request := &bytestream.WriteRequest{ResourceName: w.name, WriteOffset: w.sent, Data: w.chunk, FinishWrite: last}
-	err := w.stall.wait(func() error { return w.stream.Send(request) })
+	err := w.stall.Wait(func() error { return w.stream.Send(request) })
 	if errors.Is(err, io.EOF) {
 		return errEndedEarly
 	}
@@ -131,7 +127,7 @@ func (w *chunkWriter) send(last bool) error {
 }
 
 func (w *chunkWriter) commit(digest cas.Digest, compressed bool) error {
-	return w.stall.wait(func() error {
+	return w.stall.Wait(func() error {
 		response, err := w.stream.CloseAndRecv()
 		if err != nil {
 			return err

@@ -56,7 +56,14 @@ func (b *bench) commits() error {
 		return err
 	}
 	defer proxy.Close()
-	ways, err := b.waysToBuild(commits[0], "grpc://"+proxy.Addr().String())
+	far, err := farBucket(filepath.Join(b.dir, "bucket"))
+	if err != nil {
+		return err
+	}
+	if far != nil {
+		defer far.stop()
+	}
+	ways, err := b.waysToBuild(commits[0], "grpc://"+proxy.Addr().String(), far)
 	if err != nil {
 		return err
 	}
@@ -82,7 +89,7 @@ func (b *bench) commits() error {
 	return nil
 }
 
-func (b *bench) waysToBuild(first, remote string) ([]*way, error) {
+func (b *bench) waysToBuild(first, remote string, far *bucket) ([]*way, error) {
 	in := func(name string) string { return filepath.Join(b.dir, name) }
 	bare, tq := []string{"sh", "-ec", b.history.command}, []string{b.tq, "run"}
 	ways := []*way{
@@ -92,6 +99,12 @@ func (b *bench) waysToBuild(first, remote string) ([]*way, error) {
 			name: "tq, fresh machine", dir: in("runner"), before: checkOut + clean + "rm -rf ../runner-store", args: tq,
 			env: []string{"TQ_CACHE_DIR=" + in("runner-store"), "TQ_REMOTE=" + remote, "TQ_CI=pr/1"},
 		},
+	}
+	if far != nil {
+		ways = append(ways, &way{
+			name: "tq, fresh, bucket", dir: in("job"), before: checkOut + clean + "rm -rf ../job-store", args: tq,
+			env: append([]string{"TQ_CACHE_DIR=" + in("job-store"), "TQ_CI=pr/1"}, far.env...),
+		})
 	}
 	if ccache, err := exec.LookPath("ccache"); err == nil {
 		if err := shell(b.dir, `mkdir compilers; for name in cc c++ gcc g++; do ln -s "$1" compilers/$name; done`, ccache); err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -56,7 +57,14 @@ func (b *bench) monoOfSize(size int) error {
 		return err
 	}
 	defer proxy.Close()
-	cases := monoCases(size, server.address, proxy.Addr().String())
+	far, err := farBucket(filepath.Join(base, "bucket"))
+	if err != nil {
+		return err
+	}
+	if far != nil {
+		defer far.stop()
+	}
+	cases := monoCases(size, server.address, proxy.Addr().String(), far)
 	for _, c := range cases {
 		for range max(c.rounds*b.rounds/5, 1) {
 			for _, r := range runners {
@@ -74,8 +82,8 @@ func (b *bench) monoOfSize(size int) error {
 	return printMono(size, cases, runners)
 }
 
-// monoCases takes two addresses of one tq serve: its own, and one with added latency.
-func monoCases(size int, direct, delayed string) []monoCase {
+// monoCases takes two addresses of one tq serve: its own, and one with added latency. far may be nil.
+func monoCases(size int, direct, delayed string, far *bucket) []monoCase {
 	const cold, idle, edited = "cold", "nothing to do", "one leaf edited"
 	all, caching, tq := func(*runner) bool { return true }, func(r *runner) bool { return r.caches }, func(r *runner) bool { return r.isTQ }
 	remote := "TQ_REMOTE=grpc://" + direct
@@ -90,6 +98,16 @@ func monoCases(size int, direct, delayed string) []monoCase {
 			}
 			return r.inClone(r.newFolder(), 0, "TQ_REMOTE=grpc://"+address)
 		}
+	}
+	inBucket := map[*runner]bool{}
+	fromBucket := func(r *runner) (sample, error) {
+		if !inBucket[r] {
+			inBucket[r] = true
+			if _, err := r.inClone(r.newFolder(), size, append(slices.Clip(far.env), "TQ_CI=master")...); err != nil {
+				return sample{}, err
+			}
+		}
+		return r.inClone(r.newFolder(), 0, far.env...)
 	}
 	return []monoCase{
 		{cold, cold, min(3, 1500/size), all, func(r *runner) (sample, error) {
@@ -118,6 +136,7 @@ func monoCases(size int, direct, delayed string) []monoCase {
 		{"fresh clone, warm store", idle, 3, caching, func(r *runner) (sample, error) { return r.inClone(r.store, 0) }},
 		{"fresh clone, tq serve", idle, 3, tq, fromServer(direct)},
 		{"fresh clone, 50 ms away", idle, 1, tq, fromServer(delayed)},
+		{"fresh clone, bucket 50 ms away", idle, 3, func(r *runner) bool { return r.isTQ && far != nil }, fromBucket},
 	}
 }
 

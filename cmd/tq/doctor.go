@@ -16,11 +16,13 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Say what this machine can isolate, observe and reach",
 		Long: `Try the sandbox, the store, the remote and the tools, and give the remedy for
-what does not work. tq runs with any of them missing, so the exit status is 0.`,
+what does not work. tq runs with any of them missing, so the exit status is 0.
+It writes a few bytes to the remote, where the credentials allow that.`,
 		Example: "  tq doctor\n  tq doctor --remote grpcs://cache.example.com --json",
 		Args:    cobra.NoArgs,
 	}
 	options := cacheFlags(cmd)
+	remoteExecFlag(cmd, options)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := exit.Interruptible(cmd.Context())

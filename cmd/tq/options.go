@@ -14,7 +14,7 @@ import (
 func cacheFlags(cmd *cobra.Command) *session.Options {
 	options := &session.Options{Words: words.English{}, Dir: ".", Environ: os.Environ()}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Remote, "remote", "", "the shared cache at `ADDR`, grpc:// or grpcs://, or off (TQ_REMOTE)")
+	flags.StringVar(&options.Remote, "remote", "", "the shared cache at `ADDR` (s3://, grpcs://, https://, file://), or off (TQ_REMOTE)")
 	flags.StringArrayVar(&options.From, "from", nil, "also take the results of a `SCOPE`, such as pr/12")
 	flags.BoolVar(&options.NoCache, "no-cache", false, "take no result, and start with empty caches (TQ_CACHE=0)")
 	return options

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cmd/tq/internal/tqtest"
@@ -169,4 +170,40 @@ func TestRemoteRoundTrips(t *testing.T) {
 			t.Errorf("with every result on disk, tq made %d calls or connections", calls)
 		}
 	}
+}
+
+// The mock is given the ways of servers of other makers.
+func TestDoctorTriesWhatServersDifferIn(t *testing.T) {
+	t.Parallel()
+	files := map[string]string{"WORKSPACE": `step("make", cmd = "echo made >out", outputs = ["out"])`}
+	doctor := func(address string) string { return remoteMachine(t, address, "pr/1", files).TQ(0, "doctor").Stdout }
+
+	t.Run("one instance name", func(t *testing.T) {
+		mock := remotetest.Start(t, remotetest.Config{})
+		mock.SetFaults(remotetest.Faults{OnlyInstance: "main"})
+		tqtest.Contains(t, doctor(mock.Address), "NO  remote ", "grpcs://HOST/main")
+		tqtest.Contains(t, doctor(mock.Address+"/main"), "ok  remote writes")
+		wantRemoteWarnings(t, remoteMachine(t, mock.Address+"/main", "pr/1", files).Run("make=PASS"), 0)
+		remoteMachine(t, mock.Address+"/main", "pr/1", files).Run("make=CACHED")
+		remoteMachine(t, mock.Address+"/main", "pr/2", files).Run("make=PASS")
+	})
+	t.Run("entries kept for good", func(t *testing.T) {
+		mock := remotetest.Start(t, remotetest.Config{})
+		mock.SetFaults(remotetest.Faults{KeepFirstResult: true})
+		tqtest.Contains(t, doctor(mock.Address), "NO  remote writes it still gives the old entry")
+	})
+	t.Run("blobs only under their own instance", func(t *testing.T) {
+		mock := remotetest.Start(t, remotetest.Config{})
+		remoteMachine(t, mock.Address, "master", files).Run("make=PASS")
+		mock.SetFaults(remotetest.Faults{BlobsOnlyIn: "trusted"})
+		remoteMachine(t, mock.Address, "pr/1", files).Run("make=CACHED")
+	})
+	t.Run("a longest timeout", func(t *testing.T) {
+		engine := remotetest.StartEngine(t)
+		engine.SetFaults(remotetest.Faults{MaxTimeout: 20 * time.Minute})
+		for timeout, want := range map[string]string{"20m": "ok  workers", "21m": "lower the timeout of slow"} {
+			p := tqtest.New(t, map[string]string{"WORKSPACE": `step("slow", cmd = "true", timeout = "` + timeout + `")`})
+			tqtest.Contains(t, p.TQ(0, "doctor", "--remote-exec", engine.Address).Stdout, want)
+		}
+	})
 }

@@ -53,22 +53,26 @@ func wantRemoteWarnings(t *testing.T, out tqtest.Output, want int) {
 	}
 }
 
-// A remoteTeam is a server with the tokens of master, two pull requests and a laptop.
+// A remoteTeam is a remote with the credentials of MASTER, PR1, PR2 and LAPTOP.
 type remoteTeam struct {
 	address, instance string
-	tokens            map[string]string
+	env               func(who string) map[string]string // may be nil
+	refusal           string                             // what it says to a false claim, or "" if it cannot tell its callers apart
 }
 
 // newRemoteTeam starts tq serve, unless TQ_TEST_REMOTE names another server.
 func newRemoteTeam(t *testing.T) remoteTeam {
-	team := remoteTeam{os.Getenv("TQ_TEST_REMOTE"), os.Getenv("TQ_TEST_INSTANCE"), map[string]string{}}
+	tokens := map[string]string{}
+	team := remoteTeam{address: os.Getenv("TQ_TEST_REMOTE"), instance: os.Getenv("TQ_TEST_INSTANCE"), env: func(who string) map[string]string {
+		return map[string]string{"TQ_TOKEN": tokens[who], "TQ_REMOTE_CA": os.Getenv("TQ_REMOTE_CA")}
+	}}
 	var rules []map[string]any
 	for who, own := range map[string][]string{"MASTER": {"trusted"}, "PR1": {"pr/1"}, "PR2": {"pr/2"}, "LAPTOP": {}} {
-		if team.tokens[who] = os.Getenv("TQ_TEST_TOKEN_" + who); team.address == "" {
-			team.tokens[who] = rand.Text()
+		if tokens[who] = os.Getenv("TQ_TEST_TOKEN_" + who); team.address == "" {
+			tokens[who] = rand.Text()
 		}
 		// All may read all, so that it is tq that keeps the scopes apart.
-		rules = append(rules, map[string]any{"name": who, "token": team.tokens[who], "prefix": team.instance, "read": []string{"*"}, "write": own})
+		rules = append(rules, map[string]any{"name": who, "token": tokens[who], "prefix": team.instance, "read": []string{"*"}, "write": own})
 	}
 	if team.address == "" {
 		access, _ := json.Marshal(map[string]any{"tokens": rules})
@@ -78,13 +82,24 @@ func newRemoteTeam(t *testing.T) remoteTeam {
 		}
 		team.address, _ = startServer(t, "--auth", file)
 	}
+	if tokens["MASTER"] != "" {
+		team.refusal = "PermissionDenied"
+	}
 	return team
 }
 
-// TestRemoteTeam follows a team's day. Each run is on a new machine, so all that it takes comes from the server.
 func TestRemoteTeam(t *testing.T) {
 	t.Parallel()
-	team := newRemoteTeam(t)
+	newRemoteTeam(t).followDay(t)
+}
+
+func TestFolderTeam(t *testing.T) {
+	t.Parallel()
+	remoteTeam{address: "file://" + t.TempDir(), instance: "team"}.followDay(t)
+}
+
+// followDay makes each run on a new machine, so all that it takes comes from the remote.
+func (team remoteTeam) followDay(t *testing.T) {
 	// The random platform keeps a server's earlier results out. BREAK is an input that tq cannot see.
 	workspace := fmt.Sprintf(`workspace(instance = %q, platform = {"test": %q})
 step("app", cmd = "mkdir out; cat app.txt > out/app; echo built", outputs = ["out/app"])
@@ -94,7 +109,9 @@ step("test", cmd = 'cat out/app test.txt; test -z "$BREAK"', needs = ["app"], un
 		files := map[string]string{"WORKSPACE": workspace, "app.txt": "app\n", "test.txt": "test\n"}
 		maps.Copy(files, edits)
 		p := remoteMachine(t, team.address, ci, files)
-		p.Env["TQ_TOKEN"], p.Env["TQ_REMOTE_CA"] = team.tokens[who], os.Getenv("TQ_REMOTE_CA")
+		if team.env != nil {
+			maps.Copy(p.Env, team.env(who))
+		}
 		return p
 	}
 	wantRemoteWarnings(t, machine(t, "MASTER", "master", nil).Run("app=PASS test=PASS"), 0)
@@ -131,16 +148,23 @@ step("test", cmd = 'cat out/app test.txt; test -z "$BREAK"', needs = ["app"], un
 		tqtest.Contains(t, p.TQ(0, "cas", "cat", "--remote", listResults(p, "--remote", "app")[0].Key).Stdout, "app\n")
 	})
 	t.Run("a false claim to be master is refused", func(t *testing.T) {
-		if team.tokens["MASTER"] == "" {
+		if team.refusal == "" {
 			t.Skip("the server was given no tokens to tell its callers by")
 		}
 		edit := map[string]string{"app.txt": "unreviewed\n"}
 		for _, who := range []string{"LAPTOP", "PR1"} {
 			out := machine(t, who, "master", edit).Run("app=PASS test=PASS")
 			wantRemoteWarnings(t, out, 1)
-			tqtest.Contains(t, out.String(), "PermissionDenied")
+			tqtest.Contains(t, out.String(), team.refusal)
 		}
 		machine(t, "LAPTOP", "", edit).Run("app=PASS test=PASS")
+	})
+	t.Run("doctor says who could write trusted", func(t *testing.T) {
+		tqtest.Contains(t, machine(t, "PR1", "pr/1", nil).TQ(0, "doctor").Stdout, "ok  remote        it answers", "ok  remote writes")
+		tqtest.Contains(t, machine(t, "MASTER", "", nil).TQ(0, "doctor").Stdout, "NO  remote trust  these credentials could write")
+		if team.refusal != "" {
+			tqtest.Contains(t, machine(t, "LAPTOP", "", nil).TQ(0, "doctor").Stdout, "ok  remote trust")
+		}
 	})
 	t.Run("an expired result misses", func(t *testing.T) {
 		p := machine(t, "LAPTOP", "", map[string]string{"WORKSPACE": strings.Replace(workspace, `needs =`, `ttl = "1ms", needs =`, 1)})

@@ -59,6 +59,7 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 	flags := cmd.Flags()
 	flags.BoolVar(&r.Rerun, "rerun", false, "take no result for the selected steps, and keep the caches warm")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "say what would run, and run nothing")
+	flags.Var(&r.Outputs, "outputs", "`WHICH` hits bring their outputs: all, named or none; a step that runs gets those that it needs")
 	flags.BoolVar(&r.watch, "watch", false, "run again whenever a file that a step read changes")
 	flags.BoolVar(&r.write, "write", false, "let the named steps edit sources, without CI set")
 	flags.BoolVar(&r.interactive, "interactive", false, "give the one named step the terminal, and store nothing")
@@ -113,6 +114,9 @@ func (r *runRequest) check(cmd *cobra.Command) error {
 	}
 	if r.interactive && (r.watch || r.dryRun || r.write || r.asJSON) {
 		return errors.New("--interactive cannot go with --watch, --dry-run, --write or --json; take one out")
+	}
+	if r.Outputs != executor.AllOutputs && (r.watch || r.interactive) {
+		return errors.New("--outputs cannot go with --watch or --interactive; take one out")
 	}
 	if !(r.TimeoutScale > 0) {
 		return errors.New("--timeout-scale must be above 0, such as 2.5")

@@ -13,8 +13,15 @@ import (
 )
 
 // NewCache returns a cache of actions over the session's stores.
-func (s *Session) NewCache() *actions.Cache {
-	return actions.NewCache(s.Checkout, actions.Config{
+func (s *Session) NewCache() *actions.Cache { return s.newCache(s.Checkout) }
+
+// NewPreviewCache is NewCache with a picture of the checkout of its own, which is never saved.
+func (s *Session) NewPreviewCache() *actions.Cache {
+	return s.newCache(actions.OpenCheckout(s.Scratch.Root, s.Options.Environ))
+}
+
+func (s *Session) newCache(checkout *actions.Checkout) *actions.Cache {
+	return actions.NewCache(checkout, actions.Config{
 		Project: s.Project, Policy: s.Policy, ModeEnv: s.Mode.Env, Store: s.Store, Remote: s.Remote, Engine: s.Options.RemoteExec,
 		Abilities: s.Machine.Abilities, Machine: s.Machine.Identity, EmptyCache: s.emptyCache, Warn: s.Events.Warn, Killed: s.killed,
 		NoReuse: s.Options.Getenv("TQ_REUSE") == "0",

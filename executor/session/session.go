@@ -17,6 +17,7 @@ import (
 	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace"
+	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/disk"
 	"github.com/tq/tq/cas/remote"
 	"github.com/tq/tq/executor/internal/engine"
@@ -36,7 +37,7 @@ type Session struct {
 	Checkout *actions.Checkout
 	Policy   scope.Policy
 	Store    *disk.Store
-	Remote   Remote         // nil if there is none
+	Remote   cas.Remote     // nil if there is none
 	Engine   *engine.Engine // likewise
 	Scratch  *scratch.Dir
 	Machine  *machine.Machine
@@ -136,7 +137,7 @@ func (s *Session) connect() (err error) {
 	}
 	if o.RemoteExec != "" {
 		instance := cmp.Or(s.Policy.Write, scope.Local).Instance(project.Instance)
-		client, err := remote.New(remote.Options{Address: o.RemoteExec, Instance: instance, Getenv: o.Getenv})
+		client, err := remote.New(remote.Options{Address: o.RemoteExec, Getenv: o.Getenv}, instance)
 		if err != nil {
 			return fmt.Errorf("remote execution: %w", err)
 		}
@@ -145,13 +146,20 @@ func (s *Session) connect() (err error) {
 	if s.Store, err = OpenStore(o.Getenv); err != nil {
 		return err
 	}
-	if address := cmp.Or(o.Remote, o.Getenv("TQ_REMOTE"), project.Remote); address != "" && address != "off" {
-		s.Remote, err = OpenRemote(remote.Options{
-			Address: address, Instance: s.SharedInstance(), Getenv: o.Getenv,
-			Progress: func(done, total int64) { s.Events.Emit(journal.Transfer{Done: done, Total: total}) },
-		})
-	}
+	s.Remote, err = s.OpenRemote()
 	return err
+}
+
+// OpenRemote returns a new client of the session's remote, or nil if it has none.
+func (s *Session) OpenRemote() (cas.Remote, error) {
+	address := cmp.Or(s.Options.Remote, s.Options.Getenv("TQ_REMOTE"), s.Project.Remote, "off")
+	if address == "off" {
+		return nil, nil
+	}
+	return OpenRemote(RemoteOptions{
+		Address: address, Getenv: s.Options.Getenv,
+		Progress: func(done, total int64) { s.Events.Emit(journal.Transfer{Done: done, Total: total}) },
+	}, s.Project.Instance)
 }
 
 func findMode(project *spec.Project, name string) (*spec.Mode, error) {
@@ -165,14 +173,6 @@ func findMode(project *spec.Project, name string) (*spec.Mode, error) {
 		return mode, nil
 	}
 	return &spec.Mode{Cache: true}, nil
-}
-
-// SharedInstance is the instance under which the run deals with a remote's blobs.
-func (s *Session) SharedInstance() string {
-	if own := s.Policy.Write; own != "" && own != scope.Local {
-		return own.Instance(s.Project.Instance)
-	}
-	return scope.Trusted.Instance(s.Project.Instance)
 }
 
 // Close ends the sandbox's helpers, removes the temporary folders and lets the next run in.

@@ -1,33 +1,52 @@
 package session
 
 import (
-	"context"
+	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/tq/tq/actions"
+	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/bucket"
 	"github.com/tq/tq/cas/disk"
+	"github.com/tq/tq/cas/httpcache"
 	"github.com/tq/tq/cas/remote"
 )
 
-// A Remote is a shared store.
-type Remote interface {
-	cas.Store
-	// CanWrite reports whether this machine's credentials may write the results of an instance.
-	CanWrite(ctx context.Context, instance string) (bool, error)
-	Close() error
+// RemoteOptions says how to reach a remote.
+type RemoteOptions = remote.Options
+
+// OpenRemote returns the shared store of a project with the given instance name. It dials nothing.
+// Every kind of remote is chosen here.
+func OpenRemote(options RemoteOptions, instance string) (cas.Remote, error) {
+	if strings.ContainsAny(options.Address, "@?#") { // Not echoed, as these parts tend to hold credentials.
+		return nil, errors.New("the remote's address takes no user, query or fragment: put credentials in TQ_TOKEN, TQ_REMOTE_HEADERS or the AWS variables")
+	}
+	trusted := scope.Trusted.Instance(instance)
+	if address, err := url.Parse(options.Address); err == nil {
+		switch address.Scheme {
+		case "grpc", "grpcs":
+			return opened(remote.New(options, trusted))
+		case "http", "https":
+			return opened(httpcache.Open(address, options, trusted))
+		case "s3", "file":
+			return opened(bucket.Open(address, options, trusted, actions.MergeEntries))
+		}
+	}
+	return nil, fmt.Errorf("remote %q is not of the form s3://BUCKET/PREFIX, grpcs://HOST[:PORT], grpc://HOST:PORT, https://HOST/PATH or file:///PATH", options.Address)
 }
 
-// OpenRemote returns the shared store at an address. It dials nothing. Every kind of remote is chosen here.
-func OpenRemote(options remote.Options) (Remote, error) {
-	client, err := remote.New(options)
+func opened[T cas.Remote](r T, err error) (cas.Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client, nil
+	return r, nil
 }
 
 // OpenStore opens the disk store that TQ_CACHE_DIR and TQ_CACHE_SIZE describe.

@@ -66,7 +66,9 @@ func (e *Engine) Tamper(change func(*repb.ExecuteResponse)) {
 // Execute implements repb.ExecutionServer.
 func (e *Engine) Execute(request *repb.ExecuteRequest, stream grpc.ServerStreamingServer[longrunningpb.Operation]) error {
 	result, err := e.run(stream.Context(), request)
-	if err != nil {
+	if status.Code(err) == codes.InvalidArgument {
+		return err
+	} else if err != nil {
 		return status.Error(codes.Internal, err.Error())
 	}
 	response := &repb.ExecuteResponse{Result: result}
@@ -88,6 +90,9 @@ func (e *Engine) run(ctx context.Context, request *repb.ExecuteRequest) (*repb.A
 	dir, err := os.MkdirTemp(e.dir, "")
 	if err = errors.Join(err, e.readMessage(request.GetActionDigest(), action)); err != nil {
 		return nil, err
+	}
+	if most := e.currentFaults().MaxTimeout; most > 0 && action.GetTimeout().AsDuration() > most {
+		return nil, status.Errorf(codes.InvalidArgument, "the action's timeout is over %v", most)
 	}
 	if err := errors.Join(e.readMessage(action.GetCommandDigest(), command), e.writeInputs(action.GetInputRootDigest(), dir)); err != nil {
 		return nil, err

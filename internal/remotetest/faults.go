@@ -5,11 +5,15 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
+	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	"github.com/tq/tq/cas"
 )
 
 // Faults says how a server misbehaves. A download is a call that reads blobs,
@@ -33,6 +37,14 @@ type Faults struct {
 	Full bool
 	// ReadOnly denies uploads, and says so in its capabilities.
 	ReadOnly bool
+	// OnlyInstance, if set, is the one instance name that is served.
+	OnlyInstance string
+	// BlobsOnlyIn, if set, is the one instance name under which blobs can be read in a batch.
+	BlobsOnlyIn string
+	// KeepFirstResult takes a second result for a key, and drops it.
+	KeepFirstResult bool
+	// MaxTimeout, if set, is the longest that an engine allows.
+	MaxTimeout time.Duration
 	// Token is the bearer token that calls must carry. A refusal quotes the one it got.
 	Token string
 	// Before runs ahead of each call with its short name. Its error is the answer.
@@ -60,10 +72,36 @@ func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.Una
 	if err := s.applyFaults(ctx, path.Base(info.FullMethod)); err != nil {
 		return nil, err
 	}
+	if answer, err := s.differ(request); answer != nil || err != nil {
+		return answer, err
+	}
 	if err := s.currentFaults().Rounds.wait(ctx, request); err != nil {
 		return nil, err
 	}
 	return handle(ctx, request)
+}
+
+// differ answers a request in the way of another maker's server, or returns two nils.
+func (s *Server) differ(request any) (any, error) {
+	faults := s.currentFaults()
+	if named, ok := request.(interface{ GetInstanceName() string }); ok && faults.OnlyInstance != "" && named.GetInstanceName() != faults.OnlyInstance {
+		return nil, status.Errorf(codes.InvalidArgument, "%q is not configured", named.GetInstanceName())
+	}
+	switch request := request.(type) {
+	case *repb.BatchReadBlobsRequest:
+		if faults.BlobsOnlyIn != "" && request.GetInstanceName() != faults.BlobsOnlyIn {
+			return nil, status.Error(codes.NotFound, "no such blob in this instance")
+		}
+	case *repb.UpdateActionResultRequest:
+		if !faults.KeepFirstResult {
+			break
+		}
+		digest, err := parseDigest(request.GetActionDigest())
+		if s.Results()[ResultKey{request.GetInstanceName(), cas.Key(digest)}] != nil {
+			return request.GetActionResult(), err
+		}
+	}
+	return nil, nil
 }
 
 func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {

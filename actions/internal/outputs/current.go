@@ -55,6 +55,21 @@ func (c Claim) old(v *view.View, visit func(path string, node *files.Node, isDir
 	})
 }
 
+// CanLeaveOut reports whether removing all that Current finds for these outputs would leave a fresh clone's files there.
+func (c Claim) CanLeaveOut(r *files.Reader, outputs *cas.Folder, removed []string) bool {
+	have, err := c.Current(r, outputs, removed)
+	if err != nil || len(removed) > 0 || c.Step.Edits {
+		return false
+	}
+	v := view.New(c.grants, r)
+	for path, entry := range have.All() {
+		if !entry.Mode.IsDir() && (c.StandingOf(path, entry) != MadeByTq || c.node(path).Mark().By == files.NoStep || v.Tracks(path)) {
+			return false
+		}
+	}
+	return true
+}
+
 // InTheWay returns what a step that runs in place must not find: all within its claim but the sources.
 func (c Claim) InTheWay(r *files.Reader) (*cas.Folder, error) {
 	var tree merkle.Builder

@@ -123,3 +123,8 @@ func TestAWithdrawalThatTheDiskFailsToReadLetsNoPassThrough(t *testing.T) {
 		t.Errorf("hit %v, cause %v", hit != nil, miss.Cause)
 	}
 }
+
+func (r faultyRemote) In(string) cas.Store                          { return r }
+func (faultyRemote) Flush(context.Context) error                    { return nil }
+func (faultyRemote) CanWrite(context.Context, string) (bool, error) { return true, nil }
+func (faultyRemote) Close() error                                   { return nil }

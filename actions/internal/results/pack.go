@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -109,9 +108,9 @@ func parsePack(ctx context.Context, blobs cas.Blobs, entry *repb.ActionResult) (
 	return &Pack{Tree: tree, Made: entry.GetExecutionMetadata().GetWorkerCompletedTimestamp().AsTime()}, nil
 }
 
-// Fetch brings those of a remote's blobs to disk that it can, all at once.
-func (s *Stores) Fetch(ctx context.Context, digests []cas.Digest) {
-	if err := copyBlobs(ctx, s.disk, s.remote, digests); err != nil && !lost(err) {
+// Fetch brings those of a shared scope's blobs to disk that it can, all at once.
+func (s *Stores) Fetch(ctx context.Context, in scope.Scope, digests []cas.Digest) {
+	if err := copyBlobs(ctx, s.disk, s.remote.In(in.Instance(s.instance)), digests); err != nil && !lost(err) {
 		s.remoteFailed(ctx, err)
 	}
 }
@@ -155,16 +154,17 @@ func (s *Stores) UploadPack(ctx context.Context, name PackName, in scope.Scope, 
 	}
 	s.uploads.Go(func() {
 		data, places := tree.Tree(), map[cas.Digest]string{}
+		var files []cas.Digest
 		for path, entry := range tree.All() {
-			if entry.Mode.IsRegular() && entry.Digest.Size > 0 {
-				places[entry.Digest] = path
+			if entry.Mode.IsRegular() {
+				places[entry.Digest], files = path, append(files, entry.Digest)
 			}
 		}
 		messages := [][]byte{data, name.base().Command.Bytes, name.base().Action().In(in)}
 		// Steps share much of their packs, and one at a time the second finds that there.
 		s.packUpload.Lock()
 		defer s.packUpload.Unlock()
-		err := putWith(ctx, s.remote, messages, slices.Collect(maps.Keys(places)), func(_ context.Context, d cas.Digest) (io.ReadCloser, error) { return open(places[d], d) })
+		err := putWith(ctx, remote.store, messages, distinct(files), func(_ context.Context, d cas.Digest) (io.ReadCloser, error) { return open(places[d], d) })
 		if err == nil {
 			err = remote.put(ctx, name.base().Action(), packEntry(name, in, data))
 		}

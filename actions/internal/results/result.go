@@ -69,16 +69,23 @@ func (r *Result) loadOutputs(ctx context.Context, blobs cas.Blobs) (err error) {
 	return err
 }
 
-// blobs returns all that a result with its outputs loaded names.
-func (r *Result) blobs() []cas.Digest {
-	distinct := map[cas.Digest]bool{r.tree: true, r.Log: true, r.Stderr: true}
-	for _, digest := range r.records {
-		distinct[digest] = true
-	}
+// blobs returns all that a result with its outputs loaded names: the files in the order of their
+// paths, and then the rest. A remote that packs blobs keeps that order.
+func (r *Result) blobs() (all []cas.Digest) {
 	for _, entry := range r.Outputs.All() {
-		distinct[entry.Digest] = true
+		all = append(all, entry.Digest)
 	}
-	return slices.DeleteFunc(slices.Collect(maps.Keys(distinct)), func(d cas.Digest) bool { return d.Size == 0 })
+	return distinct(slices.AppendSeq(append(all, r.tree, r.Log, r.Stderr), maps.Values(r.records)))
+}
+
+// distinct removes repeats, and the blob that every store has.
+func distinct(digests []cas.Digest) []cas.Digest {
+	seen := make(map[cas.Digest]bool, len(digests))
+	return slices.DeleteFunc(digests, func(d cas.Digest) bool {
+		repeat := seen[d]
+		seen[d] = true
+		return repeat || d.Size == 0
+	})
 }
 
 // fitsIn bounds both the blobs that a result would bring and the files that it would

@@ -120,15 +120,27 @@ func (s scopedCache) together(first, second func() error) error {
 	return group.Wait()
 }
 
-// indexWith returns the index of a base action with a result's read set first. Two runs
-// that publish at once may lose one, which costs a rerun.
+// indexWith returns the index of a base action with a result's read set first. Where a store
+// cannot merge entries, two runs that publish at once may lose one, which costs a rerun.
 func (s scopedCache) indexWith(ctx context.Context, k keyed) (*repb.ActionResult, error) {
 	old, err := s.get(ctx, k.base.Action())
 	if err != nil && !lost(err) {
 		return nil, err
 	}
-	entry, shape := metadata{Kind: kindIndex, Step: k.result.Step}.entry(time.Now()), k.reads.Shape()
-	others := slices.DeleteFunc(old.GetOutputFiles(), func(f *repb.OutputFile) bool { return f.GetPath() == shape })
-	entry.OutputFiles = append([]*repb.OutputFile{{Path: shape, Digest: k.result.ReadsDigest().Proto()}}, others[:min(len(others), maxIndex-1)]...)
-	return entry, nil
+	entry := metadata{Kind: kindIndex, Step: k.result.Step}.entry(time.Now())
+	entry.OutputFiles = []*repb.OutputFile{{Path: k.reads.Shape(), Digest: k.result.ReadsDigest().Proto()}}
+	return MergeEntries(entry, old), nil
+}
+
+// MergeEntries returns the newer of two entries for one key. An index gains the read sets of the older.
+func MergeEntries(newer, older *repb.ActionResult) *repb.ActionResult {
+	if len(older.GetOutputFiles()) == 0 || metadataOf(newer).Kind != kindIndex {
+		return newer
+	}
+	for _, old := range older.GetOutputFiles() {
+		if len(newer.OutputFiles) < maxIndex && !slices.ContainsFunc(newer.OutputFiles, func(f *repb.OutputFile) bool { return f.GetPath() == old.GetPath() }) {
+			newer.OutputFiles = append(newer.OutputFiles, old)
+		}
+	}
+	return newer
 }

@@ -35,6 +35,7 @@ type Query struct {
 	// LastReads names the read set of the step's last result in this checkout, which is tried first:
 	// many projects may have a step of one name and command, and crowd each other out of its index.
 	LastReads cas.Digest
+	NoOutputs bool // leave a remote's result there, until Download
 }
 
 // A Hit is a pass that holds today. Its blobs are on disk, but for any that were lost there.
@@ -43,6 +44,8 @@ type Hit struct {
 	Reads  readset.Set
 	// Entries is the entries of the disk store, present or not, that led to this answer.
 	Entries []state.EntryStamp
+	// Download is set where NoOutputs has left the result on the remote. It brings it to disk.
+	Download func() error
 }
 
 // A Miss says why a search found nothing.
@@ -158,6 +161,7 @@ func (s *search) try(reads readset.Set) *Hit {
 		entry := state.EntryStamp{Instance: in.Instance(s.stores.instance), Key: action.In(in).Key()}
 		entry.Stamp = s.stores.disk.ResultStamp(entry.Instance, entry.Key)
 		result, from, err := s.newest(in, action, entry.Stamp != 0)
+		k := keyed{result, s.Base, today, action}
 		switch {
 		case err != nil && !s.keysOnly: // the entry may be a withdrawal
 			s.miss.Cause = cause.NotFetched.Of(err.Error())
@@ -172,8 +176,10 @@ func (s *search) try(reads readset.Set) *Hit {
 		case !result.Made.After(s.withdrawn):
 		case s.hostChanged(result.Key):
 			return nil
-		case s.keysOnly || s.fetch(from, keyed{result, s.Base, today, action}):
-			if from.remote {
+		case s.keysOnly || s.fetch(from, k):
+			if from.remote && s.NoOutputs {
+				hit.Download = sync.OnceValue(func() error { return s.download(from, k) })
+			} else if from.remote {
 				entry.Stamp = s.stores.disk.ResultStamp(entry.Instance, entry.Key)
 			}
 			hit.Result, hit.Entries = result, append(hit.Entries, entry)
@@ -244,14 +250,22 @@ func (s *search) fetch(from scopedCache, k keyed) bool {
 			err = fmt.Errorf("result is %w: %w", cas.ErrDamaged, err)
 		}
 	}
-	if err == nil && from.remote {
-		err = s.stores.download(s.ctx, k)
+	s.note(from, err)
+	if err == nil && from.remote && !s.NoOutputs {
+		err = s.download(from, k)
 	}
 	if err != nil {
-		s.note(from, err)
 		s.miss.Cause = Loss(err, cause.NotFetched)
 	}
 	return err == nil
+}
+
+func (s *search) download(from scopedCache, k keyed) error {
+	err := s.stores.download(s.ctx, from.store, k)
+	if err != nil && !errors.Is(err, cas.ErrNotFound) {
+		s.stores.remoteFailed(s.ctx, err)
+	}
+	return err
 }
 
 // Loss says why a result that was found could not be used. An error that is not a store's has the kind otherwise.

@@ -24,7 +24,7 @@ const uploadsAtOnce = 64
 // Stores is the disk store and the remote, for one run. It is safe for concurrent use.
 type Stores struct {
 	disk     *disk.Store
-	remote   cas.Store // may be nil
+	remote   cas.Remote // may be nil
 	instance string
 	warn     func(string)
 
@@ -38,12 +38,21 @@ type Stores struct {
 }
 
 // NewStores returns the stores of a project with the given instance name. warn hears of trouble that changes no verdict.
-func NewStores(d *disk.Store, remote cas.Store, instance string, warn func(string)) *Stores {
+func NewStores(d *disk.Store, remote cas.Remote, instance string, warn func(string)) *Stores {
 	return &Stores{disk: d, remote: remote, instance: instance, warn: warn, uploadSlots: make(chan struct{}, uploadsAtOnce)}
 }
 
 // Wait returns when all uploads have ended.
-func (s *Stores) Wait() { s.uploads.Wait() }
+func (s *Stores) Wait() {
+	s.uploads.Wait()
+	if s.remote == nil {
+		return
+	}
+	// A remote that stalls is given up, so this ends.
+	if err := s.remote.Flush(context.Background()); err != nil {
+		s.remoteFailed(context.Background(), fmt.Errorf("upload: %w", err))
+	}
+}
 
 func (s *Stores) onDisk(in scope.Scope) scopedCache {
 	return scopedCache{s.disk, s.disk, in, in.Instance(s.instance), false}
@@ -51,7 +60,11 @@ func (s *Stores) onDisk(in scope.Scope) scopedCache {
 
 // onRemote is false where the scope is not shared, or there is no remote.
 func (s *Stores) onRemote(in scope.Scope) (scopedCache, bool) {
-	return scopedCache{s.remote, readThrough{s.disk, s.remote}, in, in.Instance(s.instance), true}, s.remote != nil && in != scope.Local
+	if s.remote == nil || in == scope.Local {
+		return scopedCache{}, false
+	}
+	store := s.remote.In(in.Instance(s.instance))
+	return scopedCache{store, readThrough{s.disk, store}, in, in.Instance(s.instance), true}, true
 }
 
 // caches returns the scopes on disk and then, if asked, on the remote.
@@ -105,7 +118,7 @@ func (s *Stores) stampsKey(k cas.Key) cas.Key {
 }
 
 // download copies a remote's result to the same scope on disk.
-func (s *Stores) download(ctx context.Context, k keyed) error {
+func (s *Stores) download(ctx context.Context, from cas.Blobs, k keyed) error {
 	if limit := s.disk.Limit(); limit > 0 && !k.result.fitsIn(limit) {
 		return fmt.Errorf("the result of %s is larger than the store; raise TQ_CACHE_SIZE", k.result.Step)
 	}
@@ -115,7 +128,7 @@ func (s *Stores) download(ctx context.Context, k keyed) error {
 			return err
 		}
 	}
-	if err := copyBlobs(ctx, s.disk, s.remote, k.result.blobs()); err != nil {
+	if err := copyBlobs(ctx, s.disk, from, k.result.blobs()); err != nil {
 		return err
 	}
 	return s.onDisk(k.result.Scope).publish(ctx, k)
@@ -130,7 +143,7 @@ func (s *Stores) upload(ctx context.Context, k keyed) {
 	s.uploads.Go(func() {
 		s.uploadSlots <- struct{}{}
 		defer func() { <-s.uploadSlots }()
-		err := putWith(ctx, s.remote, remote.announcements(k), k.result.blobs(), s.disk.Get)
+		err := putWith(ctx, remote.store, remote.announcements(k), k.result.blobs(), s.disk.Get)
 		if err == nil {
 			err = remote.publish(ctx, k)
 		}
@@ -144,10 +157,23 @@ func (s *Stores) upload(ctx context.Context, k keyed) {
 // error, what the store holds is unknown.
 func lost(err error) bool { return errors.Is(err, cas.ErrNotFound) || errors.Is(err, cas.ErrDamaged) }
 
-// CopyBlob writes a blob of a result to an empty file. One that the disk has lost is fetched again.
-func (s *Stores) CopyBlob(ctx context.Context, digest cas.Digest, to *os.File) error {
+// Open reads a blob from the disk, or else from the first of the scopes that has it on the remote.
+func (s *Stores) Open(ctx context.Context, scopes []scope.Scope, digest cas.Digest) (blob io.ReadCloser, err error) {
+	for _, c := range s.caches(scopes, true) {
+		if blob, err = c.blobs.Get(ctx, digest); err == nil {
+			break
+		}
+	}
+	return blob, err
+}
+
+// CopyBlob writes a blob of a scope's result to an empty file. One that the disk has lost is fetched again.
+func (s *Stores) CopyBlob(ctx context.Context, in scope.Scope, digest cas.Digest, to *os.File) error {
 	err := s.disk.CopyTo(ctx, digest, to)
-	if !lost(err) || s.remote == nil || copyBlobs(ctx, s.disk, s.remote, []cas.Digest{digest}) != nil {
+	if !lost(err) {
+		return err
+	}
+	if remote, shared := s.onRemote(in); !shared || copyBlobs(ctx, s.disk, remote.store, []cas.Digest{digest}) != nil {
 		return err
 	}
 	_, err = to.Seek(0, io.SeekStart)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tq/tq/actions/internal/results"
+	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/replay"
@@ -62,7 +63,7 @@ func (c *Calls) loadPacks(ctx context.Context) {
 	for _, pack := range t.Stores.Packs(ctx, c.name, t.Policy.Take) {
 		entries := entriesOf(pack, c.step.TTL)
 		if pack.Remote {
-			c.fetch(ctx, entries, true)
+			c.fetch(ctx, pack.Scope, entries, true)
 		}
 		if entries = t.add(entries...); pack.Scope == t.Policy.Write {
 			c.old = append(c.old, entries...)
@@ -71,7 +72,7 @@ func (c *Calls) loadPacks(ctx context.Context) {
 }
 
 // fetch brings entries from the remote. With likely, it leaves out the contents of all but the newest of each command line.
-func (c *Calls) fetch(ctx context.Context, entries []*entry, likely bool) {
+func (c *Calls) fetch(ctx context.Context, in scope.Scope, entries []*entry, likely bool) {
 	newest, distinct := map[replay.Key]int64{}, map[cas.Digest]bool{}
 	for _, e := range entries {
 		newest[e.key] = max(newest[e.key], e.made)
@@ -83,7 +84,7 @@ func (c *Calls) fetch(ctx context.Context, entries []*entry, likely bool) {
 			}
 		}
 	}
-	c.table.Stores.Fetch(ctx, slices.Collect(maps.Keys(distinct)))
+	c.table.Stores.Fetch(ctx, in, slices.Collect(maps.Keys(distinct)))
 }
 
 // maxBlob bounds what is read into memory. The sandbox offers nothing larger.
@@ -145,7 +146,7 @@ func (c *Calls) contents(ctx context.Context, load replay.Load) (contents [][]by
 	c.loaded[load.Key] = e
 	c.mu.Unlock()
 	if c.table.Stores.Shares(e.scope) {
-		c.fetch(ctx, []*entry{e}, false)
+		c.fetch(ctx, e.scope, []*entry{e}, false)
 	}
 	for i := range len(e.folder.Entries()) - 1 {
 		content, ok := c.read(ctx, e, strconv.Itoa(i))

@@ -169,6 +169,9 @@ func (v *View) Ignores(path string) bool {
 	return reached && v.walk.ignores(p, false)
 }
 
+// Tracks reports whether a file is in git's index.
+func (v *View) Tracks(path string) bool { return v.walk.tracks(place{path: path}, false) }
+
 // IgnoresFolder is Ignores for a folder.
 func (v *View) IgnoresFolder(path string) bool {
 	p, reached := v.walk.locate(path)

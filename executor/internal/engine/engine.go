@@ -16,7 +16,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
@@ -36,6 +38,8 @@ type Engine struct {
 	Root     string            // the local folder that holds the commands' files
 
 	sent sync.Map // cas.Digest to *upload
+	// exact is set once the service has refused a time limit, which may have been for the cleanupTime in it.
+	exact atomic.Bool
 }
 
 // A Command is one run on a worker.
@@ -63,7 +67,29 @@ type Result struct {
 
 // Run runs a command. An error means that the service failed, not the command.
 func (e *Engine) Run(ctx context.Context, command *Command) (*Result, error) {
-	key, blobs, err := e.pack(command)
+	if !e.exact.Load() {
+		if result, err := e.run(ctx, command, command.Timeout+cleanupTime); !refusesLimit(err) {
+			return result, err
+		}
+		e.exact.Store(true)
+	}
+	result, err := e.run(ctx, command, command.Timeout)
+	if refusesLimit(err) {
+		err = fmt.Errorf("%w of %v: %w", ErrLimitRefused, command.Timeout, err)
+	}
+	return result, err
+}
+
+// ErrLimitRefused means that a command's time limit is over the service's own.
+var ErrLimitRefused = errors.New("the service refuses a timeout")
+
+// refusesLimit goes by the text, since services differ in the code that they give.
+func refusesLimit(err error) bool {
+	return err != nil && !Lost(err) && strings.Contains(strings.ToLower(err.Error()), "timeout")
+}
+
+func (e *Engine) run(ctx context.Context, command *Command, limit time.Duration) (*Result, error) {
+	key, blobs, err := e.pack(command, limit)
 	if err == nil {
 		err = sendOnce(ctx, e.Client, &e.sent, blobs)
 	}
@@ -124,11 +150,11 @@ func (e *Engine) receive(ctx context.Context, c *Command, made *repb.ActionResul
 
 // Lost reports whether an error of Run would also happen to every other command.
 func Lost(err error) bool {
-	return errors.Is(err, remote.ErrUnavailable) || errors.Is(err, cas.ErrDenied) || errors.Is(err, errors.ErrUnsupported)
+	return errors.Is(err, cas.ErrUnavailable) || errors.Is(err, cas.ErrDenied) || errors.Is(err, errors.ErrUnsupported)
 }
 
 // pack returns the key of the command's Action, and all the blobs behind it.
-func (e *Engine) pack(c *Command) (cas.Key, map[cas.Digest]cas.Source, error) {
+func (e *Engine) pack(c *Command, limit time.Duration) (cas.Key, map[cas.Digest]cas.Source, error) {
 	blobs := map[cas.Digest]cas.Source{}
 	add := func(data []byte) cas.Digest {
 		digest := cas.Sum(data)
@@ -169,7 +195,7 @@ func (e *Engine) pack(c *Command) (cas.Key, map[cas.Digest]cas.Source, error) {
 	}
 	encoded, err = proto.Marshal(&repb.Action{
 		CommandDigest: add(encoded).Proto(), InputRootDigest: root.Digest().Proto(), Platform: platform,
-		Timeout: durationpb.New(c.Timeout + cleanupTime),
+		Timeout: durationpb.New(limit),
 		// The salt is for engines that ignore a request to skip their cache.
 		DoNotCache: true, Salt: []byte(rand.Text()),
 	})

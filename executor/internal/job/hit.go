@@ -20,28 +20,56 @@ import (
 // Take looks a step up, and delivers its result if it has one that passes check, which may be nil.
 // Otherwise it leaves the cause in the record, and reports false.
 func Take(ctx context.Context, env *Env, a *actions.Action, record *journal.Step, check func(*actions.Result) error) bool {
-	words := env.session.Options.Words
-	hit, why, err := actions.Lookup(ctx, a, false)
+	hit := find(ctx, env, a, record, actions.ToDeliver)
+	if hit == nil {
+		return false
+	}
+	if check != nil {
+		if err := check(hit.Result); err != nil {
+			record.Cause = env.session.Options.Words.Cause(actions.WhyLost(err))
+			return false
+		}
+	}
+	if !Accept(ctx, env, a, record, hit, true) {
+		return false
+	}
+	actions.SaveMemo(ctx, a, hit)
+	return true
+}
+
+// TakeWithoutOutputs is Take for a step whose outputs nobody wants.
+func TakeWithoutOutputs(ctx context.Context, env *Env, a *actions.Action, record *journal.Step) bool {
+	hit := find(ctx, env, a, record, actions.ToKnow)
+	return hit != nil && Accept(ctx, env, a, record, hit, !actions.CanLeaveOut(a, hit.Result))
+}
+
+func find(ctx context.Context, env *Env, a *actions.Action, record *journal.Step, purpose actions.Purpose) *actions.Hit {
+	hit, why, err := actions.Lookup(ctx, a, purpose)
 	if err != nil {
 		why.Cause = cause.From(err) // running the step meets the same error, and fails it
 	}
 	if hit == nil {
-		record.Cause, record.OtherVersions = words.Miss(why), otherVersions(why)
-		return false
+		record.Cause, record.OtherVersions = env.session.Options.Words.Miss(why), otherVersions(why)
 	}
-	if check != nil {
-		err = check(hit.Result)
-	}
-	if err == nil {
-		var report writes.Report
+	return hit
+}
+
+// Accept ends a step with a hit, whose outputs it delivers or leaves out. If it cannot, it leaves
+// the cause in the record, and reports false.
+func Accept(ctx context.Context, env *Env, a *actions.Action, record *journal.Step, hit *actions.Hit, withOutputs bool) bool {
+	var report writes.Report
+	var err error
+	if !withOutputs {
+		env.cache.Throttle(func() { report, err = env.checkout.LeaveOut(a, hit.Result) })
+	} else if err = hit.Download(); err == nil {
 		env.cache.Throttle(func() { report, err = env.checkout.DeliverHit(ctx, a, hit.Result, env.cache.CopyBlob) })
-		addReport(record, a, report)
 	}
+	addReport(record, a, report)
 	if err != nil {
-		record.Cause = words.Cause(actions.WhyLost(err))
+		record.Cause = env.session.Options.Words.Cause(actions.WhyLost(err))
 		return false
 	}
-	actions.SaveMemo(ctx, a, hit)
+	env.session.Checkout.SetHistory(a.Step.Title(), actions.History{Duration: hit.Result.Duration})
 	MarkCached(record, hit.Result)
 	return true
 }

@@ -88,7 +88,7 @@ func (s *supervisor) run(ctx context.Context, services []spec.Service, command [
 	select {
 	case sig := <-signals:
 		cancel()
-		<-started
+		<-started //nolint:errcheck // the signal is the outcome
 		return syscall.WaitStatus(sig.(syscall.Signal))
 	case err := <-started:
 		if err != nil {

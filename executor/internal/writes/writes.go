@@ -57,10 +57,19 @@ func (c *Checkout) Prepare(l *actions.Launch) (Run, error) {
 }
 
 // DeliverHit makes the checkout hold a result's outputs. copyBlob writes a blob to an empty file.
-func (c *Checkout) DeliverHit(ctx context.Context, a *actions.Action, result *actions.Result, copyBlob func(context.Context, cas.Digest, *os.File) error) (Report, error) {
+func (c *Checkout) DeliverHit(ctx context.Context, a *actions.Action, result *actions.Result, copyBlob func(context.Context, *actions.Result, cas.Digest, *os.File) error) (Report, error) {
 	return c.deliver(a, nil, result.Outputs, result.Removed, func(_ string, entry cas.Entry, dst string) error {
-		return fsutil.Create(dst, func(file *os.File) error { return copyBlob(ctx, entry.Digest, file) })
+		return fsutil.Create(dst, func(file *os.File) error { return copyBlob(ctx, result, entry.Digest, file) })
 	})
+}
+
+// LeaveOut removes a step's older outputs, unless they are those of a result.
+func (c *Checkout) LeaveOut(a *actions.Action, result *actions.Result) (Report, error) {
+	have, err := actions.CurrentOutputs(a, result.Outputs, nil)
+	if err != nil || have.Digest() == result.Outputs.Digest() {
+		return Report{}, err
+	}
+	return c.deliver(a, nil, nil, nil, nil)
 }
 
 func (c *Checkout) deliver(a *actions.Action, l *actions.Launch, want *cas.Folder, removed []string, fetch func(string, cas.Entry, string) error) (Report, error) {

@@ -146,6 +146,7 @@ func (s *source) selected(ctx context.Context, r ref) (results []*actions.Result
 const callsAtOnce = 128
 
 func (s *source) latestOfSteps(ctx context.Context, names []string, scopes []scope.Scope) ([]*actions.Result, error) {
+	s.readBlobsOf(scopes)
 	results := make([]*actions.Result, len(names)*len(scopes))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(callsAtOnce)

@@ -163,6 +163,7 @@ func (s *source) findRemote(ctx context.Context, r ref, scopes []scope.Scope) (*
 	if r.scope == scope.Local {
 		return nil, errors.New("local results are never uploaded; leave out --remote")
 	}
+	s.readBlobsOf(scopes)
 	result, err := newest(scopes, func(in scope.Scope) (*actions.Result, error) { return s.Latest(ctx, in, r.name) })
 	if result != nil || err != nil || r.digits == "" {
 		return result, err

@@ -16,8 +16,8 @@ import (
 	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace"
+	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/disk"
-	"github.com/tq/tq/cas/remote"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/executor/session"
 )
@@ -32,8 +32,9 @@ type source struct {
 
 	actions.Catalog
 	disk   *disk.Store
-	remote session.Remote
+	remote cas.Remote
 	scopes []scope.Scope // those that a run here would use
+	layers []scope.Scope // those whose blobs Store reads, besides trusted
 	root   string        // "" outside a checkout
 	// project is empty outside a checkout, and where the WORKSPACE is at fault.
 	project spec.Project
@@ -87,13 +88,25 @@ func (s *source) loadProject() error {
 func (s *source) connect() (err error) {
 	if s.address == configured {
 		if s.address = cmp.Or(os.Getenv("TQ_REMOTE"), s.project.Remote, "off"); s.address == "off" {
-			return errors.New("no remote is set; give --remote grpcs://HOST, or set TQ_REMOTE")
+			return errors.New("no remote is set; give --remote ADDR, or set TQ_REMOTE")
 		}
 	}
 	s.scopes = slices.DeleteFunc(s.scopes, func(in scope.Scope) bool { return in == scope.Local })
-	s.remote, err = session.OpenRemote(remote.Options{Address: s.address, Instance: s.scopes[0].Instance(s.instance)})
-	s.Store = s.remote
-	return err
+	if s.remote, err = session.OpenRemote(session.RemoteOptions{Address: s.address, Getenv: os.Getenv}, s.instance); err != nil {
+		return err
+	}
+	s.Store = s.remote.In(scope.Trusted.Instance(s.instance))
+	s.readBlobsOf(s.scopes)
+	return nil
+}
+
+// readBlobsOf adds to where blobs are sought, since a remote may keep those of each scope apart.
+func (s *source) readBlobsOf(scopes []scope.Scope) {
+	for _, in := range scopes {
+		if in != scope.Trusted && !slices.Contains(s.layers, in) {
+			s.Store, s.layers = cas.Over(s.remote.In(in.Instance(s.instance)), s.Store), append(s.layers, in)
+		}
+	}
 }
 
 func (s *source) close() {

@@ -109,8 +109,8 @@ func (p *process) metric(t *testing.T, name string) float64 {
 func (p *process) client(t *testing.T, env map[string]string) *remote.Client {
 	t.Helper()
 	client, err := remote.New(remote.Options{
-		Address: p.Remote, Instance: "trusted", StallTimeout: time.Minute, Getenv: func(name string) string { return env[name] },
-	})
+		Address: p.Remote, StallTimeout: time.Minute, Getenv: func(name string) string { return env[name] },
+	}, "trusted")
 	must(t, err)
 	t.Cleanup(func() { client.Close() })
 	return client

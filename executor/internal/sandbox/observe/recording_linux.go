@@ -97,7 +97,8 @@ func (p *replayer) used(r *recorder, tid int, n *node, ops access.Op) {
 		}
 	}
 	// Asking for a folder that exists makes nothing.
-	u.written = u.written || ops&access.Write != 0 && !(u.was.isDir() && n.now.isDir() && ops&access.List == 0 && u.ops&access.List == 0)
+	unlistedFolder := u.was.isDir() && n.now.isDir() && (ops|u.ops)&access.List == 0
+	u.written = u.written || ops&access.Write != 0 && !unlistedFolder
 }
 
 // madeByCommand reports whether a folder was not there before the command, or is one of its caches.

@@ -1,4 +1,4 @@
-package remote
+package auth
 
 import (
 	"bytes"
@@ -16,7 +16,8 @@ import (
 	retry "github.com/cenkalti/backoff/v5"
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
-	"google.golang.org/grpc/metadata"
+
+	"github.com/tq/tq/cas/internal/link"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 // helperFetcher speaks Bazel's credential helper protocol. Its errors never quote the helper's output,
 // which may hold secrets.
 func helperFetcher(program, address string, timeout time.Duration) fetcher {
-	return func(ctx context.Context) (metadata.MD, time.Time, error) {
+	return func(ctx context.Context) (Headers, time.Time, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		request, err := json.Marshal(map[string]string{"uri": address})
@@ -46,7 +47,7 @@ func helperFetcher(program, address string, timeout time.Duration) fetcher {
 	}
 }
 
-func parseHelperAnswer(data []byte) (metadata.MD, time.Time, error) {
+func parseHelperAnswer(data []byte) (Headers, time.Time, error) {
 	answer := struct {
 		Headers map[string][]string `json:"headers"`
 		Expires time.Time           `json:"expires"`
@@ -54,11 +55,11 @@ func parseHelperAnswer(data []byte) (metadata.MD, time.Time, error) {
 	if json.Unmarshal(data, &answer) != nil {
 		return nil, time.Time{}, errors.New(`TQ_CREDENTIAL_HELPER must print {"headers": {"NAME": ["VALUE"]}, "expires": "RFC 3339 time"}`)
 	}
-	headers := metadata.MD{}
+	headers := Headers{}
 	for name, values := range answer.Headers {
 		for _, value := range values {
 			if !addHeader(headers, name, value) {
-				return nil, time.Time{}, errors.New("TQ_CREDENTIAL_HELPER printed a header that gRPC cannot carry")
+				return nil, time.Time{}, errors.New("TQ_CREDENTIAL_HELPER printed a header that is not printable ASCII")
 			}
 		}
 	}
@@ -75,32 +76,46 @@ func (b *cappedBuffer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// gitHubFetcher asks GitHub Actions for the job's OIDC token. It is nil outside
-// a job that has the permission id-token: write.
-func gitHubFetcher(getenv func(string) string, address string, timeout time.Duration) fetcher {
+// GitHubToken returns a function that asks GitHub Actions for the job's OIDC token, for the audience in
+// TQ_OIDC_AUDIENCE or else the given one. It is nil outside a job that has the permission id-token: write.
+func GitHubToken(getenv func(string) string, audience string, timeout time.Duration) func(context.Context) (string, error) {
 	location, bearer := getenv("ACTIONS_ID_TOKEN_REQUEST_URL"), getenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN")
 	if getenv("GITHUB_ACTIONS") != "true" || location == "" || bearer == "" {
 		return nil
 	}
-	audience := cmp.Or(getenv("TQ_OIDC_AUDIENCE"), address)
-	return func(ctx context.Context) (metadata.MD, time.Time, error) {
+	return func(ctx context.Context) (string, error) {
 		u, err := url.Parse(location)
 		if err != nil || u.Scheme != "https" && !isLoopback(u) {
-			return nil, time.Time{}, errors.New("ACTIONS_ID_TOKEN_REQUEST_URL is not an https URL")
+			return "", errors.New("ACTIONS_ID_TOKEN_REQUEST_URL is not an https URL")
 		}
 		query := u.Query()
-		query.Set("audience", audience)
+		query.Set("audience", cmp.Or(getenv("TQ_OIDC_AUDIENCE"), audience))
 		u.RawQuery = query.Encode()
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		token, err := retry.Retry(ctx, func() (string, error) { return requestIDToken(ctx, u.String(), bearer) },
-			retry.WithBackOff(newBackOff()), retry.WithMaxTries(3))
+			retry.WithBackOff(link.NewBackOff()), retry.WithMaxTries(3))
 		if err != nil {
-			return nil, time.Time{}, fmt.Errorf("GitHub Actions gave no OIDC token: %w", err)
+			return "", fmt.Errorf("GitHub Actions gave no OIDC token: %w", err)
+		}
+		return token, nil
+	}
+}
+
+// gitHubFetcher is nil where GitHubToken is.
+func gitHubFetcher(getenv func(string) string, address string, timeout time.Duration) fetcher {
+	ask := GitHubToken(getenv, address, timeout)
+	if ask == nil {
+		return nil
+	}
+	return func(ctx context.Context) (Headers, time.Time, error) {
+		token, err := ask(ctx)
+		if err != nil {
+			return nil, time.Time{}, err
 		}
 		// The server checks the signature. Here only the expiry matters.
 		var claims jwt.Claims
-		headers := metadata.MD{}
+		headers := Headers{}
 		parsed, err := jwt.ParseSigned(token, []jose.SignatureAlgorithm{jose.RS256, jose.ES256})
 		if err != nil || parsed.UnsafeClaimsWithoutVerification(&claims) != nil || !addHeader(headers, "authorization", "Bearer "+token) {
 			return nil, time.Time{}, errors.New("the OIDC token from GitHub Actions is not a JWT")

@@ -1,27 +1,28 @@
-package remote
+// Package auth says what a client shows a remote: headers, tokens that expire, and certificates. It
+// sends no credential in clear, and masks each in what a server says.
+package auth
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
-	"github.com/google/uuid"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/protobuf/proto"
 )
 
-// A fetcher gets headers that expire.
-type fetcher func(context.Context) (headers metadata.MD, expires time.Time, err error)
+// Headers are keyed by their names in lower case.
+type Headers map[string][]string
 
-// authHeaders holds the headers to send with each call, until they are due for renewal.
-type authHeaders struct {
-	headers metadata.MD
+// A fetcher gets headers that expire.
+type fetcher func(context.Context) (headers Headers, expires time.Time, err error)
+
+// A grant holds the headers to send with each call, until they are due for renewal.
+type grant struct {
+	headers Headers
 	renewal time.Time
 	// unproven is set if these headers replaced refused ones and the server has not yet accepted them.
 	// If they are refused too, fetching again will not help.
@@ -29,19 +30,20 @@ type authHeaders struct {
 	refused  atomic.Bool
 }
 
-// A credentialSource supplies headers, and remembers every secret in them so that it can be masked.
-type credentialSource struct {
-	fixed metadata.MD
+// A Source supplies headers, and remembers every secret in them so that it can be masked.
+type Source struct {
+	fixed Headers
 	fetch fetcher // or nil
 
 	fetching sync.Mutex
-	current  atomic.Pointer[authHeaders]
+	current  atomic.Pointer[grant]
 
 	mu      sync.Mutex
 	secrets []string
 }
 
-func newCredentialSource(server endpoint, getenv func(string) string, stallTimeout time.Duration) (*credentialSource, error) {
+// NewSource reads the credentials for a server from the environment.
+func NewSource(server *url.URL, getenv func(string) string, stallTimeout time.Duration) (*Source, error) {
 	headers, err := parseHeaders(getenv("TQ_REMOTE_HEADERS"))
 	if err != nil {
 		return nil, err
@@ -54,36 +56,30 @@ func newCredentialSource(server endpoint, getenv func(string) string, stallTimeo
 			return nil, errors.New("TQ_TOKEN holds a character that is not printable ASCII: copy the token again")
 		}
 	}
-	s := &credentialSource{fixed: headers}
+	s := &Source{fixed: headers}
 	s.addSecrets(headers)
 
-	private := server.tls || server.loopback
+	private := hasTLS(server) || isLoopback(server)
 	helper := getenv("TQ_CREDENTIAL_HELPER")
 	if !private && (len(headers) > 0 || helper != "") && getenv("TQ_REMOTE_INSECURE") != "1" {
-		return nil, fmt.Errorf("credentials would go in clear to %s: write grpcs://, or set TQ_REMOTE_INSECURE=1 if the network is trusted", server.address)
+		return nil, fmt.Errorf("credentials would go in clear to %s: write %ss://, or set TQ_REMOTE_INSECURE=1 if the network is trusted", server, server.Scheme)
 	}
 	hasOther := len(headers) > 0 || getenv("TQ_REMOTE_CERT") != ""
 	switch {
 	case helper != "":
-		s.fetch = helperFetcher(helper, server.address, 2*stallTimeout)
+		s.fetch = helperFetcher(helper, server.String(), 2*stallTimeout)
 	case private && len(headers["authorization"]) == 0 && (!hasOther || getenv("TQ_OIDC_AUDIENCE") != ""):
-		s.fetch = gitHubFetcher(getenv, server.address, stallTimeout)
+		s.fetch = gitHubFetcher(getenv, server.String(), stallTimeout)
 	}
-
-	toolInfo, err := proto.Marshal(&repb.RequestMetadata{ToolDetails: &repb.ToolDetails{ToolName: "tq"}, ToolInvocationId: uuid.NewString()})
-	if err != nil {
-		return nil, err
-	}
-	headers.Set("build.bazel.remote.execution.v2.requestmetadata-bin", string(toolInfo))
 	if s.fetch == nil {
-		s.current.Store(&authHeaders{headers: headers})
+		s.current.Store(&grant{headers: headers})
 	}
 	return s, nil
 }
 
 // parseHeaders reads NAME=VALUE entries, separated by commas or newlines.
-func parseHeaders(text string) (metadata.MD, error) {
-	headers := metadata.MD{}
+func parseHeaders(text string) (Headers, error) {
+	headers := Headers{}
 	for i, entry := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '\n' }) {
 		if strings.TrimSpace(entry) == "" {
 			continue
@@ -95,19 +91,19 @@ func parseHeaders(text string) (metadata.MD, error) {
 	return headers, nil
 }
 
-// addHeader adds a header, or returns false if gRPC cannot carry it.
-func addHeader(headers metadata.MD, name, value string) bool {
+// addHeader adds a header, or returns false if a request cannot carry it.
+func addHeader(headers Headers, name, value string) bool {
 	name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)
 	if name == "" || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" ||
 		strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return false
 	}
-	headers.Append(name, value)
+	headers[name] = append(headers[name], value)
 	return true
 }
 
 // get returns the current headers. Concurrent callers that find them stale share one fetch.
-func (s *credentialSource) get(ctx context.Context) (*authHeaders, error) {
+func (s *Source) get(ctx context.Context) (*grant, error) {
 	if s.fetch == nil {
 		return s.current.Load(), nil
 	}
@@ -130,22 +126,45 @@ func (s *credentialSource) get(ctx context.Context) (*authHeaders, error) {
 	}
 	// Wait at least a second, so that a wrong clock does not cause a fetch for each call. Round drops
 	// the monotonic reading, which stands still while a laptop sleeps.
-	fresh := &authHeaders{headers: headers, renewal: time.Now().Add(max(time.Until(expires)/4*3, time.Second)).Round(0)}
+	fresh := &grant{headers: headers, renewal: time.Now().Add(max(time.Until(expires)/4*3, time.Second)).Round(0)}
 	fresh.unproven.Store(old != nil && old.refused.Load())
 	s.current.Store(fresh)
 	return fresh, nil
 }
 
-// markRefused records that the server did not accept g, and reports whether fetching again may help.
-func (s *credentialSource) markRefused(g *authHeaders) bool {
-	if s.fetch == nil || g.unproven.Load() {
+// A Use is one call's use of the credentials, over all its attempts.
+type Use struct {
+	Source *Source
+
+	sent    *grant
+	renewed bool
+}
+
+// Headers returns those for the next attempt. The caller must not change them.
+func (u *Use) Headers(ctx context.Context) (_ Headers, err error) {
+	if u.sent, err = u.Source.get(ctx); err != nil {
+		return nil, err
+	}
+	return u.sent.headers, nil
+}
+
+// Accepted records that the server did not refuse the attempt's headers.
+func (u *Use) Accepted() { u.sent.unproven.Store(false) }
+
+// Refused records that it did, and reports whether an attempt with new ones may help.
+func (u *Use) Refused() bool {
+	if u.renewed || u.Source.fetch == nil || u.sent.unproven.Load() {
 		return false
 	}
-	g.refused.Store(true)
+	u.renewed = true
+	u.sent.refused.Store(true)
 	return true
 }
 
-func (s *credentialSource) addSecrets(headers metadata.MD) {
+// Progressed lets a long call renew its credentials again.
+func (u *Use) Progressed() { u.renewed = false }
+
+func (s *Source) addSecrets(headers Headers) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, values := range headers {
@@ -161,8 +180,8 @@ func (s *credentialSource) addSecrets(headers metadata.MD) {
 	slices.SortFunc(s.secrets, func(a, b string) int { return len(b) - len(a) })
 }
 
-// mask hides every credential in text that came from a server.
-func (s *credentialSource) mask(text string) string {
+// Mask hides every credential in text that came from a server.
+func (s *Source) Mask(text string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, secret := range s.secrets {

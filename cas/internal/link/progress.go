@@ -1,4 +1,4 @@
-package remote
+package link
 
 import (
 	"sync"
@@ -17,13 +17,15 @@ type progress struct {
 	reported    time.Time
 }
 
-// A transfer is one blob's share of progress.
-type transfer struct {
+// A Transfer is one blob's share of progress.
+type Transfer struct {
 	progress      *progress
 	size, reached int64
 }
 
-func (p *progress) begin(size int64) *transfer {
+// Begin adds a blob to the progress.
+func (l *Link) Begin(size int64) *Transfer {
+	p := &l.progress
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.active++
@@ -31,11 +33,11 @@ func (p *progress) begin(size int64) *transfer {
 		p.done, p.total, p.reported = 0, 0, time.Now()
 	}
 	p.total += size
-	return &transfer{progress: p, size: size}
+	return &Transfer{progress: p, size: size}
 }
 
-// advanceTo records the offset reached. Progress never decreases, even if an upload starts over.
-func (t *transfer) advanceTo(offset int64) {
+// AdvanceTo records the offset reached. Progress never decreases, even if an upload starts over.
+func (t *Transfer) AdvanceTo(offset int64) {
 	p := t.progress
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -48,8 +50,8 @@ func (t *transfer) advanceTo(offset int64) {
 	}
 }
 
-// finish counts the whole blob as done, even if it failed.
-func (t *transfer) finish() {
+// Finish counts the whole blob as done, even if it failed.
+func (t *Transfer) Finish() {
 	p := t.progress
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -1,7 +1,7 @@
-package remote
+package auth
 
 import (
-	"net"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -15,28 +15,15 @@ func TestGitHubTokenNeverGoesInClear(t *testing.T) {
 		"TQ_REMOTE_INSECURE": "1",
 	}
 	for address, want := range map[string]bool{"grpcs://cache.invalid": true, "grpc://127.0.0.1:1": true, "grpc://cache.invalid:1": false} {
-		server, err := parseAddress(address)
+		server, err := url.Parse(address)
 		if err != nil {
 			t.Fatal(err)
 		}
-		source, err := newCredentialSource(server, func(name string) string { return settings[name] }, time.Second)
+		source, err := NewSource(server, func(name string) string { return settings[name] }, time.Second)
 		if err != nil || (source.fetch != nil) != want {
 			t.Errorf("%s: want a token to be asked for: %t; error: %v", address, want, err)
 		}
 	}
-}
-
-func FuzzAddress(f *testing.F) {
-	for _, seed := range []string{"grpcs://cache.invalid", "grpc://[::1]:80/", "grpc://a:b@c"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, address string) {
-		if server, err := parseAddress(address); err == nil {
-			if _, port, err := net.SplitHostPort(server.hostPort); err != nil || port == "" {
-				t.Errorf("%q gave %q: %v", address, server.hostPort, err)
-			}
-		}
-	})
 }
 
 func FuzzHeaders(f *testing.F) {
@@ -46,7 +33,7 @@ func FuzzHeaders(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		fromVariable, _ := parseHeaders(text)
 		fromHelper, _, _ := parseHelperAnswer([]byte(text))
-		for name, values := range metadata.Join(fromVariable, fromHelper) {
+		for name, values := range metadata.Join(metadata.MD(fromVariable), metadata.MD(fromHelper)) {
 			if name != strings.ToLower(name) || strings.ContainsAny(name, ": ") || strings.ContainsAny(name+strings.Join(values, ""), "\r\n\x00") {
 				t.Errorf("%q gave the header %q: %q", text, name, values)
 			}

@@ -1,14 +1,11 @@
-package remote
+package link
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"google.golang.org/grpc/credentials"
 )
 
 const (
@@ -30,20 +27,8 @@ func (t *traffic) add(n int) {
 	}
 }
 
-// meteredTransport wraps the connection during the handshake to count its traffic. A custom dialer
-// could do the same, but would turn off gRPC's support for proxies.
-type meteredTransport struct {
-	credentials.TransportCredentials
-	traffic *traffic
-}
-
-func (m meteredTransport) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	return m.TransportCredentials.ClientHandshake(ctx, authority, meteredConn{conn, m.traffic})
-}
-
-func (m meteredTransport) Clone() credentials.TransportCredentials {
-	return meteredTransport{m.TransportCredentials.Clone(), m.traffic}
-}
+// Meter returns a connection whose traffic counts as the link's progress.
+func (l *Link) Meter(conn net.Conn) net.Conn { return meteredConn{conn, &l.traffic} }
 
 type meteredConn struct {
 	net.Conn
@@ -62,11 +47,11 @@ func (m meteredConn) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// A stallTimer makes the client give up when one call has waited on the server for the stall timeout
+// A StallTimer gives the remote up when one call has waited on the server for the stall timeout
 // without progress. Time spent in the caller does not count. A call gets longer while the connection
 // as a whole makes progress, since it may be queued behind others.
-type stallTimer struct {
-	client *Client
+type StallTimer struct {
+	link *Link
 
 	mu     sync.Mutex
 	waited time.Duration // since the last progress, not counting the wait under way
@@ -75,11 +60,11 @@ type stallTimer struct {
 	timer  *time.Timer
 }
 
-// wait runs block, and counts its duration as time spent waiting on the server.
-func (s *stallTimer) wait(block func() error) error {
+// Wait runs block, and counts its duration as time spent waiting on the server.
+func (s *StallTimer) Wait(block func() error) error {
 	s.mu.Lock()
 	s.since = time.Now()
-	left := s.client.stallTimeout - s.waited
+	left := s.link.StallTimeout - s.waited
 	if s.timer == nil {
 		s.timer = time.AfterFunc(left, s.expire)
 	} else {
@@ -97,26 +82,26 @@ func (s *stallTimer) wait(block func() error) error {
 	return err
 }
 
-func (s *stallTimer) expire() {
+func (s *StallTimer) expire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.since.IsZero() {
 		return
 	}
-	stallTimeout, waited := s.client.stallTimeout, s.waited+time.Since(s.since)
+	stallTimeout, waited := s.link.StallTimeout, s.waited+time.Since(s.since)
 	left := stallTimeout - waited
-	if last := s.client.traffic.lastProgress.Load(); last != nil && waited < maxStallTimeouts*stallTimeout {
+	if last := s.link.traffic.lastProgress.Load(); last != nil && waited < maxStallTimeouts*stallTimeout {
 		left = max(left, stallTimeout-time.Since(*last))
 	}
 	if left > 0 {
 		s.timer.Reset(left)
 		return
 	}
-	_ = s.client.giveUp(fmt.Sprintf("no progress for %v", stallTimeout))
+	_ = s.link.GiveUp(fmt.Sprintf("no progress for %v", stallTimeout))
 }
 
-// advance counts n bytes of a blob as moved.
-func (s *stallTimer) advance(n int) {
+// Advance counts n bytes of a blob as moved.
+func (s *StallTimer) Advance(n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.moved += n
@@ -125,8 +110,8 @@ func (s *stallTimer) advance(n int) {
 	}
 }
 
-// restart resets the timer, and allows extra time beyond the stall timeout.
-func (s *stallTimer) restart(extra time.Duration) {
+// Restart resets the timer, and allows extra time beyond the stall timeout.
+func (s *StallTimer) Restart(extra time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.moved, s.waited = 0, -extra
