@@ -141,7 +141,11 @@ func (f *Folder) Directories() iter.Seq2[Digest, []byte] {
 
 // Tree returns the folder as one Tree message.
 func (f *Folder) Tree() []byte {
-	var tree []byte
+	size := 0
+	for _, directory := range f.Directories() {
+		size += 1 + protowire.SizeBytes(len(directory))
+	}
+	tree := make([]byte, 0, size)
 	field := protowire.Number(1)
 	for _, directory := range f.Directories() {
 		tree = appendBytes(tree, field, directory)

@@ -31,6 +31,7 @@ type Shared struct {
 	parts                 files.Shared[string, *cas.Folder]
 	hostParts             files.Shared[string, string]
 	matches, outwardLinks sync.Map // by the digest of a tree
+	markers               sync.Map // what hasAny found, by the ID of a part
 }
 
 // A Subject is the step that a fingerprint is taken of.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/merkle"
@@ -64,8 +65,7 @@ func (f *Fingerprinter) unhashed(name string) (string, error) {
 	}
 	globs, markers := f.subject.Tools.Tools()[i].Unhashed, f.subject.Tools.Tools()[i].When
 	if len(markers) > 0 {
-		marked, err := f.scan(view.Named(f.View, markers))
-		if err != nil || f.subject.Shared.matching(marked, "when "+name, markers) == "" {
+		if marked, err := f.hasAny(markers); err != nil || !marked {
 			return readset.Absent, err
 		}
 	}
@@ -78,6 +78,22 @@ func (f *Fingerprinter) unhashed(name string) (string, error) {
 		}
 	}
 	return value, cmp.Or(err, neededErr)
+}
+
+// hasAny reports whether the sources have a file of one of some names. It looks once in a run, since each
+// delivery would else start the search again. A marker that appears meanwhile only causes a miss later.
+func (f *Fingerprinter) hasAny(names []string) (bool, error) {
+	part := view.Named(f.View, names)
+	search, _ := f.subject.Shared.markers.LoadOrStore(part.ID, sync.OnceValues(func() (bool, error) {
+		tree, err := part.Scan(&merkle.Scanner{Reader: f.View.Grants.Layout.Checkout.Tree.Reader()})
+		for _, entry := range tree.All() {
+			if !entry.Mode.IsDir() {
+				return true, err
+			}
+		}
+		return false, err
+	}))
+	return search.(func() (bool, error))()
 }
 
 // matching digests the files of a tree whose names match a tool's globs, or is "" for none.

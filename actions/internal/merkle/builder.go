@@ -4,6 +4,7 @@ package merkle
 import (
 	"cmp"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/tq/tq/cas"
@@ -12,15 +13,23 @@ import (
 
 // A Builder collects entries into a tree. The zero Builder is an empty folder.
 type Builder struct {
-	entry    cas.Entry // set for a file, a link or a folder that was added whole
-	mode     fs.FileMode
-	children map[string]*Builder
+	root folder
+	// Entries mostly come folder by folder, so the last one's is kept at hand.
+	lastPath string
+	last     *folder
+}
+
+type folder struct {
+	mode    fs.FileMode
+	entries []cas.Entry // files, links and folders that were added whole; a later one replaces its namesake
+	folders map[string]*folder
 }
 
 // Add puts an entry at a path, and makes the folders above it.
 func (b *Builder) Add(path string, entry cas.Entry) {
 	entry.Name = paths.Base(path)
-	b.at(path).entry = entry
+	in := b.at(paths.Dir(path))
+	in.entries = append(in.entries, entry)
 }
 
 // AddFolder makes a folder to which entries can be added. A mode of 0 is the usual one.
@@ -30,30 +39,50 @@ func (b *Builder) AddFolder(path string, mode fs.FileMode) {
 	}
 }
 
-func (b *Builder) at(path string) *Builder {
-	for name := range strings.SplitSeq(path, "/") {
-		if b.children == nil {
-			b.children = map[string]*Builder{}
-		}
-		if b.children[name] == nil {
-			b.children[name] = &Builder{}
-		}
-		b = b.children[name]
+func (b *Builder) at(path string) *folder {
+	if path == "." {
+		return &b.root
 	}
-	return b
+	if b.last != nil && path == b.lastPath {
+		return b.last
+	}
+	at := &b.root
+	for name := range strings.SplitSeq(path, "/") {
+		next := at.folders[name]
+		if next == nil {
+			if at.folders == nil {
+				at.folders = map[string]*folder{}
+			}
+			next = &folder{}
+			at.folders[name] = next
+		}
+		at = next
+	}
+	b.lastPath, b.last = path, at
+	return at
 }
 
 // Folder returns the tree.
-func (b *Builder) Folder() *cas.Folder {
-	entries := make([]cas.Entry, 0, len(b.children))
-	for name, child := range b.children {
-		if whole := child.entry.Folder; whole != nil && len(child.children) > 0 {
-			entries = append(entries, cas.NewFolder(child.Folder().Merge(whole).Entries(), child.entry.Mode.Perm()).AsEntry(name))
-		} else if child.entry.Name != "" {
-			entries = append(entries, child.entry)
-		} else {
-			entries = append(entries, child.Folder().AsEntry(name))
+func (b *Builder) Folder() *cas.Folder { return b.root.build() }
+
+func (f *folder) build() *cas.Folder {
+	byName := func(a, b cas.Entry) int { return strings.Compare(a.Name, b.Name) }
+	slices.SortStableFunc(f.entries, byName)
+	entries := make([]cas.Entry, 0, len(f.entries)+len(f.folders))
+	for i, entry := range f.entries {
+		if i+1 < len(f.entries) && f.entries[i+1].Name == entry.Name {
+			continue
+		}
+		if below := f.folders[entry.Name]; entry.Folder != nil && below != nil && len(below.entries)+len(below.folders) > 0 {
+			entry = cas.NewFolder(below.build().Merge(entry.Folder).Entries(), entry.Mode.Perm()).AsEntry(entry.Name)
+		}
+		entries = append(entries, entry)
+	}
+	whole := len(entries)
+	for name, below := range f.folders {
+		if _, added := slices.BinarySearchFunc(entries[:whole], cas.Entry{Name: name}, byName); !added {
+			entries = append(entries, below.build().AsEntry(name))
 		}
 	}
-	return cas.NewFolder(entries, cmp.Or(b.mode, cas.FolderMode))
+	return cas.NewFolder(entries, cmp.Or(f.mode, cas.FolderMode))
 }

@@ -34,6 +34,12 @@ func (s *Scanner) Add(b *Builder, node *files.Node, path string, keep Filter) er
 	return err
 }
 
+// AddFolder adds a folder without its contents.
+func (s *Scanner) AddFolder(b *Builder, info files.Info, path string) error {
+	b.AddFolder(path, s.mode(info))
+	return CheckDepth(path)
+}
+
 func (s *Scanner) entry(node *files.Node, path string, keep Filter) (entry cas.Entry, ok bool, err error) {
 	s.count++
 	if err := CheckCount(s.count, path); err != nil {

@@ -176,8 +176,12 @@ func (l *Layout) marked(r *files.Reader, fits func(files.Maker) bool, set patter
 // ScanMade returns the outputs that a step has left in the checkout.
 func (l *Layout) ScanMade(s *merkle.Scanner, step *spec.Step) (_ *cas.Folder, err error) {
 	var tree merkle.Builder
-	l.Made(s.Reader, step, func(path string, node *files.Node, _ files.Info) {
-		err = cmp.Or(err, s.Add(&tree, node, path, nil))
+	l.Made(s.Reader, step, func(path string, node *files.Node, info files.Info) {
+		if info.Kind == files.Dir {
+			err = cmp.Or(err, s.AddFolder(&tree, info, path))
+		} else {
+			err = cmp.Or(err, s.Add(&tree, node, path, nil))
+		}
 	})
 	return tree.Folder(), err
 }

@@ -74,8 +74,11 @@ func partID(v *View) string {
 func (p Part) Scan(s *merkle.Scanner) (*cas.Folder, error) {
 	v := p.view.WithReader(s.Reader)
 	keep := func(path string, entry files.Entry) bool {
+		if p.takes != nil && !p.takes(path, entry.Kind == files.Dir) || entry.Node.Name() == ".git" || v.Unkeyed(path) {
+			return false
+		}
 		at, _ := v.walk.locate(path)
-		return (p.takes == nil || p.takes(path, entry.Kind == files.Dir)) && entry.Node.Name() != ".git" && !v.Unkeyed(path) && v.shows(at, entry.Kind)
+		return v.shows(at, entry.Kind)
 	}
 	var tree merkle.Builder
 	for _, start := range p.starts {
