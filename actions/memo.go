@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/results"
 	"github.com/tq/tq/actions/internal/state"
 	"github.com/tq/tq/internal/cause"
@@ -40,6 +41,17 @@ func FastLookup(a *Action) *Result {
 		return nil
 	}
 	return &Result{Key: r.Key, Scope: r.Scope, Made: made, Duration: m.Duration, Tests: []byte(m.Tests)}
+}
+
+// SourcesChanged guesses, before a lookup, that a step will run: a file behind its memo has changed,
+// and that is not because its outputs were deleted.
+func SourcesChanged(a *Action) bool {
+	c := a.cache.checkout
+	if m := a.record().Memo; m == nil || m.Files[0].Valid(c.Tree) {
+		return false
+	}
+	outputs := a.cache.layout().Owners.Outputs(a.Step).Include
+	return len(outputs) == 0 || c.Tree.Reader().KindAt(c.Top, outputs[0].Prefix()) != files.Absent
 }
 
 // SaveMemo notes that a hit's outputs were delivered, so that FastLookup can answer next time.

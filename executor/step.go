@@ -84,6 +84,9 @@ func (r *stepper) fastLookup(ctx context.Context, t *task) bool {
 
 // lookup ends a task that has a result, and else gives it a cause.
 func (r *stepper) lookup(ctx context.Context, t *task) {
+	if actions.SourcesChanged(t.action) {
+		r.session.Machine.Warm() // it will most likely run
+	}
 	switch {
 	case r.mustRerun(t):
 	case r.unwanted[t.step]:

@@ -33,6 +33,8 @@ var benchmarks = []struct {
 	{"shared", (*bench).sharedReads},
 	{"overhead", (*bench).overhead},
 	{"large", (*bench).largeOutput},
+	{"chain", (*bench).chain},
+	{"many", (*bench).manyFiles},
 	{"commits", (*bench).commits},
 }
 
@@ -49,7 +51,7 @@ func run() (err error) {
 	flag.IntVar(&b.rounds, "rounds", 5, "how often each case is timed; slow cases take fewer rounds, and quick ones more")
 	flag.BoolVar(&b.others, "others", true, "let Bazel and Turborepo join where they are in PATH")
 	sizes := flag.String("n", "500,5000", "the sizes of mono-N")
-	only := flag.String("only", "mono,shared,overhead,large", "which benchmarks to run; there is also commits")
+	only := flag.String("only", "mono,shared,overhead,large,chain,many", "which benchmarks to run; there is also commits")
 	keep := flag.String("keep", "", "work in this new folder, and leave it")
 	flag.StringVar(&b.history.repo, "repo", "", "for commits: the git repository whose commits are replayed")
 	flag.StringVar(&b.history.command, "bare", "", "for commits: the project's own command, which does what tq init's steps do")

@@ -87,7 +87,7 @@ func candidates(ctx context.Context, l Lookup, thorough bool) iter.Seq2[*results
 	return func(yield func(*results.Recipe, *results.Result) bool) {
 		if disk := l.Stores.OnDisk(); l.Record.Scope != "" {
 			if result, err := disk.ByKey(ctx, l.Record.Scope, l.Record.Key); err == nil && !result.Withdrawn {
-				if recipe, err := disk.Recipe(ctx, result); err == nil && !yield(recipe, result) {
+				if recipe, err := recipeOf(ctx, l, result); err == nil && !yield(recipe, result) {
 					return
 				}
 			}
@@ -112,6 +112,16 @@ func candidates(ctx context.Context, l Lookup, thorough bool) iter.Seq2[*results
 			}
 		}
 	}
+}
+
+// recipeOf spares the parsing of a large tree of inputs where those are today's.
+func recipeOf(ctx context.Context, l Lookup, result *results.Result) (*results.Recipe, error) {
+	if base := l.Today.Base; base.With(result.ReadsDigest()).Key() == result.Key {
+		if reads, err := l.Stores.ReadSet(ctx, result.ReadsDigest()); err == nil && !reads.Ran(readset.Unobserved) {
+			return &results.Recipe{Command: base.Command.Message, Files: base.Inputs, Reads: reads}, nil
+		}
+	}
+	return l.Stores.OnDisk().Recipe(ctx, result)
 }
 
 func compareWithToday(l Lookup, old *results.Recipe) *Explanation {

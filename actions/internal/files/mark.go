@@ -57,6 +57,7 @@ func (t *Tree) SetMark(n *Node, mark Mark) {
 	}
 	if mark.By != n.mark.By {
 		n.parent.bump(listing)
+		n.bump(listing)
 	}
 	n.mark = mark
 	n.bump(self)

@@ -106,7 +106,7 @@ type aspect uint8
 
 const (
 	self    aspect = iota // its kind and, but for a folder, its stamp
-	listing               // its entries' names and kinds
+	listing               // its entries' names and kinds; for a file, only that it is one, and whose
 	deep                  // anything at or below it
 	aspects
 )

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"slices"
 	"strings"
@@ -93,6 +94,17 @@ func (r *Reader) Stat(n *Node) Info {
 	r.look(n)
 	r.deps.note(n, self)
 	return r.info(n)
+}
+
+// DependOnKind makes the reader depend on a path's kind and maker, but not on a file's stamp.
+func (r *Reader) DependOnKind(n *Node) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if r.look(n); n.kind == Dir {
+		r.deps.note(n, self)
+	} else {
+		r.deps.note(n, listing)
+	}
 }
 
 // Hash is Stat, with the digest of a regular file.
@@ -207,6 +219,36 @@ func (r *Reader) List(dir *Node) ([]Entry, error) {
 func (r *Reader) Peek(dir *Node) []Entry {
 	entries, _, _ := r.list(dir)
 	return entries
+}
+
+// Search is Peek for a search that most entries end. It first yields one that this process has
+// looked at, since a folder that many steps write to would else be listed anew for each.
+func (r *Reader) Search(dir *Node) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		if first, ok := r.firstChecked(dir); ok && !yield(first) {
+			return
+		}
+		for _, entry := range r.Peek(dir) {
+			if !yield(entry) {
+				return
+			}
+		}
+	}
+}
+
+func (r *Reader) firstChecked(dir *Node) (Entry, bool) {
+	dir.mu.Lock()
+	defer dir.mu.Unlock()
+	if r.look(dir); dir.kind != Dir || len(dir.children) == 0 {
+		return Entry{}, false
+	}
+	first := dir.children[0]
+	first.mu.Lock()
+	defer first.mu.Unlock()
+	if first.flags&checked != 0 {
+		r.look(first)
+	}
+	return Entry{first, first.kind}, first.flags&checked != 0 && first.kind > Absent
 }
 
 func (r *Reader) list(dir *Node) ([]Entry, uint32, error) {

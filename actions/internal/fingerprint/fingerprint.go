@@ -93,7 +93,7 @@ func New(ctx context.Context, s Subject, r *files.Reader) (*Fingerprinter, error
 func keyedNeeds(v *view.View) []*spec.Step {
 	g := v.Grants
 	needs := slices.DeleteFunc(slices.Clone(g.Step.Needs), func(need *spec.Step) bool { return need.AutoOutputs })
-	for need := range g.Needs {
+	for need := range v.NeedsNearCaches {
 		for _, p := range g.Layout.Owners.Outputs(need).Include {
 			if v.InCache(p.Prefix()) && !g.Unkeyed.Covers(p.Prefix()) && !slices.Contains(needs, need) {
 				needs = append(slices.Clip(needs), need)

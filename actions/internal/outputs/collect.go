@@ -1,11 +1,8 @@
 package outputs
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -60,33 +57,37 @@ func Collect(ctx context.Context, c Claim, from Source, store *disk.Store) (*Mad
 		needles = append(needles, spelling.Of(root)...)
 	}
 	r := made.scanned.Reader()
+	made.top, _, _ = r.Resolve(from.Trace.Writes)
+	// The first scan only finds the files, so that they can be stored side by side.
+	var found []*files.Node
+	digests := map[*files.Node]cas.Digest{}
 	scanner := &merkle.Scanner{Reader: r, AllModes: true, Hash: func(node *files.Node) (files.Info, cas.Digest, error) {
 		info := r.Stat(node)
-		if info.Kind != files.File {
-			made.HoldsRoot = made.HoldsRoot || !c.Step.Relocatable && strings.Contains(info.Target, root)
-			return info, cas.Digest{}, nil
-		}
-		if from.Withhold {
+		made.HoldsRoot = made.HoldsRoot || !c.Step.Relocatable && info.Kind == files.Link && strings.Contains(info.Target, root)
+		if info.Kind == files.File && from.Withhold {
 			return r.Hash(node)
 		}
-		digest, err := storeFile(ctx, store, node.Path(), needles, from.Secrets, made)
-		return info, digest, err
-	}}
-	made.top, _, _ = r.Resolve(from.Trace.Writes)
-	var tree merkle.Builder
-	err := scanner.AddMatches(&tree, made.top, ".", c.patterns(), c.written(r, from))
-	for _, cache := range from.Caches {
-		if node, _, _ := r.Resolve(cache.Source); err == nil && cache.Source != "" && c.patterns().Reaches(cache.Target) {
-			err = scanner.AddMatches(&tree, node, cache.Target, c.patterns(), func(string, files.Entry) bool { return true })
+		digest, seen := digests[node]
+		if info.Kind == files.File && !seen {
+			digests[node], found = digest, append(found, node)
 		}
-	}
-	if err == nil && c.Step.AutoOutputs {
-		err = addChanges(&tree, scanner, made.top, c, from)
+		return info, digest, nil
+	}}
+	tree, err := scan(*scanner, made.top, c, from)
+	for err == nil && len(found) > 0 { // in place, someone may add a file meanwhile
+		var stored []cas.Digest
+		if stored, err = storeFiles(ctx, store, found, needles, from.Secrets, made); err == nil {
+			for i, node := range found {
+				digests[node] = stored[i]
+			}
+			found = nil
+			tree, err = scan(*scanner, made.top, c, from)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("outputs: %w", err)
 	}
-	made.Removed = removals(&tree, c, from)
+	made.Removed = removals(tree, c, from)
 	made.Tree = tree.Folder()
 	for _, a := range from.Trace.Accesses {
 		if path, inside := paths.Rel(root, a.Path); a.Unstable && inside && !from.Trace.Isolated {
@@ -108,6 +109,21 @@ func Collect(ctx context.Context, c Claim, from Source, store *disk.Store) (*Mad
 	}
 }
 
+// scan finds a step's outputs below top, and in its caches.
+func scan(scanner merkle.Scanner, top *files.Node, c Claim, from Source) (*merkle.Builder, error) {
+	tree := &merkle.Builder{}
+	err := scanner.AddMatches(tree, top, ".", c.patterns(), c.written(scanner.Reader, from))
+	for _, cache := range from.Caches {
+		if node, _, _ := scanner.Reader.Resolve(cache.Source); err == nil && cache.Source != "" && c.patterns().Reaches(cache.Target) {
+			err = scanner.AddMatches(tree, node, cache.Target, c.patterns(), func(string, files.Entry) bool { return true })
+		}
+	}
+	if err == nil && c.Step.AutoOutputs {
+		err = addChanges(tree, &scanner, top, c, from)
+	}
+	return tree, err
+}
+
 func addChanges(tree *merkle.Builder, scanner *merkle.Scanner, top *files.Node, c Claim, from Source) error {
 	for _, change := range from.Trace.Changes {
 		node, reached := scanner.Reader.Find(top, change.Path)
@@ -121,55 +137,4 @@ func addChanges(tree *merkle.Builder, scanner *merkle.Scanner, top *files.Node, 
 		}
 	}
 	return nil
-}
-
-// storeFile stores an output, unless it holds a secret. The other needles are the checkout's path.
-func storeFile(ctx context.Context, store *disk.Store, path string, needles, secrets []string, made *Made) (cas.Digest, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return cas.Digest{}, err
-	}
-	defer file.Close()
-	found, err := search(file, needles)
-	if err != nil {
-		return cas.Digest{}, err
-	}
-	isSecret := func(needle string) bool { return slices.Contains(secrets, needle) }
-	made.HoldsRoot = made.HoldsRoot || slices.ContainsFunc(found, func(needle string) bool { return !isSecret(needle) })
-	if slices.ContainsFunc(found, isSecret) {
-		made.WithSecret = append(made.WithSecret, strings.TrimPrefix(path, made.top.Path()+"/"))
-	} else if digest, err := store.PutFile(ctx, path); err == nil {
-		return digest, nil
-	} else {
-		made.StoreErr = err
-	}
-	return cas.SumReader(io.NewSectionReader(file, 0, 1<<62))
-}
-
-// search returns the needles that a file holds.
-func search(file *os.File, needles []string) ([]string, error) {
-	if len(needles) == 0 {
-		return nil, nil
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	overlap := len(slices.MaxFunc(needles, func(a, b string) int { return len(a) - len(b) }))
-	buffer := make([]byte, min(info.Size(), 256<<10)+int64(overlap))
-	var found []string
-	for offset := int64(0); ; offset += int64(len(buffer) - overlap) {
-		n, err := file.ReadAt(buffer, offset)
-		for _, needle := range needles {
-			if !slices.Contains(found, needle) && bytes.Contains(buffer[:n], []byte(needle)) {
-				found = append(found, needle)
-			}
-		}
-		if err == io.EOF {
-			return found, nil
-		}
-		if err != nil || len(buffer) == overlap {
-			return found, err
-		}
-	}
 }

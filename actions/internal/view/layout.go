@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tq/tq/actions/internal/files"
 
@@ -26,12 +27,13 @@ type Layout struct {
 	Checkout *checkout.Checkout
 	Owners   *Owners
 
-	tools      []*spec.Tool
-	toolNames  []pattern.Part // the first name of each path that a tool adds to a view
-	store      string         // the store's path in the workspace, if it lies there
-	caches     []string       // of all steps
-	needed     map[*spec.Step]bool
-	strayPaths files.Shared[string, []string]
+	tools          []*spec.Tool
+	toolNames      []pattern.Part // the first name of each path that a tool adds to a view
+	store          string         // the store's path in the workspace, if it lies there
+	caches         []string       // of all steps
+	needed         map[*spec.Step]bool
+	toolPathMakers func() []*spec.Step // the steps with outputs for which mayBeToolPath holds
+	strayPaths     files.Shared[string, []string]
 }
 
 // NewLayout returns the layout of a project. storeDir is the disk store's real path.
@@ -52,6 +54,11 @@ func NewLayout(c *checkout.Checkout, project *spec.Project, storeDir string) *La
 			}
 		}
 	}
+	l.toolPathMakers = sync.OnceValue(func() []*spec.Step {
+		return slices.DeleteFunc(slices.Clone(project.Steps), func(step *spec.Step) bool {
+			return !slices.ContainsFunc(l.Owners.Outputs(step).Include, func(p pattern.Pattern) bool { return l.mayBeToolPath(p.Prefix()) })
+		})
+	})
 	return l
 }
 

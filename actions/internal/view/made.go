@@ -145,10 +145,10 @@ func AutoStrays(v *View, step *spec.Step) (found []string) {
 
 // marked visits some makers' paths within a set or, with undeclared, outside all steps' patterns, and their automatic outputs anywhere.
 func (l *Layout) marked(r *files.Reader, fits func(files.Maker) bool, set pattern.Set, undeclared bool, visit func(string, *files.Node, files.Info)) {
-	var walk func(path string, node *files.Node)
-	walk = func(path string, node *files.Node) {
+	var walk func(path string, node *files.Node, covered bool)
+	walk = func(path string, node *files.Node, covered bool) {
 		mark := node.Mark()
-		claimed := set.Covers(path) || undeclared && (l.Owners.Of(path) == nil || l.Owners.auto[mark.By] != nil && fits(mark.By))
+		claimed := covered || set.Covers(path) || undeclared && (l.Owners.Of(path) == nil || l.Owners.auto[mark.By] != nil && fits(mark.By))
 		if !claimed && !set.Reaches(path) && (!undeclared || !mark.Shared) {
 			return
 		}
@@ -157,18 +157,19 @@ func (l *Layout) marked(r *files.Reader, fits func(files.Maker) bool, set patter
 			visit(path, node, info)
 		}
 		if info.Kind == files.Dir || info.Kind == files.Absent {
+			covered = covered || set.CoversAll(path)
 			for _, child := range r.Marked(node) {
-				walk(paths.Join(path, child.Name()), child)
+				walk(paths.Join(path, child.Name()), child, covered)
 			}
 		}
 	}
 	if undeclared {
-		walk(".", l.Checkout.Top)
+		walk(".", l.Checkout.Top, false)
 		return
 	}
 	for _, p := range set.Include {
 		if node, reached := r.Find(l.Checkout.Top, p.Prefix()); reached {
-			walk(p.Prefix(), node)
+			walk(p.Prefix(), node, false)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package view
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -152,6 +153,19 @@ func (v *View) InCache(path string) bool {
 	return v.Grants.Layout.mayBeToolPath(path) && paths.WithinAny(path, v.tools().Caches)
 }
 
+// NeedsNearCaches yields the needs, direct or not, that may have outputs for which InCache holds.
+func (v *View) NeedsNearCaches(yield func(*spec.Step) bool) {
+	candidates := maps.Keys(v.Grants.Needs)
+	if len(v.Grants.Mounts) == 0 {
+		candidates = slices.Values(v.Grants.Layout.toolPathMakers())
+	}
+	for step := range candidates {
+		if v.Grants.Needs[step] && !yield(step) {
+			return
+		}
+	}
+}
+
 // MadeByTq reports whether a folder may exist only to hold a cache or, in place, outputs.
 func (v *View) MadeByTq(dir string) bool {
 	return paths.HoldsAny(dir, v.Grants.Mounts) || v.Grants.Layout.mayBeToolPath(dir) && paths.HoldsAny(dir, v.tools().Caches) ||
@@ -231,9 +245,9 @@ func (v *View) showsFolder(f *folder) bool {
 	case !v.inClone(f.place(), true) && !v.grantsBelow(f.path) && (maker == 0 || len(v.Grants.autoNeeds) == 0):
 		return false
 	}
-	for _, entry := range v.Reader.Peek(f.node) {
+	for entry := range v.Reader.Search(f.node) {
 		if child := f.child(entry.Node); entry.Node.Name() != ".git" && (!v.inPlace || !v.Unkeyed(child.path)) && (v.shows(child, entry.Kind) || v.isOwnCommitted(child, entry.Kind)) {
-			v.Reader.Stat(entry.Node) // the answer depends on this entry alone
+			v.Reader.DependOnKind(entry.Node) // the answer depends on this entry alone, and not on its content
 			return true
 		}
 	}

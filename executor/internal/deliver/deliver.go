@@ -17,6 +17,7 @@ import (
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/parallel"
 )
 
 // A Delivery makes some paths of a folder hold what a Merkle tree does.
@@ -32,7 +33,7 @@ type Delivery struct {
 	Displacer *Displacer
 	// Staging returns an empty place on Root's file system, as a prefix for names.
 	Staging func() (string, error)
-	// Fetch makes the file of an entry at dst.
+	// Fetch makes the file of an entry at dst. It is called from several goroutines.
 	Fetch func(path string, entry cas.Entry, dst string) error
 	// KeepFolderModes leaves the modes of folders that exist as they are.
 	KeepFolderModes bool
@@ -66,23 +67,28 @@ func (d *Delivery) stage(have, want *cas.Folder) error {
 	if err != nil {
 		return err
 	}
+	type file struct {
+		path, staged string
+		entry        cas.Entry
+	}
+	var wanted []file
 	d.staged = map[string]string{}
 	for path, entry := range want.All() {
-		if old, _ := have.Find(path); entry.Mode.IsDir() || old == entry {
-			continue
-		}
-		staged := prefix + strconv.Itoa(len(d.staged))
-		d.staged[path] = staged
-		if !entry.Mode.IsRegular() {
-			err = os.Symlink(entry.Target, staged)
-		} else if err = d.Fetch(path, entry, staged); err == nil {
-			err = errors.Join(os.Chmod(staged, entry.Mode), os.Chtimes(staged, time.Time{}, time.Unix(0, d.Mtime)))
-		}
-		if err != nil {
-			return err
+		if old, _ := have.Find(path); !entry.Mode.IsDir() && old != entry {
+			d.staged[path] = prefix + strconv.Itoa(len(wanted))
+			wanted = append(wanted, file{path, d.staged[path], entry})
 		}
 	}
-	return nil
+	return parallel.Each(len(wanted), func(i int) error {
+		f := wanted[i]
+		if !f.entry.Mode.IsRegular() {
+			return os.Symlink(f.entry.Target, f.staged)
+		}
+		if err := d.Fetch(f.path, f.entry, f.staged); err != nil {
+			return err
+		}
+		return errors.Join(os.Chmod(f.staged, f.entry.Mode), os.Chtimes(f.staged, time.Time{}, time.Unix(0, d.Mtime)))
+	})
 }
 
 func (d *Delivery) folder(prefix string, have, want *cas.Folder) error {

@@ -30,8 +30,8 @@ type Machine struct {
 	pool  *sandbox.Pool
 	err   error
 
-	probing sync.WaitGroup
-	closed  sync.Once
+	probing      sync.WaitGroup
+	warm, closed sync.Once
 }
 
 // New reads TQ_SANDBOX and TQ_OBSERVE.
@@ -137,6 +137,9 @@ func (m *Machine) Ready(warn func(string)) error {
 	}
 	return nil
 }
+
+// Warm starts the sandbox in the background.
+func (m *Machine) Warm() { m.warm.Do(func() { m.probing.Go(func() { m.Probe() }) }) }
 
 // ProbeIfUnknown starts a probe in the background, unless an earlier run's still holds.
 func (m *Machine) ProbeIfUnknown() { m.probing.Go(func() { m.LastKnown() }) }

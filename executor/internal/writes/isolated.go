@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/cas"
@@ -25,7 +26,7 @@ func (r isolated) Deliver(ctx context.Context, trace *access.Trace, made *action
 		from, cached := r.inCache(path)
 		if !cached {
 			from = filepath.Join(trace.Writes, path)
-			if os.Rename(from, dst) == nil {
+			if syscall.Rename(from, dst) == nil { // os.Rename would first look at dst
 				return nil
 			}
 		}
