@@ -15,6 +15,7 @@ import (
 	"github.com/tq/tq/actions/scope"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/cas/remote"
 	"github.com/tq/tq/executor/internal/engine"
 	"github.com/tq/tq/executor/session"
 )
@@ -40,8 +41,11 @@ func examineRemote(ctx context.Context, s *session.Session) []Finding {
 		}
 	}
 	if err != nil {
-		return []Finding{{Name: "remote", Detail: err.Error(), Remedy: "check the address and the credentials; for a server that takes only the " +
-			"instance names in its configuration, put one after the address, as in grpcs://HOST/main"}}
+		remedy := "check the address, and this machine's access to it; runs go on without it"
+		if _, overGRPC := s.Remote.(*remote.Client); overGRPC {
+			remedy = "check TQ_REMOTE and TQ_TOKEN; for a server that takes only the instance names in its configuration, add one, as in grpcs://HOST/main"
+		}
+		return []Finding{{Name: "remote", Detail: err.Error(), Remedy: remedy}}
 	}
 	findings := []Finding{{Name: "remote", OK: true, Detail: "it answers"}}
 	if canWriteTrusted && own != scope.Trusted {
@@ -59,8 +63,8 @@ func examineRemote(ctx context.Context, s *session.Session) []Finding {
 	return findings
 }
 
-func tryReading(ctx context.Context, remote cas.Remote, instance string) error {
-	if _, err := remote.In(instance).GetResult(ctx, instance, cas.Key(cas.Sum([]byte(rand.Text())))); !errors.Is(err, cas.ErrNotFound) {
+func tryReading(ctx context.Context, shared cas.Remote, instance string) error {
+	if _, err := shared.In(instance).GetResult(ctx, instance, cas.Key(cas.Sum([]byte(rand.Text())))); !errors.Is(err, cas.ErrNotFound) {
 		return err
 	}
 	return nil

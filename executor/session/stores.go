@@ -26,10 +26,14 @@ type RemoteOptions = remote.Options
 // Every kind of remote is chosen here.
 func OpenRemote(options RemoteOptions, instance string) (cas.Remote, error) {
 	if strings.ContainsAny(options.Address, "@?#") { // Not echoed, as these parts tend to hold credentials.
-		return nil, errors.New("the remote's address takes no user, query or fragment: put credentials in TQ_TOKEN, TQ_REMOTE_HEADERS or the AWS variables")
+		return nil, errors.New("the remote's address takes no user, query or fragment: put credentials in TQ_TOKEN, TQ_REMOTE_HEADERS or the AWS variables, and in a path write @ ? # % as %40 %3F %23 %25")
 	}
 	trusted := scope.Trusted.Instance(instance)
-	if address, err := url.Parse(options.Address); err == nil {
+	address, err := url.Parse(options.Address)
+	if _, badEscape := errors.AsType[url.EscapeError](err); badEscape {
+		return nil, fmt.Errorf("remote %q has a %% that starts no escape: write it as %%25", options.Address)
+	}
+	if err == nil {
 		switch address.Scheme {
 		case "grpc", "grpcs":
 			return opened(remote.New(options, trusted))

@@ -79,7 +79,7 @@ func (v verb) on(cmd *cobra.Command) *cobra.Command {
 			s.address = ""
 		}
 		if s.address != "" && v.onDisk != "" {
-			return fmt.Errorf("the protocol has no way to %s a server's store; for tq serve, run TQ_CACHE_DIR=DIR %s on its machine", v.onDisk, cmd.CommandPath())
+			return fmt.Errorf("tq cannot %s a remote; delete a bucket's or folder's objects yourself, and for tq serve run TQ_CACHE_DIR=DIR %s on its machine", v.onDisk, cmd.CommandPath())
 		}
 		ctx, stop := exit.Interruptible(cmd.Context())
 		defer stop()

@@ -64,7 +64,7 @@ func diff(ctx context.Context, s *source, args []string) error {
 
 func (s *source) passBefore(ctx context.Context, now *actions.Result) (*actions.Result, error) {
 	if s.remote != nil {
-		return nil, errors.New("a server cannot list a step's earlier results; name two, as in app@trusted app@pr/12")
+		return nil, errors.New("tq cannot list a step's earlier results on a remote; name two, as in app@trusted app@pr/12")
 	}
 	all, err := s.listed(ctx)
 	if err != nil {

@@ -116,7 +116,7 @@ func (s *source) lastLog(ctx context.Context, name string) (*stepLog, error) {
 		return log, nil
 	}
 	if gone != nil {
-		return nil, fmt.Errorf("%s was CACHED, and its result has since left the store; run it again, or try --remote", report.Label(name))
+		return nil, fmt.Errorf("%s was CACHED, and its result is not in this machine's store; add --remote, or run it again with its outputs", report.Label(name))
 	}
 	return nil, nil
 }

@@ -67,7 +67,7 @@ func lsCommand() *cobra.Command {
 		Short: "List results, newest first",
 		Long: `List results, newest first. A name also selects the steps below it.
 
-A server cannot list. With --remote, this asks for the latest result of each
+tq cannot list a remote. With --remote, this asks for the latest result of each
 step that is named, or else of each in the WORKSPACE.`,
 		Example: "  tq cas ls\n  tq cas ls 'unit/*' --json\n  tq cas ls @pr/12 --remote\n  tq cas ls --blobs",
 	})
@@ -104,7 +104,7 @@ func (s *source) ls(ctx context.Context, args []string) error {
 		rows = append(rows, []string{f.Key[:shownDigits], f.State, relative(f.Made), string(f.Scope), f.Step})
 	}
 	if s.remote != nil {
-		s.note("a server cannot list, so this is only the latest result of each step")
+		s.note("tq cannot list a remote, so this is only the latest result of each step")
 	}
 	if len(listed) == 0 {
 		return s.print(listed, []string{"no results in " + s.where()})
@@ -129,7 +129,7 @@ func (s *source) selected(ctx context.Context, r ref) (results []*actions.Result
 		}
 		results, err = s.latestOfSteps(ctx, names, scopes)
 	} else if r.name == "" {
-		err = errors.New("a server cannot list; name the steps to ask for, or run this in a checkout")
+		err = errors.New("tq cannot list a remote; name the steps to ask for, or run this in a checkout")
 	} else {
 		var result *actions.Result
 		if result, err = s.findResult(ctx, r); result != nil {
@@ -174,7 +174,7 @@ type listedBlob struct {
 
 func (s *source) lsBlobs(ctx context.Context, starts []string) error {
 	if s.remote != nil {
-		return errors.New("a server cannot list its blobs; for tq serve, run TQ_CACHE_DIR=DIR tq cas ls --blobs on its machine")
+		return errors.New("tq cannot list a remote's blobs; for tq serve, run TQ_CACHE_DIR=DIR tq cas ls --blobs on its machine")
 	}
 	listed := []listedBlob{}
 	for blob, err := range s.disk.Blobs(ctx) {

@@ -11,7 +11,7 @@ import (
 
 func (s *source) lsPacks(ctx context.Context, args []string) error {
 	if s.remote != nil {
-		return errors.New("a server cannot list its packs; for tq serve, run TQ_CACHE_DIR=DIR tq cas ls --packs on its machine")
+		return errors.New("tq cannot list a remote's packs; for tq serve, run TQ_CACHE_DIR=DIR tq cas ls --packs on its machine")
 	}
 	listed := []actions.PackInfo{}
 	for entry, err := range s.disk.Results(ctx) {

@@ -26,7 +26,7 @@ func verifyCommand() *cobra.Command {
 		case s.remote == nil:
 			found, err = s.disk.Verify(ctx, repair)
 		case repair:
-			return errors.New("the protocol has no way to evict from a server's store; for tq serve, run TQ_CACHE_DIR=DIR tq cas verify --repair on its machine")
+			return errors.New("tq cannot evict from a remote; delete a bucket's or folder's objects yourself, and for tq serve run TQ_CACHE_DIR=DIR tq cas verify --repair on its machine")
 		default:
 			found, err = s.verifyRemote(ctx, args)
 		}
@@ -75,7 +75,7 @@ func (s *source) verifyRemote(ctx context.Context, args []string) (disk.Verifica
 	found := disk.Verification{Damaged: []disk.Damage{}}
 	if len(args) == 0 {
 		args = []string{""}
-		s.note("a server cannot list, so this checks only the latest result of each step")
+		s.note("tq cannot list a remote, so this checks only the latest result of each step")
 	}
 	for _, arg := range args {
 		results, err := s.selected(ctx, parseRef(arg))
