@@ -44,12 +44,21 @@ type launch struct {
 func (o *Observer) Run(job *process.Job, launcher kernel.Thread, view *isolate.View, options Options, ask func(replay.Question) replay.Answer) (exit process.Exit, report Report, err error) {
 	options.TraceAll = options.TraceAll || !canRestart
 	ready, forked := make(chan launch, 1), make(chan error, 1)
+	// Go cannot stop the launcher until its child executes, and the child waits for this goroutine. A garbage
+	// collection would stop this one, and so wait for ever. The launcher cannot turn collection off
+	// itself: this goroutine might have begun to start one by then.
+	debug.SetGCPercent(-1)
 	launcher <- func() {
 		l := o.setUp(job, view, options)
-		ready <- l
-		if cmp.Or(l.err, l.findErr, l.filterErr) == nil {
-			forked <- fork(job, l.program)
+		if cmp.Or(l.err, l.findErr, l.filterErr) != nil {
+			debug.SetGCPercent(gcPercent)
+			ready <- l
+			return
 		}
+		ready <- l
+		err := fork(job, l.program)
+		debug.SetGCPercent(gcPercent)
+		forked <- err
 	}
 	l := <-ready
 	if l.err != nil {
@@ -108,16 +117,15 @@ func (o *Observer) setUp(job *process.Job, view *isolate.View, options Options) 
 
 // fork runs on the launcher, and returns only after follow has let the child through the gate.
 func fork(job *process.Job, program string) error {
-	// Go cannot stop this thread until the child executes, and the child waits for the
-	// observer. A garbage collection would stop the observer, and so wait for ever.
-	debug.SetGCPercent(-1)
-	defer debug.SetGCPercent(200)
 	_, err := job.Fork(program, gateFD)
 	if err != nil {
 		wakeListener(0) // there may be no child to reach the gate
 	}
 	return err
 }
+
+// gcPercent is the pace of garbage collection in a helper that has run a command.
+const gcPercent = 200
 
 // stopListening is the flags with which the launcher wakes the listener for the last time.
 const stopListening = -1
