@@ -68,7 +68,7 @@ func newMemo(ctx context.Context, a *Action, hit *Hit) *state.Memo {
 		return nil
 	}
 	// A memo must rest on a lookup of the tree as it is now.
-	if hit.reader == nil || hit.download != nil || a.Step.AutoOutputs {
+	if hit.reader == nil || a.Step.AutoOutputs {
 		query, f, err := newQuery(ctx, a)
 		if err != nil {
 			return nil

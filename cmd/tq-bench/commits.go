@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/tq/tq/internal/remotetest/latency"
 )
 
 // A history is the real commits that the benchmark "commits" replays.
@@ -46,24 +44,12 @@ func (b *bench) commits() error {
 		return err
 	}
 	commits := strings.Fields(listed.output)
-	server, err := b.serve(filepath.Join(b.dir, "server"))
-	if err != nil {
+	shared := &remotes{}
+	defer shared.stop()
+	if err := shared.start(b, b.dir); err != nil {
 		return err
 	}
-	defer server.stop()
-	proxy, err := latency.Proxy(server.address, 50*time.Millisecond)
-	if err != nil {
-		return err
-	}
-	defer proxy.Close()
-	far, err := farBucket(filepath.Join(b.dir, "bucket"))
-	if err != nil {
-		return err
-	}
-	if far != nil {
-		defer far.stop()
-	}
-	ways, err := b.waysToBuild(commits[0], "grpc://"+proxy.Addr().String(), far)
+	ways, err := b.waysToBuild(commits[0], shared)
 	if err != nil {
 		return err
 	}
@@ -89,7 +75,7 @@ func (b *bench) commits() error {
 	return nil
 }
 
-func (b *bench) waysToBuild(first, remote string, far *bucket) ([]*way, error) {
+func (b *bench) waysToBuild(first string, shared *remotes) ([]*way, error) {
 	in := func(name string) string { return filepath.Join(b.dir, name) }
 	bare, tq := []string{"sh", "-ec", b.history.command}, []string{b.tq, "run"}
 	ways := []*way{
@@ -97,13 +83,13 @@ func (b *bench) waysToBuild(first, remote string, far *bucket) ([]*way, error) {
 		{name: "tq, same machine", dir: in("laptop"), before: checkOut, env: []string{"TQ_CACHE_DIR=" + in("laptop-store")}, args: tq},
 		{
 			name: "tq, fresh machine", dir: in("runner"), before: checkOut + clean + "rm -rf ../runner-store", args: tq,
-			env: []string{"TQ_CACHE_DIR=" + in("runner-store"), "TQ_REMOTE=" + remote, "TQ_CI=pr/1"},
+			env: append([]string{"TQ_CACHE_DIR=" + in("runner-store"), "TQ_CI=pr/1"}, shared.far...),
 		},
 	}
-	if far != nil {
+	if shared.farBucket != nil {
 		ways = append(ways, &way{
 			name: "tq, fresh, bucket", dir: in("job"), before: checkOut + clean + "rm -rf ../job-store", args: tq,
-			env: append([]string{"TQ_CACHE_DIR=" + in("job-store"), "TQ_CI=pr/1"}, far.env...),
+			env: append([]string{"TQ_CACHE_DIR=" + in("job-store"), "TQ_CI=pr/1"}, shared.farBucket...),
 		})
 	}
 	if ccache, err := exec.LookPath("ccache"); err == nil {

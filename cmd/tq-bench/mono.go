@@ -8,9 +8,6 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
-
-	"github.com/tq/tq/internal/remotetest/latency"
 )
 
 // A monoCase is one row of the table.
@@ -47,24 +44,12 @@ func (b *bench) monoOfSize(size int) error {
 			defer r.stop(dir)
 		}
 	}
-	server, err := b.serve(filepath.Join(base, "server"))
-	if err != nil {
+	shared := &remotes{}
+	defer shared.stop()
+	if err := shared.start(b, base); err != nil {
 		return err
 	}
-	defer server.stop()
-	proxy, err := latency.Proxy(server.address, 50*time.Millisecond)
-	if err != nil {
-		return err
-	}
-	defer proxy.Close()
-	far, err := farBucket(filepath.Join(base, "bucket"))
-	if err != nil {
-		return err
-	}
-	if far != nil {
-		defer far.stop()
-	}
-	cases := monoCases(size, server.address, proxy.Addr().String(), far)
+	cases := monoCases(size, shared)
 	for _, c := range cases {
 		for range max(c.rounds*b.rounds/5, 1) {
 			for _, r := range runners {
@@ -82,33 +67,22 @@ func (b *bench) monoOfSize(size int) error {
 	return printMono(size, cases, runners)
 }
 
-// monoCases takes two addresses of one tq serve: its own, and one with added latency. far may be nil.
-func monoCases(size int, direct, delayed string, far *bucket) []monoCase {
+func monoCases(size int, shared *remotes) []monoCase {
 	const cold, idle, edited = "cold", "nothing to do", "one leaf edited"
 	all, caching, tq := func(*runner) bool { return true }, func(r *runner) bool { return r.caches }, func(r *runner) bool { return r.isTQ }
-	remote := "TQ_REMOTE=grpc://" + direct
-	filled := map[*runner]bool{}
-	fromServer := func(address string) func(r *runner) (sample, error) {
+	// from has each runner fill a remote once, through fill, and then times clones that read it through env.
+	from := func(filled map[*runner]bool, fill, env []string) func(r *runner) (sample, error) {
 		return func(r *runner) (sample, error) {
 			if !filled[r] {
 				filled[r] = true
-				if _, err := r.inClone(r.newFolder(), size, remote, "TQ_CI=master"); err != nil {
+				if _, err := r.inClone(r.newFolder(), size, append(slices.Clip(fill), "TQ_CI=master")...); err != nil {
 					return sample{}, err
 				}
 			}
-			return r.inClone(r.newFolder(), 0, "TQ_REMOTE=grpc://"+address)
+			return r.inClone(r.newFolder(), 0, env...)
 		}
 	}
-	inBucket := map[*runner]bool{}
-	fromBucket := func(r *runner) (sample, error) {
-		if !inBucket[r] {
-			inBucket[r] = true
-			if _, err := r.inClone(r.newFolder(), size, append(slices.Clip(far.env), "TQ_CI=master")...); err != nil {
-				return sample{}, err
-			}
-		}
-		return r.inClone(r.newFolder(), 0, far.env...)
-	}
+	onServer, inBucket := map[*runner]bool{}, map[*runner]bool{}
 	return []monoCase{
 		{cold, cold, min(3, 1500/size), all, func(r *runner) (sample, error) {
 			r.store = r.newFolder()
@@ -119,7 +93,7 @@ func monoCases(size int, direct, delayed string, far *bucket) []monoCase {
 			return r.build(&r.repo, r.store, size)
 		}},
 		{idle, idle, 25, all, func(r *runner) (sample, error) { return r.build(&r.repo, r.store, 0) }},
-		{"nothing to do, remote set", idle, 25, tq, func(r *runner) (sample, error) { return r.build(&r.repo, r.store, 0, remote) }},
+		{"nothing to do, remote set", idle, 25, tq, func(r *runner) (sample, error) { return r.build(&r.repo, r.store, 0, shared.near...) }},
 		{edited, edited, 15, all, func(r *runner) (sample, error) {
 			if err := r.repo.setLeaf(r.repo.edits + 1); err != nil {
 				return sample{}, err
@@ -134,9 +108,9 @@ func monoCases(size int, direct, delayed string, far *bucket) []monoCase {
 			return r.build(&r.repo, r.store, 0)
 		}},
 		{"fresh clone, warm store", idle, 3, caching, func(r *runner) (sample, error) { return r.inClone(r.store, 0) }},
-		{"fresh clone, tq serve", idle, 3, tq, fromServer(direct)},
-		{"fresh clone, 50 ms away", idle, 1, tq, fromServer(delayed)},
-		{"fresh clone, bucket 50 ms away", idle, 3, func(r *runner) bool { return r.isTQ && far != nil }, fromBucket},
+		{"fresh clone, tq serve", idle, 3, tq, from(onServer, shared.near, shared.near)},
+		{"fresh clone, 50 ms away", idle, 1, tq, from(onServer, shared.near, shared.far)},
+		{"fresh clone, bucket 50 ms away", idle, 3, func(r *runner) bool { return r.isTQ && shared.farBucket != nil }, from(inBucket, shared.farBucket, shared.farBucket)},
 	}
 }
 

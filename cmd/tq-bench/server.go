@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,32 +45,63 @@ func (s *server) stop() {
 	_ = s.cmd.Wait()
 }
 
-// A bucket is SeaweedFS behind 50 ms of round trip.
-type bucket struct {
-	env  []string // leads tq there
-	stop func()
+// remotes has the variables that lead tq to each. The far ones are behind 50 ms of round trip.
+type remotes struct {
+	near, far []string // one tq serve
+	farBucket []string // SeaweedFS, or nil if weed is not in PATH
+
+	stops []func()
 }
 
-// farBucket returns nil if weed is not in PATH.
-func farBucket(dir string) (*bucket, error) {
-	if _, err := exec.LookPath("weed"); err != nil {
-		return nil, nil //nolint:nilerr // the rows for a bucket are left out
+// start keeps the remotes' files in dir. Call stop even if it fails.
+func (r *remotes) start(b *bench, dir string) error {
+	server, err := b.serve(filepath.Join(dir, "server"))
+	if err != nil {
+		return err
 	}
+	r.stops = append(r.stops, server.stop)
+	address, err := r.delayed(server.address)
+	if err != nil {
+		return err
+	}
+	r.near, r.far = []string{"TQ_REMOTE=grpc://" + server.address}, []string{"TQ_REMOTE=grpc://" + address}
+	if _, err := exec.LookPath("weed"); err != nil {
+		return nil //nolint:nilerr // the rows for a bucket are left out
+	}
+	return r.startBucket(filepath.Join(dir, "bucket"))
+}
+
+func (r *remotes) startBucket(dir string) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return nil, err
+		return err
 	}
 	weed, err := peers.SeaweedFS(dir, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	proxy, err := latency.Proxy(weed.HostPort, 50*time.Millisecond)
+	r.stops = append(r.stops, weed.Stop)
+	address, err := r.delayed(weed.HostPort)
 	if err != nil {
-		weed.Stop()
-		return nil, err
+		return err
 	}
-	b := &bucket{env: []string{"TQ_REMOTE=s3://" + peers.Bucket + "/tq"}, stop: func() { proxy.Close(); weed.Stop() }}
-	for name, value := range peers.AWSEnv(proxy.Addr().String(), peers.Admin) {
-		b.env = append(b.env, name+"="+value)
+	r.farBucket = []string{"TQ_REMOTE=s3://" + peers.Bucket + "/tq"}
+	for name, value := range peers.AWSEnv(address, peers.Admin) {
+		r.farBucket = append(r.farBucket, name+"="+value)
 	}
-	return b, nil
+	return nil
+}
+
+func (r *remotes) delayed(hostPort string) (string, error) {
+	proxy, err := latency.Proxy(hostPort, 50*time.Millisecond)
+	if err != nil {
+		return "", err
+	}
+	r.stops = append(r.stops, func() { proxy.Close() })
+	return proxy.Addr().String(), nil
+}
+
+func (r *remotes) stop() {
+	for _, stop := range slices.Backward(r.stops) {
+		stop()
+	}
 }

@@ -262,9 +262,7 @@ func (s *search) fetch(from scopedCache, k keyed) bool {
 
 func (s *search) download(from scopedCache, k keyed) error {
 	err := s.stores.download(s.ctx, from.store, k)
-	if err != nil && !errors.Is(err, cas.ErrNotFound) {
-		s.stores.remoteFailed(s.ctx, err)
-	}
+	s.note(from, err)
 	return err
 }
 

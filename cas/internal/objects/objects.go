@@ -3,7 +3,6 @@
 package objects
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -165,7 +164,7 @@ func (s *Store) Read(ctx context.Context, name string, limit int64) ([]byte, err
 
 // Write stores data under a name.
 func (s *Store) Write(ctx context.Context, name string, data []byte) error {
-	return s.Put(ctx, name, int64(len(data)), func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil })
+	return s.Put(ctx, name, int64(len(data)), cas.Bytes(data))
 }
 
 // CanWrite finds out by writing data under a name.
