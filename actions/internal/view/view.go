@@ -139,7 +139,9 @@ func (v *View) madeByStep(dir string) bool {
 }
 
 func (v *View) listable(path string) bool {
-	return !v.Unkeyed(path) && !v.Grants.Layout.Private(path) && path != ".git"
+	// In place, the caches of other steps come and go as their outputs do.
+	othersCache := v.inPlace && !v.everything && v.Grants.Layout.InStepCache(path) && v.Owner(path) == nil
+	return !v.Unkeyed(path) && !v.Grants.Layout.Private(path) && path != ".git" && !othersCache
 }
 
 // Unkeyed reports whether reads of a path stay out of the key.

@@ -2,7 +2,10 @@
 
 # A virtual environment holds its own path, so no other checkout could take it. A plain folder does not.
 _INSTALL = """
-import os, re, subprocess, sys
+import sys
+if sys.path[0] == "":
+    del sys.path[0]  # or any new file in the project would count as read
+import os, re, runpy
 from importlib import metadata
 try:
     import tomllib
@@ -57,7 +60,8 @@ if editable:
 def installed(name):
     return re.fullmatch(r"\\w[\\w.-]*", name) and any(True for _ in metadata.distributions(name=name))
 if not all(map(installed, wanted + more)):
-    sys.exit(subprocess.call([sys.executable, "-m", "pip", "install", "--no-compile", "--target", out] + wanted + more))
+    sys.argv = ["pip", "install", "--no-compile", "--target", out] + wanted + more
+    runpy.run_module("pip", run_name="__main__", alter_sys=True)
 """
 
 def python_install(name, groups = [], more = [], out = ".pydeps", editable = False, **kwargs):
