@@ -79,6 +79,9 @@ func newMemo(ctx context.Context, a *Action, hit *Hit) *state.Memo {
 		}
 		hit = &Hit{found.Result, found.Reads, found.Entries, nil, f.View.Reader}
 	}
+	if !hit.reader.Deps().Valid() {
+		return nil // its own delivery has changed what the lookup saw, so the next run makes the memo
+	}
 	result := hit.Result
 	if current, err := a.Claim().Current(hit.reader, result.Outputs, result.Removed); err != nil || current.Digest() != result.Outputs.Digest() {
 		return nil

@@ -55,11 +55,13 @@ func newDigest(hash string, size int64) (Digest, error) {
 	if size < 0 {
 		return Digest{}, fmt.Errorf("digest has the negative size %d", size)
 	}
-	raw, err := hex.DecodeString(hash)
-	if err != nil || len(raw) != sha256.Size || hash != strings.ToLower(hash) {
+	d := Digest{Size: size}
+	var again [2 * sha256.Size]byte
+	// Only lowercase digits come out again as they went in.
+	if raw, err := hex.AppendDecode(d.Hash[:0], []byte(hash)); err != nil || len(raw) != sha256.Size || string(hex.AppendEncode(again[:0], raw)) != hash {
 		return Digest{}, fmt.Errorf("hash %.80q is not 64 lowercase hex digits", hash)
 	}
-	return Digest{Hash: [sha256.Size]byte(raw), Size: size}, nil
+	return d, nil
 }
 
 // IsEmpty reports whether d names the empty blob, which every store has.

@@ -12,7 +12,7 @@ import (
 
 func main() {
 	executor.Init()
-	putOffCollection()
+	paceCollection()
 	os.Exit(run())
 }
 

@@ -21,6 +21,7 @@ func rootCommand() *cobra.Command {
 		Use:           "tq",
 		Short:         "Run a project's build and test steps, and skip the ones already done",
 		Example:       "  tq init        # write a first WORKSPACE\n  tq run         # run what is not done yet\n  tq why test    # say why a step would run",
+		Version:       ownVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(*cobra.Command, []string) error {

@@ -175,8 +175,15 @@ func appendHidden(hidden []string, v *View, f *folder) []string {
 		}
 	}
 	entries, _ := v.Reader.List(f.node) // what tq cannot list, the step cannot either
+	awaited := v.owners.beneath[f.path]
 	for _, entry := range entries {
-		switch p := f.child(entry.Node); {
+		p := f.child(entry.Node)
+		for ; len(awaited) > 0 && awaited[0] <= p.path; awaited = awaited[1:] {
+			if awaited[0] != p.path {
+				hidden = append(hidden, awaited[0])
+			}
+		}
+		switch {
 		case p.path == checkout.OwnFolder:
 		case !v.shows(p, entry.Kind):
 			hidden = append(hidden, p.path)
@@ -184,10 +191,5 @@ func appendHidden(hidden []string, v *View, f *folder) []string {
 			hidden = appendHidden(hidden, v, v.walk.enter(p))
 		}
 	}
-	for name := range v.owners.beneath[f.path] {
-		if v.Reader.Stat(f.node.Child(name)).Kind == files.Absent {
-			hidden = append(hidden, paths.Join(f.path, name))
-		}
-	}
-	return hidden
+	return append(hidden, awaited...)
 }

@@ -13,13 +13,14 @@ import (
 type Owners struct {
 	outputs   map[*spec.Step]pattern.Set
 	byPrefix  map[string][]*spec.Step    // by the literal start of an output pattern
-	beneath   map[string]map[string]bool // for a folder, the names in it that lead to such a start
+	beneath   map[string][]string        // for a folder, the sorted paths in it that lead to such a start
 	auto      map[files.Maker]*spec.Step // the steps whose outputs are known only by their marks
 	leftovers map[files.Maker]*spec.Step
 }
 
 func newOwners(steps []*spec.Step) *Owners {
-	o := &Owners{outputs: map[*spec.Step]pattern.Set{}, byPrefix: map[string][]*spec.Step{}, beneath: map[string]map[string]bool{}, auto: map[files.Maker]*spec.Step{}, leftovers: map[files.Maker]*spec.Step{}}
+	o := &Owners{outputs: map[*spec.Step]pattern.Set{}, byPrefix: map[string][]*spec.Step{}, beneath: map[string][]string{}, auto: map[files.Maker]*spec.Step{}, leftovers: map[files.Maker]*spec.Step{}}
+	known := map[string]bool{".": true}
 	for _, step := range steps {
 		o.leftovers[LeftoversOf(step)] = step
 		if step.AutoOutputs && !step.AdHoc {
@@ -30,16 +31,15 @@ func newOwners(steps []*spec.Step) *Owners {
 			prefix := p.Prefix()
 			o.byPrefix[prefix] = append(o.byPrefix[prefix], step)
 			for path := range paths.Upwards(prefix) {
-				dir, name := paths.Split(path)
-				if path == "." || o.beneath[dir][name] {
+				if known[path] {
 					break
 				}
-				if o.beneath[dir] == nil {
-					o.beneath[dir] = map[string]bool{}
-				}
-				o.beneath[dir][name] = true
+				known[path], o.beneath[paths.Dir(path)] = true, append(o.beneath[paths.Dir(path)], path)
 			}
 		}
+	}
+	for _, inside := range o.beneath {
+		slices.Sort(inside)
 	}
 	return o
 }
