@@ -158,13 +158,17 @@ func (a *Action) subject() (fingerprint.Subject, error) {
 		}
 		a.planned = &fingerprint.Subject{
 			Shared: &a.cache.fingerprints, Grants: grants, Tools: a.tools(), InPlace: a.InPlace, Secrets: a.reachingSecrets,
-			Command: key.NewCommand(key.Declared{
-				Step: a.Step, Env: a.env.Stored(), SecretsSet: a.env.SecretsSet(), Secrets: a.Secrets(),
-				Platform: a.cache.config.Project.Platform, Worker: a.worker(),
-			}),
+			Command: a.command(a.Step),
 		}
 	}
 	return *a.planned, nil
+}
+
+func (a *Action) command(step *spec.Step) key.Command {
+	return key.NewCommand(key.Declared{
+		Step: step, Env: a.env.Stored(), SecretsSet: a.env.SecretsSet(), Secrets: a.Secrets(),
+		Platform: a.cache.config.Project.Platform, Worker: a.worker(),
+	})
 }
 
 // fingerprint works out the base action from the files as r finds them.

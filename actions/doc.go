@@ -33,6 +33,8 @@ type (
 	Catalog = results.Catalog
 	// A PackInfo describes the work inside a step that is kept for its next run.
 	PackInfo = results.PackInfo
+	// A Recording is the stored traces of a step's tests.
+	Recording = results.Recording
 	// A Receipt says what a result's key is made of.
 	Receipt = results.Receipt
 	// An Explanation says why a step has no result, or which it has.

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"maps"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/spec"
@@ -27,7 +28,8 @@ func Interact(ctx context.Context, s *session.Session, what selection.Selection,
 	keepAsExec(j, s.Project.Root)
 	defer pruneExecs(s.Project.Root)
 	var args []string
-	args, j.Extras.Env = command(step)
+	args, more := command(step)
+	j.Extras.Env = append(j.Extras.Env, func(env map[string]string) { maps.Copy(env, more) })
 	exitCode, err = j.Interact(ctx, args)
 	return j.Record, exitCode, err
 }

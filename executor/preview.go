@@ -8,8 +8,10 @@ import (
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/executor/selection"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/executor/traces"
 	"github.com/tq/tq/internal/cause"
 )
 
@@ -22,6 +24,8 @@ type Forecast struct {
 	// Why is the sentence for the explanation's cause.
 	Why string `json:"cause,omitempty"`
 	actions.Explanation
+	// Affected is what a run of only the affected tests would choose, if the step has traces.
+	Affected *journal.Affected `json:"affected,omitempty"`
 
 	hit *actions.Hit
 }
@@ -38,7 +42,11 @@ func Preview(ctx context.Context, s *session.Session, what selection.Selection, 
 	if forecasts, err = forecast(ctx, cache, c, rerun, actions.ToExplain); err != nil {
 		return nil, 0, err
 	}
-	for _, f := range forecasts {
+	tracer := traces.New(s, cache, 1)
+	for i, f := range forecasts {
+		if f.Chosen && !f.Cached && !rerun && traces.Knows(c.Steps[i]) {
+			f.Affected = tracer.Forecast(ctx, c.Steps[i])
+		}
 		if f.Cause.Kind == cause.TakesNothing {
 			f.Cause.Subject = s.Policy.Row
 		}

@@ -35,6 +35,8 @@ type RunOptions struct {
 	Selection    selection.Selection
 	Rerun        bool // the chosen steps take no result; their needs may
 	Repeat       int  // how often each chosen step runs; it needs Rerun
+	Trace        bool // steps with tests run, and their traces are stored
+	Affected     bool // of a step with traces and no result, only the tests that changes reach are run
 	Outputs      Outputs
 	Jobs         int
 	LightJobs    int

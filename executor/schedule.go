@@ -101,7 +101,7 @@ func (r *scheduler) lookUpUnblocked(ctx context.Context) (ended bool) {
 		t.record.Start = t.record.Ready
 		switch {
 		case r.steps.mustRerun(t):
-			t.record.Cause = r.session.Options.Words.Cause(cause.Rerun.Of())
+			t.record.Cause = r.session.Options.Words.Cause(map[bool]cause.Kind{true: cause.Tracing, false: cause.Rerun}[r.steps.mustTrace(t)].Of())
 			r.plan.Want(i)
 		case r.steps.fastLookup(ctx, t):
 			r.finish(t)

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -20,6 +21,7 @@ import (
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/executor/selection"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/executor/traces"
 )
 
 // A task is one step's way through a run.
@@ -42,6 +44,7 @@ type stepper struct {
 	env          *job.Env
 	writer       *journal.Writer
 	findings     suites.Findings
+	tracer       *traces.Tracer
 	sandboxReady func() error
 	unwanted     map[*spec.Step]bool // the steps whose hits need not be delivered
 }
@@ -56,7 +59,7 @@ func newRecord(step *spec.Step) journal.Step {
 
 func newStepper(ctx context.Context, s *session.Session, cache *actions.Cache, choice *selection.Choice, options RunOptions) *stepper {
 	return &stepper{
-		session: s, options: options, choice: choice, cache: cache, env: job.NewEnv(ctx, s, cache),
+		session: s, options: options, choice: choice, cache: cache, env: job.NewEnv(ctx, s, cache), tracer: traces.New(s, cache, 1),
 		sandboxReady: sync.OnceValue(func() error {
 			pool, err := s.Machine.Sandbox()
 			if err != nil {
@@ -70,7 +73,9 @@ func newStepper(ctx context.Context, s *session.Session, cache *actions.Cache, c
 	}
 }
 
-func (r *stepper) mustRerun(t *task) bool { return r.options.Rerun && r.choice.Chosen[t.step] }
+func (r *stepper) mustRerun(t *task) bool {
+	return r.options.Rerun && r.choice.Chosen[t.step] || r.mustTrace(t)
+}
 
 // fastLookup ends a task whose result is known without reading a file.
 func (r *stepper) fastLookup(ctx context.Context, t *task) bool {
@@ -132,7 +137,12 @@ func (r *stepper) execute(ctx context.Context, t *task) {
 		r.options.runChosen(ctx, j, policy)
 		return
 	}
-	state := j.Run(ctx, r.withMoreAttempts(policy))
+	var state verdict.State
+	if policy = r.withMoreAttempts(policy); r.usesTraces(t) {
+		state = r.runTests(ctx, t, j, policy)
+	} else {
+		state = j.Run(ctx, policy)
+	}
 	t.usable, t.requeued = state.Verdict.Usable, state.Requeue
 	if t.requeued {
 		return
@@ -144,7 +154,7 @@ func (r *stepper) execute(ctx context.Context, t *task) {
 		suggestBisect(s, step.Chunk, state.Verdict.Failures())
 	}
 	if s.Status != journal.NotRun && (s.Status != journal.Pass || s.Key == "") {
-		r.session.Checkout.SetHistory(step.Title(), actions.History{Duration: state.Verdict.Wall, Failed: s.Status.Failed()})
+		r.setHistory(t, state.Verdict)
 	}
 }
 
@@ -181,25 +191,23 @@ func (r *stepper) newJob(t *task) (*job.Job, error) {
 	j := &job.Job{Env: r.env, Action: t.action, Record: &t.record, Log: runner.Log{Stdout: log, Stderr: log}}
 	j.Kept, j.KeptShown = r.writer.KeptPath(t.step.Name)
 	if r.options.Timings {
-		if j.Extras, err = timingsExtras(r.writer.ID(), logPath); err != nil {
+		if j.Extras, err = timingsExtras(r.writer.ID(), logPath, &t.record); err != nil {
 			t.record.Notes = append(t.record.Notes, "no timings: "+err.Error())
 		}
 	}
 	j.Extras.Profile = r.options.Profile
 	j.OnStart = func(attempt int) {
-		if r.options.Timings {
-			j.Extras.Env["TQ_TIMINGS_ATTEMPT"] = strconv.Itoa(attempt)
-		}
 		r.session.Events.Emit(journal.StepStarted{Name: t.step.Name, Cause: t.record.Cause, Log: logPath, Attempt: attempt})
 	}
 	return j, nil
 }
 
 // timingsExtras gives a step a place for its phase timings.
-func timingsExtras(runID, logPath string) (runner.Extras, error) {
+func timingsExtras(runID, logPath string, record *journal.Step) (runner.Extras, error) {
 	folder := filepath.Join(filepath.Dir(filepath.Dir(logPath)), "timings")
 	file := filepath.Join(folder, strings.TrimSuffix(filepath.Base(logPath), filepath.Ext(logPath)))
-	return runner.Extras{
-		Env: map[string]string{"TQ_TIMINGS": "1", "TQ_TIMINGS_RUN_ID": runID, "TQ_TIMINGS_FILE": file}, Writable: []string{folder},
-	}, os.MkdirAll(folder, 0o777)
+	set := func(env map[string]string) {
+		maps.Copy(env, map[string]string{"TQ_TIMINGS": "1", "TQ_TIMINGS_RUN_ID": runID, "TQ_TIMINGS_FILE": file, "TQ_TIMINGS_ATTEMPT": strconv.Itoa(record.Attempts)})
+	}
+	return runner.Extras{Env: []func(map[string]string){set}, Writable: []string{folder}}, os.MkdirAll(folder, 0o777)
 }

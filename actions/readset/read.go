@@ -99,7 +99,8 @@ func (r Read) Subject() Read {
 	return r
 }
 
-func (r Read) valid() bool {
+// Valid reports whether a read from an untrusted source is of a known kind, with a path that suits it.
+func (r Read) Valid() bool {
 	valid := kinds[r.Kind].validPath
 	return valid != nil && r.Path != "" && len(r.Path) <= 1<<16 && !strings.ContainsRune(r.Path, 0) && valid(r.Path)
 }

@@ -89,7 +89,7 @@ func Parse(data []byte) (Set, error) {
 		kind, path, _ := strings.Cut(wire.FromText(property.GetName()), ":")
 		kind, listing := strings.CutSuffix(kind, listingSuffix)
 		reads[i] = Read{Kind(kind), listing, path, wire.FromText(property.GetValue())}
-		if !reads[i].valid() {
+		if !reads[i].Valid() {
 			return nil, fmt.Errorf("read set is %w: it names %.80q", cas.ErrDamaged, property.GetName())
 		}
 	}

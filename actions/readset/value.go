@@ -3,6 +3,7 @@ package readset
 import (
 	"cmp"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/tq/tq/actions/internal/files"
@@ -90,5 +91,17 @@ func ParseListing(value string) map[string]files.Kind {
 			}
 		}
 	}
+	return names
+}
+
+// Names returns the sorted names of a listing, those of folders with a final slash.
+func Names(value string) (names []string) {
+	for name, kind := range ParseListing(value) {
+		if kind == files.Dir {
+			name += "/"
+		}
+		names = append(names, name)
+	}
+	slices.Sort(names)
 	return names
 }

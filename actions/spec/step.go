@@ -98,5 +98,6 @@ type Mode struct {
 	Env   map[string]string
 	Cache bool
 
+	Affected      bool // of a step with traces, only the tests that changes reach are run
 	HistoryLimits bool // a suite's chunks get limits from their history, and second chances
 }

@@ -63,7 +63,7 @@ func (l *loader) mode(name string, args []starlark.Tuple) error {
 	}
 	m := &spec.Mode{Name: name, Cache: true}
 	l.project.Modes[name], l.modePos[name] = m, l.caller()
-	return setAll(args, "only skip env cache history_limits", func(name string, v starlark.Value) (err error) {
+	return setAll(args, "only skip env cache history_limits affected", func(name string, v starlark.Value) (err error) {
 		switch name {
 		case "only":
 			m.Only, err = toList(v, toName)
@@ -73,6 +73,8 @@ func (l *loader) mode(name string, args []starlark.Tuple) error {
 			m.Env, err = toMap(v, toVariable, toString)
 		case "cache":
 			m.Cache, err = toBool(v)
+		case "affected":
+			m.Affected, err = toBool(v)
 		case "history_limits":
 			m.HistoryLimits, err = toBool(v)
 		default:

@@ -45,6 +45,7 @@ Exit status: 0 all well, 1 a step failed, 2 tq could not do what was asked, 130 
 		Example: `  tq run
   tq run lint 'unit/*'
   tq run --changed --mode quick
+  tq run --affected
   tq run --failed -v
   tq run --watch unit
   tq run test/ui -- src/add.test.ts

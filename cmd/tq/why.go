@@ -92,6 +92,7 @@ func explanation(f *executor.Forecast, last *journal.Run) []string {
 	if len(f.After) > 0 {
 		lines = append(lines, "  "+report.Label(strings.Join(f.After, ", "))+" would run first, and new outputs there would run this too")
 	}
+	lines = append(lines, affectedOf(f.Affected)...)
 	if f.Cached && last != nil {
 		for _, step := range last.Steps {
 			if step.Name == f.Step && report.Ran(step) {
@@ -99,6 +100,17 @@ func explanation(f *executor.Forecast, last *journal.Run) []string {
 				lines = append(lines, reuseOf(step.Reuse)...)
 			}
 		}
+	}
+	return lines
+}
+
+func affectedOf(a *journal.Affected) []string {
+	if a == nil {
+		return nil
+	}
+	lines := []string{"  with --affected: " + report.Label(report.Affected(a))}
+	for _, chosen := range a.Chosen {
+		lines = append(lines, "    "+report.Label(chosen.Test+": "+chosen.Why))
 	}
 	return lines
 }

@@ -78,9 +78,11 @@ type Step struct {
 	// OtherVersions is set where only the versions of tools kept it from taking a result.
 	OtherVersions []ToolVersion `json:"other_versions,omitempty"`
 
-	Reuse   *Reuse    `json:"reuse,omitempty"`
-	Tests   *Tests    `json:"tests,omitempty"`
-	Profile []Process `json:"profile,omitempty"`
+	Affected *Affected `json:"affected,omitempty"`
+	Traced   *Traced   `json:"traced,omitempty"`
+	Reuse    *Reuse    `json:"reuse,omitempty"`
+	Tests    *Tests    `json:"tests,omitempty"`
+	Profile  []Process `json:"profile,omitempty"`
 }
 
 // A ToolVersion is a tool's version on this machine, and the one that a result was made with.
@@ -95,6 +97,27 @@ type Reuse struct {
 	Reused int      `json:"reused"`
 	Total  int      `json:"total"`
 	Misses []string `json:"misses,omitempty"` // why the first few of the others were not
+}
+
+// Affected is which of a step's tests were chosen by their traces.
+type Affected struct {
+	Whole      string   `json:"whole,omitempty"` // why all had to run; then nothing else is set
+	Unit       string   `json:"unit,omitempty"`  // "test" or "test file"
+	Run        int      `json:"run"`
+	Chosen     []Chosen `json:"chosen,omitempty"` // all but those that only the runner could find
+	NotReached []string `json:"not_reached,omitempty"`
+}
+
+// Chosen is a test, with the first reason that was found to run it.
+type Chosen struct {
+	Test string `json:"test"`
+	Why  string `json:"why"`
+}
+
+// Traced counts the traces that a run made of a step's tests.
+type Traced struct {
+	Tests    int `json:"tests"`
+	Complete int `json:"complete"`
 }
 
 // Tests is what a step's test reports say.

@@ -15,6 +15,7 @@ const (
 	CacheOff       Kind = "cache-off"
 	TakesNothing   Kind = "takes-nothing"
 	Rerun          Kind = "rerun"
+	Tracing        Kind = "tracing"
 	NeverRun       Kind = "never-run"
 	FailedLastTime Kind = "failed-last-time"
 	Expired        Kind = "expired"
@@ -63,6 +64,7 @@ const (
 	ReadSecretFile      Kind = "read-secret-file" // the path
 	PassedOnRetry       Kind = "passed-on-retry"
 	FilesRanAlone       Kind = "files-ran-alone"
+	SomeTestsRan        Kind = "some-tests-ran"
 	RepeatsFailed       Kind = "repeats-failed"
 	Bisecting           Kind = "bisecting"
 	ExpectationOutdated Kind = "expectation-outdated"

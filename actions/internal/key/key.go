@@ -152,6 +152,9 @@ func OfPack(step, kind string) Base {
 	return ofWords("reuse", step, kind, runtime.GOOS, runtime.GOARCH)
 }
 
+// OfTraces returns the base under which the traces of a command's tests are kept.
+func OfTraces(command cas.Digest) Base { return ofWords("traces", command.String()) }
+
 func ofWords(words ...string) Base {
 	arguments := []string{"tq"}
 	for _, word := range words {

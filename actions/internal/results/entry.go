@@ -24,6 +24,7 @@ const (
 	kindLatest     = "latest" // leads from a step's name to a key
 	kindPack       = "reuse"
 	kindIndex      = "index"
+	kindTraces     = "traces"
 )
 
 // metadata is the JSON that an entry carries in its auxiliary metadata.

@@ -24,7 +24,7 @@ type Env struct {
 	whole context.Context
 	// A retry that has lost its worker runs here with no job slot, so only one does at a time.
 	slotless sync.Mutex
-	turns    sync.Map // of *sync.Mutex; see takeTurn
+	turns    sync.Map // of *sync.Mutex; see TakeTurn
 	// guessing is held by a step whose automatic outputs are whatever appears, and shared by all others in place.
 	guessing sync.RWMutex
 }
@@ -42,8 +42,8 @@ func NewEnv(ctx context.Context, s *session.Session, cache *actions.Cache) *Env 
 	return env
 }
 
-// takeTurn waits for the steps in place whose files could not be told from this one's.
-func (env *Env) takeTurn(a *actions.Action) (done func()) {
+// TakeTurn waits for the steps in place whose files could not be told from this one's.
+func (env *Env) TakeTurn(a *actions.Action) (done func()) {
 	var names []string
 	if _, glob, inFiles := strings.Cut(a.Step.TestReport, ":"); inFiles && a.InPlace() {
 		names = append(names, "report "+glob)

@@ -48,6 +48,9 @@ func (f *finished) conclude(try verdict.Try) (o verdict.Outcome) {
 		j.note("it ran unobserved, keyed by the whole tree: %s", s.Options.Words.Cause(why))
 	}
 	v := verdict.Judge(try.Rules, f.attempt.Exit(), reports.Read(j.Action.Step.TestReport, f.attempt))
+	if j.OnVerdict != nil && v.Judged {
+		j.OnVerdict(f.attempt, v)
+	}
 	j.Record.Notes = append(j.Record.Notes, v.Notes...)
 	j.Record.Edited = j.Action.Claim().EditedSources(f.trace)
 	// A fixer fails for what it could not fix, and its other changes are still wanted.
@@ -64,7 +67,7 @@ func (f *finished) conclude(try verdict.Try) (o verdict.Outcome) {
 		v.Hints = f.hints()
 	}
 	// Only a failure of the whole step, by itself, disproves an earlier pass on the same inputs.
-	if v.Status == journal.Fail && !v.Killed && !v.OverBudget && disturbed.None() && try.Rules.Files == nil {
+	if v.Status == journal.Fail && !v.Killed && !v.OverBudget && disturbed.None() && try.Rules.Files == nil && try.NotStored.Kind != cause.SomeTestsRan {
 		f.withdraw()
 	}
 	return verdict.Outcome{Verdict: v}

@@ -28,6 +28,8 @@ type Job struct {
 	Kept, KeptShown string
 	// OnStart, if set, is called before each attempt that counts, with its number.
 	OnStart func(attempt int)
+	// OnVerdict, if set, is called for each attempt that is judged, before its outputs are delivered.
+	OnVerdict func(*runner.Attempt, verdict.Verdict)
 }
 
 // Run runs the command as often as a policy says, and puts the verdict in the record.
@@ -87,7 +89,7 @@ func (j *Job) attempt(ctx context.Context, try verdict.Try) verdict.Outcome {
 	if s.Options.Listener != nil {
 		ended = s.Options.Listener.Starting(ctx, j.Action)
 	}
-	defer j.Env.takeTurn(j.Action)()
+	defer j.Env.TakeTurn(j.Action)()
 	var o verdict.Outcome
 	r, err := j.runCommand(ctx, try)
 	switch {
@@ -144,7 +146,11 @@ func (j *Job) runCommand(ctx context.Context, try verdict.Try) (*finished, error
 		launch.Release()
 		return nil, err
 	}
-	attempt, err := place.Run(ctx, runner.Command{Launch: launch, Args: runner.Fit(try.Rules.Args()), Dir: j.Action.Step.Dir, Timeout: try.Limit, Log: j.Log, Extras: j.Extras})
+	args := try.Rules.Args()
+	if j.Extras.Args != nil {
+		args = j.Extras.Args
+	}
+	attempt, err := place.Run(ctx, runner.Command{Launch: launch, Args: runner.Fit(args), Dir: j.Action.Step.Dir, Timeout: try.Limit, Log: j.Log, Extras: j.Extras})
 	if err != nil {
 		launch.Release()
 		launch.Abandon(env.whole)

@@ -61,6 +61,7 @@ func (r *Local) Run(ctx context.Context, c Command) (*Attempt, error) {
 
 func (r *Local) spec(c Command) *sandbox.Spec {
 	l, step := c.Launch, c.Launch.Action.Step
+	l.Unkeyed = slices.Concat(l.Unkeyed, c.Extras.Writable)
 	spec := &sandbox.Spec{
 		Args: c.Args, TempFlags: l.TempFlags, Dir: c.Dir, Timeout: c.Timeout,
 		Unhide: l.Hiding.Unhide, Hide: l.Hiding.Hide, Expose: l.Exposed,
@@ -79,7 +80,9 @@ func (r *Local) spec(c Command) *sandbox.Spec {
 		spec.Mask = same.(*sandbox.Mask)
 	}
 	env := maps.Clone(l.Env)
-	maps.Copy(env, c.Extras.Env)
+	for _, change := range c.Extras.Env {
+		change(env)
+	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		spec.Env = append(spec.Env, name+"="+env[name])
 	}

@@ -33,10 +33,17 @@ type Command struct {
 
 // Extras are what a command gets outside its key. A worker ignores them.
 type Extras struct {
-	Env      map[string]string
-	Writable []string // host folders
+	Args     []string                      // in place of the step's
+	Env      []func(env map[string]string) // each changes the step's variables
+	Writable []string                      // host folders
 	Profile  bool
 	Terminal *Streams // in place of the log
+}
+
+// With returns the extras with the arguments, variables and folders of more.
+func (e Extras) With(more Extras) Extras {
+	e.Args, e.Env, e.Writable = more.Args, slices.Concat(e.Env, more.Env), slices.Concat(e.Writable, more.Writable)
+	return e
 }
 
 // Streams are the standard files of a command that a person talks to.

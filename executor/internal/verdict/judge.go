@@ -37,6 +37,7 @@ type Report struct {
 type Rules struct {
 	Step      *spec.Step
 	Files     []string // the files that ran, if they were not the step's whole chunk
+	LeftOut   int      // how many tests that passed when they were traced do not run now
 	TimeScale float64  // stretches the tests' budget
 	Updating  bool     // the expectations file is being brought up to date
 }
@@ -122,7 +123,7 @@ func Judge(rules Rules, exit Exit, report Report) Verdict {
 	}
 	switch {
 	case v.Status != journal.Pass || v.Tests == nil:
-	case v.Tests.Passed < step.MinTests && rules.Files == nil && v.Actual.Kind == "":
+	case v.Tests.Passed+rules.LeftOut < step.MinTests && rules.Files == nil && v.Actual.Kind == "":
 		v.Fail(tooFewTests(v.Tests, step))
 	case step.TestBudget > 0:
 		applyBudget(&v, step.TestBudget, rules.TimeScale, report.Untimed)

@@ -114,6 +114,8 @@ func Next(s State, o Outcome) State {
 func (s *State) fillTry() {
 	s.Try.Restartable = s.restarts < maxRestarts
 	switch p := s.policy; {
+	case !p.NotStored.None():
+		s.Try.NotStored = p.NotStored
 	case s.held != "":
 		s.Try.NotStored = cause.PassedOnRetry.Of()
 	case s.series.alone:
@@ -121,7 +123,7 @@ func (s *State) fillTry() {
 	case p.Repeat > 1 && (s.series.done < p.Repeat-1 || s.series.failed > 0):
 		s.Try.NotStored = cause.RepeatsFailed.Of()
 	default:
-		s.Try.NotStored = p.NotStored
+		s.Try.NotStored = cause.Cause{}
 	}
 }
 

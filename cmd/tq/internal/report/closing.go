@@ -112,11 +112,26 @@ func Verdict(step *journal.Step) string {
 	if step.Remote {
 		where = "on a worker"
 	}
+	traced := ""
+	if t := step.Traced; t != nil {
+		traced = fmt.Sprintf("%d of %s complete", t.Complete, Count(t.Tests, "trace"))
+	}
 	reused := ""
 	if r := step.Reuse; r != nil && r.Reused > 0 {
 		reused = fmt.Sprintf("%d of %s reused", r.Reused, Count(r.Total, "compilation"))
 	}
-	return joinNonEmpty(", ", append([]string{step.Failure, attempts, where, reused}, step.Labels...)...)
+	return joinNonEmpty(", ", append([]string{step.Failure, attempts, where, reused, Affected(step.Affected), traced}, step.Labels...)...)
+}
+
+// Affected says how many of a step's tests were chosen by their traces. a may be nil.
+func Affected(a *journal.Affected) string {
+	switch {
+	case a == nil:
+		return ""
+	case a.Whole != "":
+		return "all tests run, since " + a.Whole
+	}
+	return fmt.Sprintf("%d of %s run; %d not reached", a.Run, Count(a.Run+len(a.NotReached), a.Unit), len(a.NotReached))
 }
 
 // RerunCommands gives the commands that repeat a step: all of it, then only its failed tests.

@@ -79,7 +79,7 @@ func JUnit(w io.Writer, run *journal.Run, root string) error {
 			Time:       junitTime(Took(step)),
 			Timestamp:  run.Started.Add(step.Start).UTC().Format("2006-01-02T15:04:05"),
 			Properties: []junitProperty{{"status", string(step.Status)}},
-			Cases:      junitCases(run, step, root),
+			Cases:      append(junitCases(run, step, root), notReached(step)...),
 			Remarks:    strings.Join(Remarks(step), "\n"),
 		}
 		for _, label := range step.Labels {
@@ -143,6 +143,14 @@ func junitCases(run *journal.Run, step *journal.Step, root string) []junitCase {
 		return cases
 	}
 	return append(cases, whole)
+}
+
+// notReached gives a skipped case for each test that the step left out by its trace.
+func notReached(step *journal.Step) (cases []junitCase) {
+	for _, test := range cmp.Or(step.Affected, &journal.Affected{}).NotReached {
+		cases = append(cases, junitCase{Class: Label(step.Name), Name: Label(test), Skipped: &junitMessage{Message: "not reached by any change"}})
+	}
+	return cases
 }
 
 func junitTime(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 3, 64) }

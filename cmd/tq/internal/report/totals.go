@@ -35,7 +35,7 @@ func Counts(run *journal.Run) string { return new(printer).counts(run) }
 func (p *printer) counts(run *journal.Run) string {
 	byStatus := map[journal.Status]int{}
 	var saved time.Duration
-	var fromCI, onWorkers, tests, skipped int
+	var fromCI, onWorkers, tests, skipped, notReached int
 	for _, step := range run.Steps {
 		byStatus[step.Status]++
 		if step.Status == journal.Cached {
@@ -46,6 +46,9 @@ func (p *printer) counts(run *journal.Run) string {
 		}
 		if step.Remote && Ran(step) {
 			onWorkers++
+		}
+		if step.Affected != nil {
+			notReached += len(step.Affected.NotReached)
 		}
 		if step.Tests != nil {
 			tests += step.Tests.Total()
@@ -64,7 +67,7 @@ func (p *printer) counts(run *journal.Run) string {
 	if tests > 0 {
 		ofTests = joinNonEmpty(", ", Count(tests, "test"), countIfAny(skipped, "skipped"))
 	}
-	return joinNonEmpty("; ", cmp.Or(joinNonEmpty(", ", statuses...), "none")+parenthesize(hits), countIfAny(onWorkers, "ran remotely"), ofTests, countIfAny(run.LeftOut, "left out"))
+	return joinNonEmpty("; ", cmp.Or(joinNonEmpty(", ", statuses...), "none")+parenthesize(hits), countIfAny(onWorkers, "ran remotely"), ofTests, countIfAny(notReached, "not reached"), countIfAny(run.LeftOut, "left out"))
 }
 
 func countIfAny(n int, what string) string {

@@ -8,7 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/cmd/tq/internal/report"
-	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
+	"github.com/tq/tq/executor/traces"
+	"github.com/tq/tq/executor/traces/recording"
 )
 
 func (r *request) censusCommand() *cobra.Command {
@@ -25,7 +26,7 @@ func (r *request) censusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			census, err := r.store.Census(steps, percent)
+			census, err := r.store.Census(steps, traces.HoldsTests, percent)
 			if err != nil {
 				return err
 			}
@@ -36,7 +37,7 @@ func (r *request) censusCommand() *cobra.Command {
 	return cmd
 }
 
-func (r *request) printCensus(census *traces.Census, percent float64) {
+func (r *request) printCensus(census *recording.Census, percent float64) {
 	for _, step := range census.Steps {
 		r.printStep(step)
 	}

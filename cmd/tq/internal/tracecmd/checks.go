@@ -6,7 +6,7 @@ import (
 
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cmd/tq/internal/exit"
-	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
+	"github.com/tq/tq/executor/traces"
 )
 
 // conclude prints a check, and gives its exit status.

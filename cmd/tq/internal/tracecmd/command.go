@@ -1,5 +1,5 @@
 // Package tracecmd is tq trace: it records what each test touches, checks the records,
-// and lists the tests that a change reaches. It never changes what tq run selects.
+// and lists the tests that a change reaches.
 package tracecmd
 
 import (
@@ -19,13 +19,13 @@ import (
 	"github.com/tq/tq/actions/workspace"
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
-	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
 	"github.com/tq/tq/cmd/tq/internal/words"
 	"github.com/tq/tq/executor"
-	"github.com/tq/tq/executor/adhoc"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/executor/selection"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/executor/traces"
+	"github.com/tq/tq/executor/traces/recording"
 )
 
 // A request is what all the subcommands share.
@@ -34,8 +34,9 @@ type request struct {
 	json    bool
 	jobs    int
 
+	session  *session.Session // while withTracer holds it
 	root     string
-	store    traces.Store
+	store    recording.Folder
 	out, err io.Writer
 }
 
@@ -45,8 +46,9 @@ func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "trace",
 		Short: "Record what each test touches, and list the tests that a change reaches",
-		Long: `Record the files that each test reads and, for Go, the functions that it runs.
-Traces are kept apart from results, in .tq/traces or TQ_TRACE_DIR.
+		Long: `Record the files that each test reads and, where tq can tell, the functions that it runs.
+These commands use the newest traces of this checkout, in .tq/traces or TQ_TRACE_DIR.
+'tq run --trace' makes them too, and 'tq run --affected' runs by them.
 
 The checks (census, audit, file-census, overhead) exit 0 when met, 1 when not, and
 2 when they cannot measure.`,
@@ -77,7 +79,7 @@ func (r *request) action(needsTraces bool, do func(ctx context.Context, args []s
 		}
 		r.options.Dir, r.options.Environ, r.options.Words, r.root = ".", os.Environ(), words.English{}, filepath.Dir(file)
 		r.out, r.err = cmd.OutOrStdout(), cmd.ErrOrStderr()
-		r.store = traces.StoreAt(cmp.Or(os.Getenv("TQ_TRACE_DIR"), filepath.Join(r.root, ".tq", "traces")))
+		r.store = recording.FolderOf(r.root, os.Getenv)
 		if err := r.store.Exists(); needsTraces && err != nil {
 			return err
 		}
@@ -125,16 +127,21 @@ func (r *request) withTracer(ctx context.Context, names []string, use func(*trac
 	if err != nil {
 		return err
 	}
-	runner, err := adhoc.New(w)
-	if err != nil {
-		return err
+	cache := w.NewCache()
+	defer cache.Close()
+	r.session = w
+	return use(traces.New(w, cache, cmp.Or(r.jobs, runtime.GOMAXPROCS(0))), chosen)
+}
+
+// needsOf returns the names of the steps that steps need directly.
+func needsOf(steps []*spec.Step) (names []string) {
+	for _, step := range steps {
+		for _, need := range step.Needs {
+			names = append(names, need.Name)
+		}
 	}
-	defer runner.Close()
-	tracer := &traces.Tracer{Session: w, Runner: runner, Store: r.store, Jobs: cmp.Or(r.jobs, runtime.GOMAXPROCS(0))}
-	if mode := w.Project.Modes[cmp.Or(options.Mode, "default")]; mode != nil {
-		tracer.ModeEnv = mode.Env
-	}
-	return use(tracer, chosen)
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // runAsUsual is tq run, on standard error. It returns each step's record.
@@ -170,7 +177,7 @@ func (r *request) makeNeeds(ctx context.Context, names []string) (map[string]*jo
 	if err != nil {
 		return nil, err
 	}
-	return r.runAsUsual(ctx, traces.Needs(chosen))
+	return r.runAsUsual(ctx, needsOf(chosen))
 }
 
 func unmade(record *journal.Step) bool {
@@ -191,7 +198,7 @@ func line(out io.Writer, format string, args ...any) {
 	fmt.Fprintln(out, report.Label(fmt.Sprintf(format, args...)))
 }
 
-func testName(id traces.TestID) string {
+func testName(id recording.TestID) string {
 	name := id.Step
 	if id.Package != "" {
 		name += " " + id.Package

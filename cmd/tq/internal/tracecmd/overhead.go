@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/actions/spec"
-	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
+	"github.com/tq/tq/executor/traces"
 )
 
 // overhead is the steps' costs, and their ratios in sum: nil unless every step was measured.

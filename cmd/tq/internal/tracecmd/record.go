@@ -10,14 +10,15 @@ import (
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
-	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
+	"github.com/tq/tq/executor/traces"
+	"github.com/tq/tq/executor/traces/recording"
 )
 
 func (r *request) recordCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "record [STEP or GLOB...]",
-		Short: "Run each test alone, and store what it touches",
-		Long: `Run each test of the steps in a process of its own, and store its trace. What the
+		Short: "Store what each test touches",
+		Long: `Trace each test of the steps, and store the traces but no result. What the
 steps need is made first. A step that cannot be traced is recorded as refused, and runs as usual.
 
 Exit status: 0 all well, 1 a test or a step failed, 2 tq could not do what was asked.`,
@@ -32,18 +33,17 @@ func (r *request) record(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	keys, failed := map[string]string{}, false
-	for name, record := range made {
-		keys[name], failed = record.Key, failed || record.Status.Failed()
+	failed := false
+	for _, record := range made {
+		failed = failed || record.Status.Failed()
 	}
-	var counts []traces.StepCensus
-	keep := func(recording *traces.Recording) error {
-		if counts = append(counts, recording.Census()); !r.json {
+	var counts []recording.StepCensus
+	count := func(traced *recording.Recording) {
+		if counts = append(counts, traced.Census()); !r.json {
 			r.printStep(counts[len(counts)-1])
 		}
-		return r.store.Save(recording)
 	}
-	var refused []*traces.Recording
+	var refused []*recording.Recording
 	var toRun []string
 	err = r.withTracer(ctx, names, func(t *traces.Tracer, steps []*spec.Step) error {
 		for _, step := range steps {
@@ -51,17 +51,15 @@ func (r *request) record(ctx context.Context, names []string) error {
 				refused = append(refused, traces.Refuse(step, fmt.Sprintf("it needs %s, which did not pass", step.Needs[i].Name)))
 				continue
 			}
-			recording, err := t.Record(ctx, step, keys)
+			traced, err := t.Record(ctx, step)
 			if err != nil {
 				return err
 			}
-			if recording.Refused != "" {
-				if refused = append(refused, recording); made[step.Name] == nil {
+			if traced.Refused != "" {
+				if refused = append(refused, traced); made[step.Name] == nil {
 					toRun = append(toRun, step.Name)
 				}
-			} else if err := keep(recording); err != nil {
-				return err
-			} else if !step.Flaky && recording.Census().Failed > 0 {
+			} else if count(traced); !step.Flaky && traced.Census().Failed > 0 {
 				failed = true
 			}
 		}
@@ -77,12 +75,13 @@ func (r *request) record(ctx context.Context, names []string) error {
 	for name, record := range ran {
 		made[name], failed = record, failed || record.Status.Failed()
 	}
-	for _, recording := range refused {
+	for _, traced := range refused {
 		// A run that failed may have stopped before most of its tests.
-		if record := made[recording.Step]; recording.Untraced == nil && !unmade(record) && record.Tests != nil {
-			recording.Untraced = new(record.Tests.Total())
+		if record := made[traced.Step]; traced.Untraced == nil && !unmade(record) && record.Tests != nil {
+			traced.Untraced = new(record.Tests.Total())
 		}
-		if err := keep(recording); err != nil {
+		count(traced)
+		if err := r.store.Save(traced); err != nil {
 			return err
 		}
 	}
@@ -92,7 +91,7 @@ func (r *request) record(ctx context.Context, names []string) error {
 	return exit.Failed
 }
 
-func (r *request) printStep(c traces.StepCensus) {
+func (r *request) printStep(c recording.StepCensus) {
 	switch {
 	case c.Tests == nil:
 		line(r.out, "%s: %s", c.Step, c.Untraced)

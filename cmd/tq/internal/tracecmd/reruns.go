@@ -10,7 +10,7 @@ import (
 
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cmd/tq/internal/report"
-	"github.com/tq/tq/cmd/tq/internal/tracecmd/traces"
+	"github.com/tq/tq/executor/traces"
 )
 
 func (r *request) auditCommand() *cobra.Command {

@@ -37,7 +37,10 @@ func lists(c *call)            { c.files.list(c.path(descriptor)) }
 // stats ignores a question about a descriptor, since the open was recorded already.
 func stats(p pathArg) handler {
 	return func(c *call) {
-		if dir, name, follow, ok := c.decode(p); ok && name != "" {
+		dir, name, follow, ok := c.decode(p)
+		if label, isLabel := strings.CutPrefix(name, access.LabelFolder); ok && isLabel {
+			c.files.lineage.label(c.tid, label)
+		} else if ok && name != "" {
 			c.files.note(c.files.resolve(c.tid, dir, name, follow), access.Stat)
 		}
 	}

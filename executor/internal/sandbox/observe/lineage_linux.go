@@ -1,6 +1,8 @@
 package observe
 
 import (
+	"cmp"
+
 	"github.com/tq/tq/internal/access"
 )
 
@@ -11,6 +13,9 @@ type actor struct {
 	caller *actor      // made the exec
 	sameAs *actor      // set once a new thread's creator is known
 	uses   map[*access.Access]access.Op
+
+	labels  map[string]*actor
+	current *actor // of those, the one that acts in this one's place
 }
 
 func (a *actor) root() *actor {
@@ -45,6 +50,30 @@ func (l *lineage) newActor() *actor {
 }
 
 func (l *lineage) actorOf(tid int) *actor {
+	a := l.ownerOf(tid)
+	return cmp.Or(a.root().current, a)
+}
+
+// label counts what a thread's whole process does from now on for a call of its own.
+func (l *lineage) label(tid int, label string) {
+	owner := l.ownerOf(tid).root()
+	if owner.call < 0 {
+		return
+	}
+	if owner.labels[label] == nil {
+		a := l.newActor()
+		a.call, a.caller = l.calls, owner
+		a.exec = access.Call{Program: owner.exec.Program, Interpreter: owner.exec.Interpreter, Label: label}
+		l.calls++
+		if owner.labels == nil {
+			owner.labels = map[string]*actor{}
+		}
+		owner.labels[label] = a
+	}
+	owner.current = owner.labels[label]
+}
+
+func (l *lineage) ownerOf(tid int) *actor {
 	if a := l.threads[tid]; a != nil {
 		return a
 	}
@@ -61,10 +90,10 @@ func (l *lineage) appeared(tid int) {
 
 func (l *lineage) created(creator, tid int) {
 	if a := l.unclaimed[tid]; a != nil {
-		a.sameAs = l.actorOf(creator)
+		a.sameAs = l.ownerOf(creator)
 		delete(l.unclaimed, tid)
 	} else {
-		l.threads[tid] = l.actorOf(creator)
+		l.threads[tid] = l.ownerOf(creator)
 	}
 }
 

@@ -99,6 +99,26 @@ func affected(s *session, _ bool, args []string) {
 	}
 }
 
+func chosen(s *session, _ bool, args []string) {
+	run, err := journal.Read(s.root().Dir, "")
+	s.ts.Check(err)
+	var got []string
+	for _, step := range run.Steps {
+		switch a := step.Affected; {
+		case a == nil:
+		case a.Whole != "":
+			got = append(got, step.Name+":*")
+		default:
+			for _, test := range a.Chosen {
+				got = append(got, test.Test[strings.LastIndex(test.Test, ":")+1:])
+			}
+		}
+	}
+	if slices.Sort(got); strings.Join(got, " ") != args[0] {
+		s.ts.Fatalf("the chosen tests are %s", got)
+	}
+}
+
 func wellFormedXML(s *session, _ bool, args []string) {
 	s.ts.Check(xml.Unmarshal([]byte(s.ts.ReadFile(args[0])), new(struct{})))
 }

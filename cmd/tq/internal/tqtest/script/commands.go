@@ -47,6 +47,7 @@ var commands = map[string]command{
 	"finds":    {"TEXT PATH...", 2, true, finds},
 	"why":      {"STEP CAUSES", 2, false, why},
 	"affected": {"TESTS [ARG...]", 1, false, affected},
+	"chosen":   {"TESTS [ARG...]", 1, false, chosen},
 	"json":     {"FILE PATH ==|~|-> VALUE", 4, true, jsonField},
 	"record":   {"STEP PATH ==|~|-> VALUE", 4, true, record},
 	"xml":      {"FILE", 1, false, wellFormedXML},
