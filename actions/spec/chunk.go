@@ -13,13 +13,22 @@ type Chunk struct {
 	Files  []string // in the order in which they run
 	Seed   string   // of that order, if it is shuffled
 
-	SharedList   string // the suite's list of shared files, or ""
+	Sharing      *Sharing
 	Expectations string // the suite's expectations file, or ""
 
 	// A file that is not expected to pass is a chunk by itself.
 	ExpectsTimeout bool
 	ExpectsFailure bool
 	FailingTests   []string // the only tests that may fail; none means the file as a whole
+}
+
+// Sharing is how a suite's files run, apart and in one process.
+type Sharing struct {
+	List      string   // the file that names those which share a process, or ""
+	Listed    []string // sorted
+	Cmd       []string
+	SharedCmd []string // nil if the suite has none
+	Signs     []string // beyond the tools': see Tool
 }
 
 // Command returns the command that runs files from the folder dir.

@@ -47,6 +47,9 @@ type Tool struct {
 	// Seeks maps the name of a program that lists every folder above its own to the names that it looks for there.
 	Seeks map[string][]string
 
+	// Signs are regular expressions for the lines of a test file that would disturb others in its process.
+	Signs []string
+
 	HoldsRoot []string // globs of NAME or FOLDER/NAME: files in Visible into which an installer writes the checkout's path
 	Ignores   []string // globs of names that do not count in the listing of a host folder
 }

@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	suiteArguments = "files chunk shared shared_cmd expectations " + stepArguments
+	suiteArguments = "files chunk shared shared_cmd signs expectations " + stepArguments
 	defaultChunk   = 30
 )
 
@@ -33,7 +33,8 @@ type suite struct {
 	*stepDef                      // what its steps have in common
 	files                []string // sorted
 	size                 int
-	sharedCmd            []string
+	sharedCmd, signs     []string
+	sharing              *spec.Sharing
 	shared, expectations string
 	expected             map[string]testlist.Expectation // by workspace path
 }
@@ -57,6 +58,7 @@ func (l *loader) suite(name string, args []starlark.Tuple) error {
 	if err != nil {
 		return err
 	}
+	s.sharing = &spec.Sharing{List: s.shared, Listed: shared, Cmd: s.Cmd, SharedCmd: s.sharedCmd, Signs: s.signs}
 	// With no list to say which files can share a process, a shuffle tries them all.
 	if l.options.Shuffle != "" && s.shared == "" {
 		isolated, shared = nil, isolated
@@ -80,6 +82,8 @@ func (s *suite) set(name string, v starlark.Value) (err error) {
 		s.Cmd, err = toRunner(v)
 	case "shared_cmd":
 		s.sharedCmd, err = toRunner(v)
+	case "signs":
+		s.signs, err = toList(v, toRegexp)
 	case "shared":
 		s.shared, err = s.toListPath(v)
 	case "expectations":
@@ -245,7 +249,7 @@ func (s *suite) readExpectations() error {
 // addChunks defines the steps of files. With a seed, all that should pass are one step.
 func (s *suite) addChunks(files, runner []string, seed string) error {
 	chunkOf := func(files ...string) *spec.Chunk {
-		return &spec.Chunk{Suite: s.Name, Runner: runner, Files: files, SharedList: s.shared, Expectations: s.expectations}
+		return &spec.Chunk{Suite: s.Name, Runner: runner, Files: files, Sharing: s.sharing, Expectations: s.expectations}
 	}
 	// The cuts come first, so that a new expectation moves none of them.
 	runs := testlist.Chunks(files, s.size)

@@ -12,7 +12,7 @@ import (
 )
 
 const toolArguments = "programs version locations locate chosen_by folders packages downloads unkeyed " +
-	"env flags temp_flags network_env when visible caches timed_caches unhashed mirrors git_options replays travels skims seeks holds_root ignores"
+	"env flags temp_flags network_env when visible caches timed_caches unhashed mirrors git_options replays travels skims seeks holds_root ignores signs"
 
 func (l *loader) tool(name string, args []starlark.Tuple) error {
 	t := &spec.Tool{Name: name, Pos: l.caller(), Programs: []string{name}}
@@ -63,6 +63,8 @@ func setTool(t *spec.Tool, name string, v starlark.Value) (err error) {
 		t.Seeks, err = toMap(v, toName, func(v starlark.Value) ([]string, error) { return toList(v, toRelativePath) })
 	case "holds_root":
 		t.HoldsRoot, err = toList(v, toString)
+	case "signs":
+		t.Signs, err = toList(v, toRegexp)
 	case "ignores":
 		t.Ignores, err = toList(v, toNameGlob)
 	case "unhashed":

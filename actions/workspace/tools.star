@@ -140,6 +140,12 @@ tool(
     holds_root = [".bin/*", "bin/*"],
     seeks = {name: ["package.json", "tsconfig.json", "jsconfig.json", "node_modules", ".pnp.cjs"] for name in ["esbuild", "bun"]},
     caches = ["node_modules/.cache", "node_modules/.vite"],
+    signs = [
+        r"\b(jest|vi)\.(mock|doMock|unstable_mockModule|resetModules|stubGlobal|stubEnv|useFakeTimers)\b",
+        r"\bmock\.module\b|\brequire\.cache\b|\bproxyquire\b|\bmock-require\b",
+        r"\b(global|globalThis|window|process\.env|[A-Z]\w*\.prototype)(\.\w+|\[[^]\n]*\])\s*=[^=]",
+        r"\bprocess\.(chdir|exit|umask)\(",
+    ],
 )
 
 def package_manager(name, programs, **more):
@@ -230,6 +236,11 @@ for name in ["python3", "python"]:
         holds_root = ["bin/*", "pyvenv.cfg", "direct_url.json", "*.pth", "__editable__*", "_*editable*.py"],
         ignores = ["__pycache__"],  # steps keep their bytecode elsewhere
         mirrors = ["bytecode"],
+        signs = [
+            r"\bsys\.modules\[[^]\n]*\]\s*=[^=]|\bimportlib\.reload\(",
+            r"\b(os\.environ\[[^]\n]*\]|builtins\.\w+)\s*=[^=]|\bsys\.path\.(insert|append)\(",
+            r"\bos\.(chdir|umask)\(",
+        ],
     )
 
 # Its cache is not kept, since it goes by file times for a project's own packages.

@@ -41,7 +41,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(completeFromProject(runCommand()), completeFromProject(whyCommand()), completeFromProject(listCommand()))
 	root.AddCommand(completeFromProject(shellCommand()), execCommand(), doctorCommand(), versionCommand())
 	root.AddCommand(cascmd.Command(), cascmd.LogCommand())
-	root.AddCommand(bisectCommand())
+	root.AddCommand(bisectCommand(), sharedCommand())
 	root.AddCommand(initcmd.Command(ownVersion))
 	root.AddCommand(mancmd.Command())
 	root.AddCommand(reportcmd.Command())

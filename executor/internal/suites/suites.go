@@ -1,4 +1,4 @@
-// Package suites brings the expectations files of test suites up to date.
+// Package suites keeps the lists of test suites up to date: their expectations, and the files that share a process.
 package suites
 
 import (
@@ -34,10 +34,11 @@ func (f *Findings) Add(file string, step *spec.Step, found testlist.Expectation)
 	if f.lists[list] == nil {
 		f.lists[list] = map[string]testlist.Expectation{}
 	}
-	f.lists[list][listedAs(file, step)] = found
+	f.lists[list][ListedAs(file, step)] = found
 }
 
-func listedAs(file string, step *spec.Step) string {
+// ListedAs returns a file as a suite's lists name it.
+func ListedAs(file string, step *spec.Step) string {
 	name, _ := filepath.Rel(step.Dir, file)
 	return name
 }
@@ -53,7 +54,7 @@ func (f *Findings) Update(project *spec.Project, chosen map[*spec.Step]bool) (no
 	for _, step := range project.Steps {
 		if step.Chunk != nil && files[step.Chunk.Expectations] != nil {
 			for _, file := range step.Chunk.Files {
-				files[step.Chunk.Expectations][listedAs(file, step)] = true
+				files[step.Chunk.Expectations][ListedAs(file, step)] = true
 			}
 		}
 	}

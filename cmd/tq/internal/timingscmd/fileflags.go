@@ -40,7 +40,7 @@ func (f fileFlag) Set(path string) error {
 // assignFiles gives each bare argument to the flag before it, and separates inputs from outputs.
 func assignFiles(flags []file, args []string) (inputs, outputs []file, err error) {
 	if len(args) > 0 && (len(flags) == 0 || flags[0].argsBefore > 0) {
-		return nil, nil, fmt.Errorf("put --jsonl, --log, --junit or --trx before %s", args[0])
+		return nil, nil, fmt.Errorf("put --jsonl, --log, --junit, --trx or --msbuild before %s", args[0])
 	}
 	for i, f := range flags {
 		more := args[f.argsBefore:]
@@ -52,7 +52,7 @@ func assignFiles(flags []file, args []string) (inputs, outputs []file, err error
 				f.path, more = more[0], more[1:]
 			}
 			if len(more) > 0 {
-				return nil, nil, fmt.Errorf("--%s takes one file; put --jsonl, --log, --junit or --trx before %s", f.flag, more[0])
+				return nil, nil, fmt.Errorf("--%s takes one file; put --jsonl, --log, --junit, --trx or --msbuild before %s", f.flag, more[0])
 			}
 			if slices.ContainsFunc(outputs, func(other file) bool { return other.path == f.path }) {
 				return nil, nil, fmt.Errorf("two reports would go to one place; give --%s a file of its own", f.flag)
@@ -65,7 +65,7 @@ func assignFiles(flags []file, args []string) (inputs, outputs []file, err error
 		}
 	}
 	if len(inputs) == 0 {
-		return nil, nil, errors.New("nothing to read; give --jsonl, --log, --junit or --trx")
+		return nil, nil, errors.New("nothing to read; give --jsonl, --log, --junit, --trx or --msbuild")
 	}
 	if len(outputs) == 0 {
 		outputs = []file{{flag: "markdown", path: standardStream}}

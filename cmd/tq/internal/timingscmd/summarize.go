@@ -17,7 +17,7 @@ import (
 
 func summarizeCommand() *cobra.Command {
 	var flags []file
-	var required []string
+	var required, targets []string
 	cmd := &cobra.Command{
 		Use:   "summarize",
 		Short: "Sum up timing records and test durations",
@@ -31,7 +31,7 @@ Each input flag takes any number of files; - is standard input. The exit status 
 			if err != nil {
 				return err
 			}
-			return summarize(cmd, inputs, outputs, required)
+			return summarize(cmd, inputs, outputs, required, targets)
 		},
 	}
 	for _, f := range [][2]string{
@@ -39,6 +39,7 @@ Each input flag takes any number of files; - is standard input. The exit status 
 		{"log", "read records from the console output in each `FILE`"},
 		{"junit", "read test durations from each JUnit XML `FILE`"},
 		{"trx", "read test durations from each TRX `FILE`"},
+		{"msbuild", "read build targets from each `FILE` of MSBuild's output with -clp:PerformanceSummary"},
 		{"markdown", "write Markdown, the default, to `FILE` or standard output"},
 		{"json", "write JSON to `FILE` or standard output"},
 	} {
@@ -48,10 +49,11 @@ Each input flag takes any number of files; - is standard input. The exit status 
 		}
 	}
 	cmd.Flags().StringSliceVar(&required, "require-phase", nil, "a phase `NAME` that every run and set of labels must have; may be repeated")
+	cmd.Flags().StringSliceVar(&targets, "require-target", nil, "a target `NAME` that every MSBuild table must have; may be repeated")
 	return cmd
 }
 
-func summarize(cmd *cobra.Command, inputs, outputs []file, required []string) error {
+func summarize(cmd *cobra.Command, inputs, outputs []file, required, targets []string) error {
 	c := timing.NewCollector()
 	seen := map[file]bool{}
 	for _, in := range inputs {
@@ -61,6 +63,7 @@ func summarize(cmd *cobra.Command, inputs, outputs []file, required []string) er
 			read(c, in, cmd.InOrStdin())
 		}
 	}
+	c.RequireTargets(targets)
 	summary := c.Summarize(required)
 	shown := false
 	for _, out := range outputs {
@@ -97,6 +100,8 @@ func read(c *timing.Collector, in file, r io.Reader) {
 		c.ReadJSONL(in.path, r)
 	case "log":
 		c.ReadLog(in.path, r)
+	case "msbuild":
+		c.ReadMSBuild(in.path, r)
 	default:
 		c.ReadTests(in.flag, in.path, r)
 	}

@@ -23,6 +23,7 @@ type Collector struct {
 	clocks   interner[string]
 	commits  map[runKey]string
 	tests    []testFile
+	builds   []*Build
 	problems []string
 	unlisted int
 	full     bool

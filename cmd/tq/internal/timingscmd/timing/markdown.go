@@ -29,6 +29,9 @@ func (s *Summary) WriteMarkdown(w io.Writer) error {
 	for _, p := range s.Partitions {
 		p.writeMarkdown(out)
 	}
+	for _, b := range s.Builds {
+		b.writeMarkdown(out)
+	}
 	if s.AllTests != nil {
 		fmt.Fprint(out, "\n## Test durations\n\n| report | timed | untimed | skipped | mean | p50 | p95 | max |\n|---|--:|--:|--:|--:|--:|--:|--:|\n")
 		for _, t := range s.Tests {
@@ -66,6 +69,18 @@ func (p *Partition) writeMarkdown(out io.Writer) {
 		}
 		unions := list(phase.Unions, func(u Union) string { return duration(&u.Time) + " (" + escape(u.Clock) + ")" })
 		fmt.Fprintf(out, "| %s | %d | %s | %s | %s | %s |\n", escape(phase.Name), phase.Count, duration(phase.Inclusive), exclusive, unions, strings.Join(notes, "; "))
+	}
+}
+
+func (b *Build) writeMarkdown(out io.Writer) {
+	fmt.Fprintf(out, "\n## Build targets in %s:%d\n\nThese times overlap, and are no part of any wall time.\n\n", escape(b.File), b.Line)
+	fmt.Fprint(out, "| target | calls | inclusive | note |\n|---|--:|--:|---|\n")
+	for _, t := range b.Targets {
+		calls := unavailable
+		if t.Calls != nil {
+			calls = fmt.Sprint(*t.Calls)
+		}
+		fmt.Fprintf(out, "| %s | %s | %s | %s |\n", escape(t.Name), calls, duration(t.Inclusive), t.Unavailable)
 	}
 }
 

@@ -17,6 +17,7 @@ type Summary struct {
 	Problems   []string    `json:"problems"`
 	Partitions []Partition `json:"partitions"`
 	Tests      []Tests     `json:"tests,omitempty"` // for each report
+	Builds     []*Build    `json:"builds,omitempty"`
 	AllTests   *Tests      `json:"all_tests,omitempty"`
 }
 
@@ -60,6 +61,10 @@ func (c *Collector) Summarize(required []string) *Summary {
 	rows := c.measure()
 	c.require(required, rows)
 	s := &Summary{Partitions: c.partitions(rows), Problems: append([]string{}, c.problems...)}
+	s.Builds = c.builds
+	for _, b := range s.Builds {
+		b.sort()
+	}
 	s.Tests, s.AllTests = summarizeTests(c.tests)
 	if c.unlisted > 0 {
 		s.Problems = append(s.Problems, fmt.Sprintf("and %d more", c.unlisted))
@@ -105,7 +110,9 @@ func (c *Collector) partitions(rows []row) []Partition {
 // further labels counts too, so a shard's phases also count for its whole run.
 func (c *Collector) require(required []string, rows []row) {
 	if len(required) == 0 {
-		c.Problem("no --require-phase was given, so nothing shows that the records are complete")
+		if len(c.files) > 0 || len(c.builds) == 0 { // a table of targets shows by itself whether it is whole
+			c.Problem("no --require-phase was given, so nothing shows that the records are complete")
+		}
 		return
 	}
 	partitions, labelSets := map[partitionKey]bool{}, map[string][]string{}
