@@ -219,7 +219,7 @@ class Recorder:
             finally:
                 if name in sys.modules and not self.loaded(part, sys.modules[name]):
                     part.facts["shared"] = True
-                    del self.providers[last][name]
+                    self.providers[last].pop(name, None)
                 part.uses.add(self.imports.get(package, part))
                 importer.uses.add(part)
         importer.uses.add(self.imports.get(name, importer))
