@@ -92,7 +92,19 @@ func Words(step *spec.Step) []string {
 }
 
 // Mentions reports whether a step's command has one of some words, by itself or as the end of a path.
+// What follows "install" in a simple command does not count, as in pip install pytest.
 func Mentions(step *spec.Step, words ...string) bool {
-	return slices.ContainsFunc(strings.FieldsFunc(strings.Join(step.Cmd, " "), func(r rune) bool { return strings.ContainsRune(" \t\n/;&|()'\"", r) }),
-		func(word string) bool { return slices.Contains(words, word) })
+	split := func(text, at string) []string {
+		return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(at, r) })
+	}
+	for _, command := range split(strings.ReplaceAll(strings.Join(step.Cmd, " "), "\\\n", " "), "\n;&|") {
+		for _, word := range split(command, " \t/()'\"") {
+			if word == "install" {
+				break
+			} else if slices.Contains(words, word) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.metadata
 import json
 import os
 import sys
@@ -227,20 +228,28 @@ class Recorder:
     def watch_imports(self) -> None:
         machinery: Any = sys.modules["_frozen_importlib"]
         finder: Any = sys.modules["_frozen_importlib_external"].FileFinder
-        find_and_load, fill_cache = machinery._find_and_load, finder._fill_cache
+        find_and_load = machinery._find_and_load
 
         def _find_and_load(name: str, *rest: object) -> object:
             with self.importing(name):
                 return find_and_load(name, *rest)
 
-        def _fill_cache(*arguments: object) -> None:
-            on_main = threading.current_thread() is threading.main_thread()
-            with self.within(self.search) if on_main else contextlib.nullcontext():
-                fill_cache(*arguments)
-
         # Under this file name, tracebacks and a warning's stacklevel pass over the frame.
         _find_and_load.__code__ = _find_and_load.__code__.replace(co_filename=find_and_load.__code__.co_filename)
-        machinery._find_and_load, finder._fill_cache = _find_and_load, _fill_cache
+        machinery._find_and_load = _find_and_load
+        self.count_as_search(finder, "_fill_cache")
+        self.count_as_search(getattr(importlib.metadata, "FastPath"), "children")
+
+    def count_as_search(self, owner: type, name: str) -> None:
+        """Gives to the search for modules a method that lists a folder of sys.path."""
+        method = getattr(owner, name)
+
+        def search(*arguments: object) -> object:
+            on_main = threading.current_thread() is threading.main_thread()
+            with self.within(self.search) if on_main else contextlib.nullcontext():
+                return method(*arguments)
+
+        setattr(owner, name, search)
 
     def finish(self) -> list[str]:
         """Returns the sources that ran though no part loaded them."""
@@ -295,7 +304,7 @@ class Tracing:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        file = collector.getparent(pytest.File)
+        file = collector.getparent(pytest.File)  # type: ignore[type-abstract]
         if file is None or isinstance(file, pytest.Package):
             yield
             return
