@@ -1,12 +1,12 @@
 #!/bin/sh
-# Builds the archives and packages of a release in dist/. Needs Go, git and GNU tar.
+# Builds the archives and packages of a release in dist/. Needs Go, git, zip and GNU tar.
 # TQ_VERSION and TQ_TARGETS replace the defaults below.
 set -eu
 cd "$(dirname "$0")/.."
 umask 022
 
 nfpm_version=v2.48.0
-targets=${TQ_TARGETS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}
+targets=${TQ_TARGETS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64}
 version=${TQ_VERSION:-$(git describe --tags --match 'v[0-9]*' --exact-match 2>/dev/null ||
 	TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format=0.0.0-%cd.g%h)}
 version=${version#v}
@@ -36,6 +36,11 @@ pack() {
 		-I 'gzip -n' -cf "$work/dist/$2" "$1"
 }
 
+pack_zip() {
+	find "$work/$1" -exec touch -d "@$SOURCE_DATE_EPOCH" {} +
+	(cd "$work" && find "$1" | LC_ALL=C sort | TZ=UTC zip -qX -@ "dist/$1.zip")
+}
+
 build "$(go env GOHOSTOS)" "$(go env GOHOSTARCH)" "$work/tq"
 "$work/tq" man "$work/common/man1"
 gzip -9n "$work"/common/man1/*.1
@@ -48,10 +53,15 @@ for target in $targets; do
 	os=${target%/*} arch=${target#*/}
 	name=tq_${version}_${os}_$arch
 	cp -R "$work/common" "$work/$name"
-	build "$os" "$arch" "$work/$name/tq"
-	pack "$name" "$name.tar.gz"
-	cp "$work/$name/tq" "$work/package/bin/tq-$os-$arch"
-	go run ./cmd/tq-wheel "$work/$name/tq" "$version" "$target" "$work/dist"
+	exe=$(GOOS=$os GOARCH=$arch go env GOEXE)
+	build "$os" "$arch" "$work/$name/tq$exe"
+	if [ "$os" = windows ]; then
+		pack_zip "$name"
+	else
+		pack "$name" "$name.tar.gz"
+	fi
+	cp "$work/$name/tq$exe" "$work/package/bin/tq-$os-$arch$exe"
+	go run ./cmd/tq-wheel "$work/$name/tq$exe" "$version" "$target" "$work/dist"
 	if [ "$os" = linux ]; then
 		for kind in deb rpm; do
 			(cd "$work/$name" && TQ_VERSION=$version TQ_ARCH=$arch "$nfpm" package \
@@ -60,7 +70,7 @@ for target in $targets; do
 	fi
 done
 
-install -m 755 deploy/packages/npm-launcher.sh "$work/package/bin/tq"
+install -m 755 deploy/packages/npm-launcher.js "$work/package/bin/tq"
 cp README.md "$work/package"
 # The other binaries are named too, since some package managers make only those files executable.
 programs=$(cd "$work/package/bin" && for file in tq-*; do printf ', "%s": "bin/%s"' "$file" "$file"; done)

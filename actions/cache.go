@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tq/tq/actions/internal/git"
 	"github.com/tq/tq/actions/internal/reuse"
 
 	"github.com/tq/tq/actions/internal/env"
@@ -180,3 +181,6 @@ func digestSettings(config Config, vars map[string]string, secrets []string) [32
 	}
 	return sha256.Sum256(out.Data)
 }
+
+// Init must be called first in main. If this process was started in place of git, it never returns.
+func Init() { git.StandInMain() }

@@ -2,11 +2,11 @@ package actions
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 
 	"github.com/tq/tq/actions/internal/key"
 	"github.com/tq/tq/actions/readset"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -20,7 +20,7 @@ func (c *Changes) placesOf(a *Action, read readset.Read) (places []string) {
 		places = []string{c.rel(read.Path)}
 	case read.Kind == readset.Above:
 		for dir := range c.upwards("..") {
-			places = append(places, filepath.Join(dir, read.Path))
+			places = append(places, hostpath.Join(dir, read.Path))
 		}
 	case read.Kind == readset.Program:
 		if found := a.tools().Program(a.cache.checkout.Tree.Reader(), read.Path); found.File != "" {
@@ -30,7 +30,7 @@ func (c *Changes) placesOf(a *Action, read readset.Read) (places []string) {
 		}
 	}
 	return slices.DeleteFunc(places, func(path string) bool {
-		return !paths.Within(filepath.Join(root, path), c.top) || filepath.IsLocal(path) != read.InWorkspace()
+		return !paths.Within(hostpath.Join(root, path), c.top) || hostpath.IsLocal(path) != read.InWorkspace()
 	})
 }
 

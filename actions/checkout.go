@@ -2,12 +2,12 @@ package actions
 
 import (
 	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/internal/state"
 	"github.com/tq/tq/actions/internal/view"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -30,7 +30,7 @@ func OpenCheckout(root string, environ []string) *Checkout {
 func (c *Checkout) Glob(patterns []string) ([]string, error) { return view.Glob(c.get(), patterns) }
 
 // Read returns a workspace file.
-func (c *Checkout) Read(path string) ([]byte, error) { return os.ReadFile(filepath.Join(c.root, path)) }
+func (c *Checkout) Read(path string) ([]byte, error) { return os.ReadFile(hostpath.Join(c.root, path)) }
 
 // Derived returns the file called name in .tq, for what is worked out from the workspace file source.
 func (c *Checkout) Derived(name, source string) DerivedFile {

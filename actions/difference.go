@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"iter"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/tq/tq/actions/internal/pattern"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -41,10 +41,10 @@ func ChangesSince(c *Checkout, ref, defaultBranch string) (*Changes, error) {
 	if err != nil {
 		return nil, err
 	}
-	changes := &Changes{checkout: c, commit: commit, top: filepath.Join(c.root, up), holding: map[string]bool{}}
+	changes := &Changes{checkout: c, commit: commit, top: hostpath.Join(c.root, up), holding: map[string]bool{}}
 	changes.touched, err = c.get().Repo.Changed(commit)
 	for path, addedOrRemoved := range changes.touched {
-		if filepath.IsLocal(path) {
+		if hostpath.IsLocal(path) {
 			changes.paths = append(changes.paths, path)
 		}
 		for above := range changes.upwards(path) {
@@ -57,7 +57,7 @@ func ChangesSince(c *Checkout, ref, defaultBranch string) (*Changes, error) {
 // upwards yields a path and the folders above it, up to the top of the work tree. For a path outside that, it yields nothing.
 func (c *Changes) upwards(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for above := range paths.Upwards(filepath.Join(c.checkout.root, path)) {
+		for above := range paths.Upwards(hostpath.Join(c.checkout.root, path)) {
 			if !paths.Within(above, c.top) || !yield(c.rel(above)) {
 				return
 			}
@@ -66,7 +66,7 @@ func (c *Changes) upwards(path string) iter.Seq[string] {
 }
 
 func (c *Changes) rel(path string) string {
-	path, _ = filepath.Rel(c.checkout.root, path) // both are absolute
+	path, _ = hostpath.Rel(c.checkout.root, path) // both are absolute
 	return path
 }
 
@@ -82,11 +82,11 @@ func (c *Changes) touch(path string) bool {
 
 // ReadBefore is Checkout.Read as it was before the changes. It fails where git cannot tell.
 func (c *Changes) ReadBefore(path string) ([]byte, error) {
-	real := c.rel(fsutil.RealPath(filepath.Join(c.checkout.root, path)))
+	real := c.rel(fsutil.RealPath(hostpath.Join(c.checkout.root, path)))
 	if !c.touch(path) && !c.touch(real) {
 		return c.checkout.Read(path)
 	}
-	if real != path || c.touch(filepath.Dir(path)) {
+	if real != path || c.touch(hostpath.Dir(path)) {
 		return nil, fmt.Errorf("%s has changed behind a link, or in another repository", path)
 	}
 	return c.checkout.get().Repo.FileAt(c.commit, path)
@@ -104,7 +104,7 @@ func (c *Changes) GlobBefore(patterns []string) ([]string, error) {
 		if !set.Covers(path) && !set.Reaches(path) {
 			continue
 		}
-		info, absent := os.Stat(filepath.Join(c.checkout.root, path))
+		info, absent := os.Stat(hostpath.Join(c.checkout.root, path))
 		if absent == nil && info.IsDir() {
 			return nil, fmt.Errorf("the folder %s has changed as a whole", path)
 		}

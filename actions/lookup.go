@@ -58,6 +58,9 @@ func Lookup(ctx context.Context, a *Action, purpose Purpose) (*Hit, Explanation,
 	}
 	query.NoOutputs = purpose != ToDeliver
 	found, miss := results.Find(ctx, a.cache.stores, query)
+	if found == nil && a.Step.Portable {
+		found = findAsCommitted(ctx, a, query, f)
+	}
 	if found != nil {
 		return &Hit{found.Result, found.Reads, found.Entries, found.Download, f.View.Reader}, Explanation{Cached: true, Nearest: explain.OriginOf(found.Result)}, nil
 	}

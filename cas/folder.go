@@ -2,12 +2,17 @@ package cas
 
 import (
 	"encoding/hex"
+	"fmt"
 	"io/fs"
 	"iter"
+	"path"
 	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Folder is a Merkle tree: a Directory message with all that lies below it.
@@ -209,4 +214,35 @@ func appendVarint(b []byte, field protowire.Number, value uint64) []byte {
 		return b
 	}
 	return protowire.AppendVarint(protowire.AppendTag(b, field, protowire.VarintType), value)
+}
+
+// CheckNames fails if this system cannot hold the tree's names.
+func (f *Folder) CheckNames() error {
+	if err := fsutil.CheckNames(func(yield func(string) bool) {
+		for _, entry := range f.Entries() {
+			if !yield(entry.Name) {
+				return
+			}
+		}
+	}); err != nil {
+		return err
+	}
+	for _, entry := range f.Entries() {
+		if entry.Folder != nil {
+			if err := entry.Folder.CheckNames(); err != nil {
+				return fmt.Errorf("in %s: %w", entry.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// LeadsToFolder reports whether the link at a path leads to a folder of the tree, or to one on disk if the tree stood at root.
+func (f *Folder) LeadsToFolder(link, root string) bool {
+	entry, _ := f.Find(link)
+	target := path.Join(path.Dir(link), entry.Target)
+	if found, inTree := f.Find(target); inTree && found.Target == "" {
+		return found.Mode.IsDir()
+	}
+	return fsutil.IsFolder(path.Join(root, target)) || hostpath.IsAbs(entry.Target) && fsutil.IsFolder(entry.Target)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,6 +22,7 @@ import (
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/executor/session"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // keptExecs is how many commands' stray files stay in .tq/exec.
@@ -31,20 +31,20 @@ const keptExecs = 20
 // ExecRoot returns the folder that a lone command in dir may change: its git work
 // tree, else dir itself. It also returns dir's place in it.
 func ExecRoot(dir string) (root, inside string, err error) {
-	if dir, err = filepath.Abs(dir); err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
+	if dir, err = hostpath.Abs(dir); err == nil {
+		dir, err = hostpath.EvalSymlinks(dir)
 	}
 	if err != nil {
 		return "", "", err
 	}
-	for root = dir; root != "/"; root = filepath.Dir(root) {
-		if _, err := os.Lstat(filepath.Join(root, ".git")); err == nil {
-			inside, err = filepath.Rel(root, dir)
+	for root = dir; root != hostpath.Dir(root); root = hostpath.Dir(root) {
+		if _, err := os.Lstat(hostpath.Join(root, ".git")); err == nil {
+			inside, err = hostpath.Rel(root, dir)
 			return root, inside, err
 		}
 	}
-	if dir == "/" {
-		return "", "", errors.New("tq cannot work in /; change to the project's folder")
+	if dir == root {
+		return "", "", fmt.Errorf("tq cannot work in %s; change to the project's folder", dir)
 	}
 	return dir, ".", nil
 }
@@ -117,8 +117,8 @@ func follow(to io.Writer, file *os.File, ended <-chan struct{}) error {
 
 // keepAsExec gives a command that is part of no run a folder for its stray files.
 func keepAsExec(j *job.Job, root string) {
-	j.KeptShown = filepath.Join(".tq", "exec", filepath.Base(scratch.DisplacedFolder(root)))
-	j.Kept = filepath.Join(root, j.KeptShown)
+	j.KeptShown = hostpath.Join(".tq", "exec", hostpath.Base(scratch.DisplacedFolder(root)))
+	j.Kept = hostpath.Join(root, j.KeptShown)
 }
 
 func pruneExecs(root string) {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tq/tq/actions"
 	"github.com/tq/tq/executor/internal/host"
 	"github.com/tq/tq/executor/internal/job"
 	"github.com/tq/tq/executor/internal/sandbox"
@@ -21,11 +22,14 @@ import (
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/executor/selection"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/internal/command"
 )
 
 // Init must be the first call in main: the sandbox starts the program again as its helper,
 // and to supervise services.
 func Init() {
+	actions.Init()
+	command.Init()
 	sandbox.Init()
 	service.Main()
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,6 +21,7 @@ import (
 	"github.com/tq/tq/executor/selection"
 	"github.com/tq/tq/executor/session"
 	"github.com/tq/tq/executor/traces"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A task is one step's way through a run.
@@ -204,8 +204,8 @@ func (r *stepper) newJob(t *task) (*job.Job, error) {
 
 // timingsExtras gives a step a place for its phase timings.
 func timingsExtras(runID, logPath string, record *journal.Step) (runner.Extras, error) {
-	folder := filepath.Join(filepath.Dir(filepath.Dir(logPath)), "timings")
-	file := filepath.Join(folder, strings.TrimSuffix(filepath.Base(logPath), filepath.Ext(logPath)))
+	folder := hostpath.Join(hostpath.Dir(hostpath.Dir(logPath)), "timings")
+	file := hostpath.Join(folder, strings.TrimSuffix(hostpath.Base(logPath), hostpath.Ext(logPath)))
 	set := func(env map[string]string) {
 		maps.Copy(env, map[string]string{"TQ_TIMINGS": "1", "TQ_TIMINGS_RUN_ID": runID, "TQ_TIMINGS_FILE": file, "TQ_TIMINGS_ATTEMPT": strconv.Itoa(record.Attempts)})
 	}

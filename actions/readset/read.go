@@ -4,8 +4,9 @@ package readset
 
 import (
 	"path"
-	"path/filepath"
 	"strings"
+
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Kind says how the path of a read is to be found on any machine.
@@ -71,7 +72,7 @@ var kinds = map[Kind]struct {
 // Editable reports whether work in the checkout changes reads of this kind.
 func (k Kind) Editable() bool { return kinds[k].editable }
 
-func isLocal(p string) bool    { return path.Clean(p) == p && filepath.IsLocal(p) }
+func isLocal(p string) bool    { return path.Clean(p) == p && hostpath.IsLocal(p) }
 func isAbsolute(p string) bool { return path.Clean(p) == p && path.IsAbs(p) }
 func isName(p string) bool     { return !strings.Contains(p, "/") && p != "." && p != ".." }
 func isText(string) bool       { return true }

@@ -1,9 +1,10 @@
 package spec
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Chunk is the files of a suite that one step runs. Its paths are workspace paths.
@@ -36,7 +37,7 @@ func (c *Chunk) Command(dir string, files []string) []string {
 	cmd := slices.Grow(slices.Clone(c.Runner), len(files))
 	for _, file := range files {
 		if dir != "." {
-			file, _ = filepath.Rel(dir, file)
+			file, _ = hostpath.Rel(dir, file)
 		}
 		if strings.HasPrefix(file, "-") {
 			file = "./" + file

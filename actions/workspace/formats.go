@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"go/build"
 	"path"
-	"path/filepath"
 	"regexp"
 	"sync"
 
@@ -14,6 +13,8 @@ import (
 	starjson "go.starlark.net/lib/json"
 	"go.starlark.net/starlark"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // These built-ins let the shipped files read a project's own. They are not for users.
@@ -78,6 +79,6 @@ func (l *loader) goBuilds(_ *starlark.Thread, b *starlark.Builtin, positional st
 	if err := starlark.UnpackPositionalArgs(b.Name(), positional, args, 1, &file); err != nil {
 		return nil, err
 	}
-	ok, err := build.Default.MatchFile(filepath.Join(l.project.Root, path.Dir(file)), path.Base(file))
+	ok, err := build.Default.MatchFile(hostpath.Join(l.project.Root, path.Dir(file)), path.Base(file))
 	return starlark.Bool(ok || err != nil), nil // go test reports a file that cannot be read
 }

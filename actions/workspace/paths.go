@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tq/tq/actions/internal/pattern"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Normalize turns a user's pattern, which is relative to the workspace folder
@@ -43,8 +44,10 @@ func resolvePath(dir, text string) (string, error) {
 		return "", errors.New(`a path is empty; "." is the folder itself`)
 	case strings.IndexByte(text, 0) >= 0:
 		return "", fmt.Errorf("%q holds a NUL", text)
-	case strings.HasPrefix(rest, "/") || isHome(text):
+	case hostpath.IsAbs(rest) || isHome(text):
 		return "", fmt.Errorf(`%q is outside the workspace; a path from its root starts with "//"`, text)
+	case hostpath.HasVolumes && strings.Contains(rest, `\`):
+		return "", fmt.Errorf("%q has a backslash; write paths with \"/\", on Windows too", text)
 	case fromRoot || dir == ".":
 		rest = path.Clean(rest)
 	default:
@@ -58,4 +61,4 @@ func resolvePath(dir, text string) (string, error) {
 
 func isHome(text string) bool { return text == "~" || strings.HasPrefix(text, "~/") }
 
-func isHostPath(text string) bool { return path.IsAbs(text) && !strings.HasPrefix(text, "//") }
+func isHostPath(text string) bool { return hostpath.IsAbs(text) && !strings.HasPrefix(text, "//") }

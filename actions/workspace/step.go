@@ -13,6 +13,7 @@ import (
 
 	"github.com/tq/tq/actions/internal/pattern"
 	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -253,7 +254,7 @@ func (d *stepDef) toUnkeyedInput(v starlark.Value) (string, error) {
 
 func (d *stepDef) toWritable(v starlark.Value) (string, error) {
 	text, err := toString(v)
-	switch clean := path.Clean(text); {
+	switch clean := path.Clean(hostpath.Slashed(text)); {
 	case err != nil:
 		return "", err
 	case clean == "~":

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/tq/tq/actions/internal/pattern"
 	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 	"github.com/tq/tq/internal/testlist"
 )
@@ -183,7 +183,7 @@ func (s *suite) find(list string, line int, name, advice string) (string, error)
 
 func (s *suite) fromDir(file string) string {
 	if s.Dir != "." {
-		file, _ = filepath.Rel(s.Dir, file)
+		file, _ = hostpath.Rel(s.Dir, file)
 	}
 	return file
 }

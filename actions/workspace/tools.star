@@ -106,7 +106,7 @@ tool(
 
 NODE_FILES = managed("package.json", ".nvmrc", ".node-version", "$HOME/.volta/tools/user/platform.json")
 
-USER_CACHE = "$HOME/Library/Caches" if _os == "darwin" else "$HOME/.cache"
+USER_CACHE = {"darwin": "$HOME/Library/Caches", "windows": "$HOME/AppData/Local"}.get(_os, "$HOME/.cache")
 
 # Where packages download their browsers.
 BROWSERS = {
@@ -160,7 +160,7 @@ def package_manager(name, programs, **more):
             done
             real=$(cd "${real%%/*}" && pwd -P)/
             case $real in */%s/bin/*) echo "package=${real%%/bin/*}" ;; esac
-        """ % (name, name),
+        """ % (name, name) if _os != "windows" else "echo package=",  # there it is a batch file, and no link
         chosen_by = NODE_FILES,
         folders = ["$package"],
         **more

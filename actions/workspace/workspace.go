@@ -12,11 +12,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
 
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 const (
@@ -45,15 +45,15 @@ type Options struct {
 // Find returns the absolute path of the WORKSPACE.tq, or else the WORKSPACE, in
 // the nearest folder at or above start that has one. That folder's links are resolved.
 func Find(start string) (file string, err error) {
-	if start, err = filepath.Abs(start); err != nil {
+	if start, err = hostpath.Abs(start); err != nil {
 		return "", err
 	}
-	if start, err = filepath.EvalSymlinks(start); err != nil {
+	if start, err = hostpath.EvalSymlinks(start); err != nil {
 		return "", err
 	}
-	for dir := start; ; dir = filepath.Dir(dir) {
+	for dir := start; ; dir = hostpath.Dir(dir) {
 		for _, name := range []string{ownName, sharedName} {
-			file := filepath.Join(dir, name)
+			file := hostpath.Join(dir, name)
 			info, err := os.Stat(file)
 			if err == nil && info.Mode().IsRegular() {
 				return file, nil
@@ -62,7 +62,7 @@ func Find(start string) (file string, err error) {
 				return "", err
 			}
 		}
-		if dir == filepath.Dir(dir) {
+		if dir == hostpath.Dir(dir) {
 			return "", fmt.Errorf("no %s or %s in %s or above it; 'tq init' writes one", sharedName, ownName, start)
 		}
 	}
@@ -70,12 +70,12 @@ func Find(start string) (file string, err error) {
 
 // Load runs a file that Find returned, and checks the project that it defines.
 func Load(file string, options Options) (*spec.Project, error) {
-	name := filepath.Base(file)
+	name := hostpath.Base(file)
 	source, err := options.Read(name)
 	if err != nil {
 		return nil, err
 	}
-	l := newLoader(filepath.Dir(file), name, options)
+	l := newLoader(hostpath.Dir(file), name, options)
 	if err := l.addShippedTools(); err != nil {
 		return nil, err
 	}

@@ -10,9 +10,8 @@ import (
 	"os"
 	"strconv"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 const (
@@ -37,8 +36,7 @@ func (s *Store) Missing(ctx context.Context, digests []cas.Digest) ([]cas.Digest
 			continue
 		}
 		path := s.blobPath(digest)
-		var stat unix.Stat_t
-		switch err := unix.Stat(path, &stat); {
+		switch stat, err := fsutil.Stat(path); {
 		case err == nil && stat.Size == digest.Size:
 			s.recordUse(idOf(digest), path, &stat)
 		case err == nil || isAbsent(err):
@@ -67,15 +65,14 @@ func (s *Store) Get(ctx context.Context, digest cas.Digest) (io.ReadCloser, erro
 
 // openBlob opens a blob's file, and records the use for eviction.
 func (s *Store) openBlob(digest cas.Digest) (*os.File, error) {
-	file, err := open(s.blobPath(digest), unix.O_RDONLY)
+	file, err := fsutil.Open(s.blobPath(digest), os.O_RDONLY)
 	if isAbsent(err) {
 		return nil, fmt.Errorf("blob %s: %w", digest, cas.ErrNotFound)
 	}
 	if err != nil {
 		return nil, err
 	}
-	var stat unix.Stat_t
-	if unix.Fstat(int(file.Fd()), &stat) == nil {
+	if stat, err := fsutil.Fstat(file); err == nil {
 		s.recordUse(idOf(digest), file.Name(), &stat)
 	}
 	return file, nil
@@ -151,7 +148,7 @@ func (s *Store) putSmall(digest cas.Digest, data []byte) error {
 // PutFile stores a copy of a regular file. The digest is that of the bytes that
 // were stored, even if the file changes meanwhile.
 func (s *Store) PutFile(ctx context.Context, path string) (cas.Digest, error) {
-	file, err := open(path, unix.O_RDONLY|unix.O_NONBLOCK) // a FIFO must not block the open
+	file, err := fsutil.Open(path, os.O_RDONLY|fsutil.NoBlock)
 	if err != nil {
 		return cas.Digest{}, err
 	}

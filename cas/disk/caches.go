@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A tool's cache is the folder caches/HASH/data, with its size and last use in caches/HASH/record. A
@@ -54,7 +52,7 @@ func loadCacheRecord(path string) cacheRecord {
 
 // save ignores errors and races with other processes, since a lost record only costs another walk.
 func (r cacheRecord) save(path string) {
-	if file, err := open(path+cacheRecordFile, unix.O_WRONLY|unix.O_CREAT); err == nil {
+	if file, err := fsutil.Open(path+cacheRecordFile, os.O_WRONLY|os.O_CREATE); err == nil {
 		_, _ = file.Write(checksumLine(fmt.Sprintf("%q %d %d %d %d", r.name, r.used, r.bytes, r.files, r.unmeasured)))
 		file.Close()
 	}
@@ -62,7 +60,7 @@ func (r cacheRecord) save(path string) {
 
 func (r *cacheRecord) measure(ctx context.Context, path string) error {
 	r.bytes, r.files, r.unmeasured = 0, 0, 0
-	return filepath.WalkDir(path+cacheDataDir, func(_ string, entry fs.DirEntry, err error) error {
+	return hostpath.WalkDir(path+cacheDataDir, func(_ string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return nil // its tool may be deleting files
 		}
@@ -104,7 +102,7 @@ func (s *Store) Cache(name string) (dir string, release func(), err error) {
 	held.holders, held.inode = held.holders+1, inodeOf(path)
 	s.held[path] = held
 	return path + cacheDataDir, sync.OnceFunc(func() {
-		unlock(lockFile)
+		fsutil.Unlock(lockFile)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		held := s.held[path]
@@ -114,7 +112,7 @@ func (s *Store) Cache(name string) (dir string, release func(), err error) {
 }
 
 func (s *Store) holdCache(path string) (*os.File, error) {
-	if !s.created.Load() || unix.Access(s.path(versionFile), unix.F_OK) != nil {
+	if !s.created.Load() || inodeOf(s.path(versionFile)) == 0 {
 		if err := s.create(); err != nil {
 			return nil, err
 		}
@@ -122,11 +120,11 @@ func (s *Store) holdCache(path string) (*os.File, error) {
 	if err := os.MkdirAll(path, privateDir); err != nil {
 		return nil, err
 	}
-	lockFile, err := open(path, unix.O_RDONLY)
+	lockFile, err := fsutil.Open(path, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
-	err = lock(lockFile, unix.LOCK_SH)
+	err = fsutil.Lock(lockFile, fsutil.Shared)
 	if err == nil && !stillAtPath(lockFile) {
 		err = fs.ErrNotExist // evicted before the lock was ours
 	}
@@ -134,19 +132,18 @@ func (s *Store) holdCache(path string) (*os.File, error) {
 		err = os.MkdirAll(path+cacheDataDir, 0o777)
 	}
 	if err == nil {
-		err = os.NewSyscallError("write to "+path, unix.Access(path+cacheDataDir, unix.W_OK))
+		err = os.NewSyscallError("write to "+path, fsutil.CheckWritable(path+cacheDataDir))
 	}
 	if err != nil {
-		unlock(lockFile)
+		fsutil.Unlock(lockFile)
 		return nil, err
 	}
 	return lockFile, nil
 }
 
 func inodeOf(path string) uint64 {
-	var stat unix.Stat_t
-	_ = unix.Stat(path, &stat)
-	return stat.Ino
+	stat, _ := fsutil.Stat(path)
+	return stat.Inode
 }
 
 // minFreeBytes is the free space below which a tool's write has probably failed.
@@ -158,12 +155,13 @@ func (s *Store) CheckCaches() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for path, held := range s.held {
-		var disk unix.Statfs_t
-		switch {
-		case held.holders == 0:
-		case unix.Statfs(path+cacheDataDir, &disk) != nil || inodeOf(path) != held.inode:
+		if held.holders == 0 {
+			continue
+		}
+		switch room, err := fsutil.HasRoom(path+cacheDataDir, minFreeBytes); {
+		case err != nil || inodeOf(path) != held.inode:
 			return fmt.Errorf("the store %s was deleted", s.dir)
-		case disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < minFreeBytes || disk.Files > 0 && disk.Ffree == 0:
+		case !room:
 			return fmt.Errorf("no space left for the store %s", s.dir)
 		}
 	}
@@ -204,15 +202,8 @@ func (s *Store) measureCaches(ctx context.Context) {
 
 // lockCache takes a cache's exclusive lock, unless the cache is in use.
 func lockCache(path string) (lockFile *os.File, ok bool) {
-	lockFile, err := open(path, unix.O_RDONLY)
-	if err != nil {
-		return nil, false
-	}
-	if lock(lockFile, unix.LOCK_EX|unix.LOCK_NB) != nil {
-		lockFile.Close()
-		return nil, false
-	}
-	return lockFile, true
+	lockFile, err := fsutil.OpenLocked(path, os.O_RDONLY, fsutil.Exclusive|fsutil.NoWait)
+	return lockFile, err == nil
 }
 
 // evictCache renames a cache before deleting it, so that no tool sees a half-deleted one.
@@ -223,9 +214,9 @@ func (s *Store) evictCache(path string) (evicted bool, err error) {
 	}
 	trash := s.tempName()
 	if err = os.MkdirAll(s.path(tempDir), privateDir); err == nil {
-		err = os.Rename(path, trash)
+		err = fsutil.Rename(path, trash)
 	}
-	unlock(lockFile)
+	fsutil.Unlock(lockFile)
 	if err != nil {
 		return false, err
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"golang.org/x/sys/unix"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // A Collection says what an eviction removed, and what it left.
@@ -32,14 +32,14 @@ func (s *Store) Collect(ctx context.Context, size int64) (Collection, error) {
 // collect measures the store and, if it is over limit, evicts down to target. Only one process
 // collects at a time. Once it has the lock, it calls due to ask whether the work is still needed.
 func (s *Store) collect(ctx context.Context, limit, target int64, due func(usage) bool) (Collection, error) {
-	root, err := open(s.dir, unix.O_RDONLY)
+	root, err := fsutil.Open(s.dir, os.O_RDONLY)
 	if isAbsent(err) {
 		return Collection{}, nil
 	}
 	if err != nil {
 		return Collection{}, err
 	}
-	defer unlock(root)
+	defer fsutil.Unlock(root)
 	if err := waitForLock(ctx, root); err != nil {
 		return Collection{}, err
 	}
@@ -121,8 +121,7 @@ func (s *Store) evictEntry(e *entry) (evicted bool, err error) {
 	if e.kind == cacheKind {
 		return s.evictCache(path)
 	}
-	var stat unix.Stat_t
-	if s.hasUnsavedUse(idOf(e.name)) || unix.Lstat(path, &stat) == nil && stat.Mtim.Nano() != e.modified {
+	if stat, err := fsutil.Lstat(path); s.hasUnsavedUse(idOf(e.name)) || err == nil && stat.Mtime != e.modified {
 		return false, nil // used since the scan
 	}
 	err = os.Remove(path)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/internal/refs"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 type decision uint8
@@ -41,7 +42,7 @@ func (s *Store) markKept(ctx context.Context, entries []entry, limit, target int
 			continue
 		}
 		if lockFile, free := lockCache(s.entryPath(e)); free {
-			unlock(lockFile)
+			fsutil.Unlock(lockFile)
 		} else {
 			c.keepIfFits(ctx, e, limit)
 		}

@@ -1,19 +1,18 @@
 package disk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 const (
@@ -22,22 +21,9 @@ const (
 	writeAttempts = 5
 )
 
-// open is a faster os.OpenFile: it skips the four system calls that register a file with Go's poller.
-func open(path string, flags int) (*os.File, error) {
-	for {
-		fd, err := unix.Open(path, flags|unix.O_CLOEXEC, 0o666)
-		if err == nil {
-			return os.NewFile(uintptr(fd), path), nil
-		}
-		if !errors.Is(err, unix.EINTR) {
-			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
-		}
-	}
-}
-
 // listNames returns the names in a folder, or none if the folder does not exist.
 func listNames(path string) ([]string, error) {
-	dir, err := open(path, unix.O_RDONLY|unix.O_DIRECTORY)
+	dir, err := fsutil.Open(path, os.O_RDONLY|fsutil.OnlyFolder)
 	if isAbsent(err) {
 		return nil, nil
 	}
@@ -52,18 +38,10 @@ func listNames(path string) ([]string, error) {
 	return names, err
 }
 
-func lock(file *os.File, how int) error {
-	for {
-		if err := unix.Flock(int(file.Fd()), how); !errors.Is(err, unix.EINTR) {
-			return os.NewSyscallError("flock", err)
-		}
-	}
-}
-
 // waitForLock takes the exclusive lock, unless ctx ends first.
 func waitForLock(ctx context.Context, file *os.File) error {
 	for {
-		if err := lock(file, unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+		if err := fsutil.Lock(file, fsutil.Exclusive|fsutil.NoWait); !errors.Is(err, fsutil.ErrLocked) {
 			return err
 		}
 		select {
@@ -74,17 +52,10 @@ func waitForLock(ctx context.Context, file *os.File) error {
 	}
 }
 
-// unlock also closes file. Closing alone would leave the lock with any child
-// that was forked meanwhile and has not reached its exec.
-func unlock(file *os.File) {
-	_ = lock(file, unix.LOCK_UN)
-	file.Close()
-}
-
 // stillAtPath reports whether file has been neither deleted nor replaced since it was opened.
 func stillAtPath(file *os.File) bool {
-	var opened, named unix.Stat_t
-	return unix.Fstat(int(file.Fd()), &opened) == nil && unix.Stat(file.Name(), &named) == nil && opened.Ino == named.Ino
+	opened, err := fsutil.Fstat(file)
+	return err == nil && opened.Inode == inodeOf(file.Name())
 }
 
 // removeDamaged removes a damaged file, unless another process has replaced it already.
@@ -95,8 +66,8 @@ func removeDamaged(file *os.File) {
 }
 
 func touch(path string) error {
-	at := unix.NsecToTimespec(now())
-	return unix.UtimesNano(path, []unix.Timespec{at, at})
+	at := time.Now()
+	return os.Chtimes(path, at, at)
 }
 
 func (s *Store) tempName() string {
@@ -111,11 +82,11 @@ func (s *Store) createTemp() (*os.File, error) {
 		}
 	}
 	for {
-		file, err := open(s.tempName(), unix.O_RDWR|unix.O_CREAT|unix.O_EXCL)
+		file, err := fsutil.Open(s.tempName(), os.O_RDWR|os.O_CREATE|os.O_EXCL)
 		if err != nil {
 			return nil, err
 		}
-		if err := lock(file, unix.LOCK_EX); err != nil {
+		if err := fsutil.Lock(file, fsutil.Exclusive); err != nil {
 			os.Remove(file.Name())
 			file.Close()
 			return nil, err
@@ -160,15 +131,15 @@ func (s *Store) writeOnce(fill func(*os.File) (string, int64, error)) error {
 func renameIntoPlace(temp, path string) error {
 	// Set the time explicitly: the kernel's clock tick is too coarse to order entries or tell two apart.
 	_ = touch(temp)
-	err := unix.Rename(temp, path)
+	err := fsutil.Rename(temp, path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err := os.MkdirAll(filepath.Dir(path), privateDir); err != nil {
+		if err := os.MkdirAll(hostpath.Dir(path), privateDir); err != nil {
 			return err
 		}
-		err = unix.Rename(temp, path)
+		err = fsutil.Rename(temp, path)
 	}
 	if err != nil {
-		return &fs.PathError{Op: "store", Path: path, Err: err}
+		return &fs.PathError{Op: "store", Path: path, Err: cmp.Or(errors.Unwrap(err), err)}
 	}
 	return nil
 }
@@ -187,14 +158,14 @@ func (s *Store) removeStaleTemps() (found bool) {
 		if !strings.HasPrefix(name, tempPrefix) {
 			continue
 		}
-		file, err := open(s.path(tempDir)+"/"+name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK)
+		file, err := fsutil.Open(s.path(tempDir)+"/"+name, os.O_RDONLY|fsutil.NoFollow|fsutil.NoBlock)
 		if err != nil {
 			continue
 		}
-		if lock(file, unix.LOCK_EX|unix.LOCK_NB) == nil && stillAtPath(file) && s.CheckOwnership() == nil {
+		if fsutil.Lock(file, fsutil.Exclusive|fsutil.NoWait) == nil && stillAtPath(file) && s.CheckOwnership() == nil {
 			found = fsutil.RemoveAll(file.Name()) == nil || found
 		}
-		unlock(file)
+		fsutil.Unlock(file)
 	}
 	return found
 }

@@ -7,12 +7,13 @@ import (
 	"io"
 	"iter"
 	"os"
+	"syscall"
 	"time"
 
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
-	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // Stats counts a store. Sizes are rounded up to whole blocks, as the limit counts them.
@@ -151,7 +152,7 @@ func (s *Store) Verify(ctx context.Context, repair bool) (Verification, error) {
 				continue
 			}
 			*counts[k]++
-			if errors.Is(err, cas.ErrDamaged) || errors.Is(err, unix.EIO) {
+			if errors.Is(err, cas.ErrDamaged) || errors.Is(err, syscall.EIO) {
 				path := s.entryPath(&e)
 				report.Damaged = append(report.Damaged, Damage{Path: path, Reason: err.Error(), Removed: repair && os.Remove(path) == nil})
 			} else if err != nil {
@@ -169,7 +170,7 @@ func (s *Store) check(ctx context.Context, e *entry) error {
 		}
 		return nil
 	}
-	file, err := open(s.blobPath(e.name), unix.O_RDONLY)
+	file, err := fsutil.Open(s.blobPath(e.name), os.O_RDONLY)
 	if err != nil {
 		return err
 	}

@@ -10,11 +10,11 @@ import (
 
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
 	"github.com/cespare/xxhash/v2"
-	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/internal/refs"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // A result's file holds a SHA-256 of the rest, a header, and the ActionResult.
@@ -86,7 +86,7 @@ func (s *Store) GetResult(ctx context.Context, instance string, key cas.Key) (*r
 		return nil, err
 	}
 	name := resultName(instance, key)
-	file, err := open(s.resultPath(name), unix.O_RDONLY)
+	file, err := fsutil.Open(s.resultPath(name), os.O_RDONLY)
 	if isAbsent(err) {
 		return nil, fmt.Errorf("result %s: %w", key, cas.ErrNotFound)
 	}
@@ -94,8 +94,8 @@ func (s *Store) GetResult(ctx context.Context, instance string, key cas.Key) (*r
 		return nil, err
 	}
 	defer file.Close()
-	var stat unix.Stat_t
-	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
+	stat, err := fsutil.Fstat(file)
+	if err != nil {
 		return nil, &os.PathError{Op: "stat", Path: file.Name(), Err: err}
 	}
 	entry, err := readResult(file, name, stat.Size)
@@ -125,15 +125,15 @@ func (s *Store) PutResult(ctx context.Context, instance string, key cas.Key, res
 func (s *Store) ResultStamp(instance string, key cas.Key) uint64 {
 	name := resultName(instance, key)
 	path := s.resultPath(name)
-	var stat unix.Stat_t
-	if unix.Stat(path, &stat) != nil {
-		return 0
+	stat, err := fsutil.Stat(path)
+	if err == nil && s.recordUse(idOf(name), path, &stat) {
+		stat, err = fsutil.Stat(path)
 	}
-	if s.recordUse(idOf(name), path, &stat) && unix.Stat(path, &stat) != nil {
+	if err != nil {
 		return 0
 	}
 	var fields [32]byte
-	for i, field := range [...]int64{int64(stat.Ino), stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano()} {
+	for i, field := range [...]int64{int64(stat.Inode), stat.Size, stat.Mtime, stat.Ctime} {
 		binary.LittleEndian.PutUint64(fields[8*i:], uint64(field))
 	}
 	return max(1, xxhash.Sum64(fields[:]))

@@ -3,12 +3,12 @@ package disk
 import (
 	"context"
 	"iter"
+	"os"
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 type kind uint8
@@ -73,12 +73,15 @@ func (s *Store) scan(ctx context.Context, k kind, uses map[entryID]int64) iter.S
 			}
 			slices.Sort(names)
 			for _, name := range names {
-				var stat unix.Stat_t
 				digest, ok := parseName(k, name)
-				if !ok || name[:2] != shard || unix.Lstat(root+"/"+shard+"/"+name, &stat) != nil {
+				if !ok || name[:2] != shard {
 					continue
 				}
-				e := entry{name: digest, kind: k, size: stat.Size, modified: stat.Mtim.Nano()}
+				stat, err := fsutil.Lstat(root + "/" + shard + "/" + name)
+				if err != nil {
+					continue
+				}
+				e := entry{name: digest, kind: k, size: stat.Size, modified: stat.Mtime}
 				e.used = lastUse(e.modified, uses[idOf(digest)], now())
 				if !yield(e, nil) {
 					return
@@ -113,7 +116,7 @@ func (s *Store) scanCaches(ctx context.Context, visit func(entry, cacheRecord)) 
 
 // peekResult reads a result without counting that as a use.
 func (s *Store) peekResult(name cas.Digest) (ResultEntry, error) {
-	file, err := open(s.resultPath(name), unix.O_RDONLY)
+	file, err := fsutil.Open(s.resultPath(name), os.O_RDONLY)
 	if err != nil {
 		return ResultEntry{}, err
 	}

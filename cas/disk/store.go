@@ -12,18 +12,17 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 const formatVersion = 1
@@ -75,7 +74,7 @@ func Open(dir string, limit int64) (*Store, error) {
 	if limit < 0 {
 		return nil, fmt.Errorf("the store's size limit is negative: %d", limit)
 	}
-	dir, err := filepath.Abs(dir)
+	dir, err := hostpath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +111,7 @@ func (s *Store) path(name string) string { return s.dir + "/" + name }
 // checkVersion reports whether the version file is intact. It fails if this tq cannot use the folder.
 func (s *Store) checkVersion() (intact bool, err error) {
 	data, err := os.ReadFile(s.path(versionFile))
-	if errors.Is(err, unix.ENOTDIR) {
+	if errors.Is(err, syscall.ENOTDIR) && (!errors.Is(err, fs.ErrNotExist) || inodeOf(s.dir) != 0) { // Windows has one error for both
 		return false, fmt.Errorf("the store %s is not a folder; name another", s.dir)
 	}
 	text, _ := parseChecksumLine(data)
@@ -149,7 +148,7 @@ func (s *Store) create() error {
 			return err
 		}
 	}
-	identity, err := open(s.path(identityFile), unix.O_RDONLY|unix.O_CREAT)
+	identity, err := fsutil.Open(s.path(identityFile), os.O_RDONLY|os.O_CREATE)
 	if err != nil {
 		return err
 	}
@@ -180,14 +179,14 @@ func (s *Store) CheckOwnership() error {
 // Identity names this store on this machine: a copy has another identity. It is
 // empty until the first write.
 func (s *Store) Identity() string {
-	var stat unix.Stat_t
-	if unix.Stat(s.path(identityFile), &stat) != nil {
+	stat, err := fsutil.Stat(s.path(identityFile))
+	if err != nil {
 		return ""
 	}
 	// Copying a file changes its inode and ctime. Copying a disk image does not, so add the host too.
 	host, _ := os.Hostname()
 	machine, _ := os.ReadFile("/etc/machine-id")
-	return cas.Sum(fmt.Appendf(nil, "%q %q %d %d", host, machine, stat.Ino, stat.Ctim.Nano())).Hex()[:32]
+	return cas.Sum(fmt.Appendf(nil, "%q %q %d %d", host, machine, stat.Inode, stat.Ctime)).Hex()[:32]
 }
 
 // checksumLine returns text as a line that ends in its checksum.
@@ -205,10 +204,12 @@ func parseChecksumLine(data []byte) (text string, ok bool) {
 	return text, true
 }
 
-func isAbsent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) }
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
 
 func isReadOnly(err error) bool {
-	return errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS)
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
 }
 
 func now() int64 { return time.Now().UnixNano() }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 const unit = 100 * blockSize
@@ -267,7 +268,7 @@ func TestOnlyDeadWritersFilesAreSwept(t *testing.T) {
 	defer live.Close()
 	dead, err := s.createTemp()
 	must(t, err)
-	unlock(dead)
+	fsutil.Unlock(dead)
 	run(t, s.dir, s.limit, steps(t, "b"))
 	if !exists(live.Name()) || exists(dead.Name()) {
 		t.Errorf("left %v", files(t, s.path(tempDir)))

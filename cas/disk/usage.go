@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 const (
@@ -38,7 +38,7 @@ func readUsage(file *os.File) usage {
 }
 
 func (s *Store) loadUsage() usage {
-	file, err := open(s.path(usageFile), unix.O_RDONLY)
+	file, err := fsutil.Open(s.path(usageFile), os.O_RDONLY)
 	if err != nil {
 		return usage{}
 	}
@@ -48,12 +48,12 @@ func (s *Store) loadUsage() usage {
 
 // updateUsage changes the usage file under its lock. It writes in place, which works on a full disk.
 func (s *Store) updateUsage(change func(*usage)) (usage, error) {
-	file, err := open(s.path(usageFile), unix.O_RDWR|unix.O_CREAT)
+	file, err := fsutil.Open(s.path(usageFile), os.O_RDWR|os.O_CREATE)
 	if err != nil {
 		return usage{}, err
 	}
-	defer unlock(file)
-	if err := lock(file, unix.LOCK_EX); err != nil {
+	defer fsutil.Unlock(file)
+	if err := fsutil.Lock(file, fsutil.Exclusive); err != nil {
 		return usage{}, err
 	}
 	u := readUsage(file)

@@ -8,9 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // An entry's last use is its file's modification time, which a read refreshes at most once an hour.
@@ -31,7 +30,7 @@ type entryID uint64
 func idOf(name cas.Digest) entryID { return entryID(binary.LittleEndian.Uint64(name.Hash[:])) }
 
 // recordUse records a read, and reports whether it changed the file's time.
-func (s *Store) recordUse(id entryID, path string, stat *unix.Stat_t) bool {
+func (s *Store) recordUse(id entryID, path string, stat *fsutil.Status) bool {
 	at := now()
 	s.mu.Lock()
 	s.uses[id] = at
@@ -40,7 +39,7 @@ func (s *Store) recordUse(id entryID, path string, stat *unix.Stat_t) bool {
 	if full {
 		s.tryFlushUsage()
 	}
-	age := at - stat.Mtim.Nano()
+	age := at - stat.Mtime
 	return (age > refreshAfter || age < -maxClockSkew) && touch(path) == nil
 }
 
@@ -82,7 +81,7 @@ func (s *Store) loadUses() map[entryID]int64 {
 
 // saveUses appends to the uses file, and halves it when full. The caller holds the usage lock.
 func (s *Store) saveUses(uses map[entryID]int64) error {
-	file, err := open(s.path(usesFile), unix.O_WRONLY|unix.O_CREAT)
+	file, err := fsutil.Open(s.path(usesFile), os.O_WRONLY|os.O_CREATE)
 	if err != nil {
 		return err
 	}

@@ -18,10 +18,12 @@ import (
 
 // The binary is static, so it suits any C library.
 var platforms = map[string]string{
-	"linux/amd64":  "manylinux2014_x86_64.musllinux_1_1_x86_64",
-	"linux/arm64":  "manylinux2014_aarch64.musllinux_1_1_aarch64",
-	"darwin/amd64": "macosx_12_0_x86_64",
-	"darwin/arm64": "macosx_12_0_arm64",
+	"linux/amd64":   "manylinux2014_x86_64.musllinux_1_1_x86_64",
+	"linux/arm64":   "manylinux2014_aarch64.musllinux_1_1_aarch64",
+	"darwin/amd64":  "macosx_12_0_x86_64",
+	"darwin/arm64":  "macosx_12_0_arm64",
+	"windows/amd64": "win_amd64",
+	"windows/arm64": "win_arm64",
 }
 
 func main() {
@@ -54,7 +56,7 @@ func run(args []string) error {
 		tags += "Tag: py3-none-" + tag + "\n"
 	}
 	files := [][2]string{
-		{name + ".data/scripts/tq", string(binary)},
+		{name + ".data/scripts/tq" + filepath.Ext(args[0]), string(binary)},
 		{name + ".dist-info/METADATA", "Metadata-Version: 2.1\nName: tq\nVersion: " + version + "\nSummary: A build and test executor\n"},
 		{name + ".dist-info/WHEEL", "Wheel-Version: 1.0\nGenerator: tq-wheel\nRoot-Is-Purelib: false\n" + tags},
 	}

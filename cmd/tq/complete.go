@@ -10,6 +10,7 @@ import (
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cmd/tq/internal/words"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/internal/command"
 )
 
 // completeFromProject makes a command complete step names, and its --tag, --in and --mode.
@@ -56,7 +57,7 @@ func completeFromProject(cmd *cobra.Command) *cobra.Command {
 func completion(typed func(*spec.Project) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 		dir, _ := cmd.Flags().GetString("directory")
-		w, err := session.Open(session.Options{Words: words.English{}, Dir: dir, Environ: os.Environ()})
+		w, err := session.Open(session.Options{Words: words.English{}, Dir: dir, Environ: command.Environ()})
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}

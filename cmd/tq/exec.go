@@ -5,18 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/command"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 func execCommand() *cobra.Command {
@@ -44,7 +42,7 @@ observed already, the command just runs.`,
 			return errors.New("name a command, as in 'tq exec -- make test'")
 		}
 		if os.Getenv("TQ_STEP") != "" {
-			return become(args)
+			return command.Become(args)
 		}
 		if inputWaits() {
 			return errors.New("tq exec gives its command no standard input; name a file, as in: tq exec -- sh -c 'CMD < FILE'")
@@ -72,23 +70,13 @@ observed already, the command just runs.`,
 	return cmd
 }
 
-func become(args []string) error {
-	program, err := exec.LookPath(args[0])
-	if err != nil && !errors.Is(err, exec.ErrDot) {
-		return err
-	}
-	return syscall.Exec(program, args, os.Environ())
-}
-
 // inputWaits reports whether someone has sent bytes that the command would silently not get.
 func inputWaits() bool {
 	info, err := os.Stdin.Stat()
 	if err != nil || info.Mode()&os.ModeNamedPipe == 0 {
 		return err == nil && info.Mode().IsRegular() && info.Size() > 0
 	}
-	pipe := []unix.PollFd{{Fd: 0, Events: unix.POLLIN}}
-	_, _ = unix.Poll(pipe, 0)
-	return pipe[0].Revents&unix.POLLIN != 0
+	return command.PipeHoldsData(os.Stdin)
 }
 
 func tellOfExec(record *journal.Step, root string, code int, verbose bool) {
@@ -101,10 +89,10 @@ func tellOfExec(record *journal.Step, root string, code int, verbose bool) {
 	}
 	lines = append(lines, record.Notes...)
 	if record.Kept != "" {
-		lines = append(lines, "what it wrote is kept in "+filepath.Join(root, record.Kept))
+		lines = append(lines, "what it wrote is kept in "+hostpath.Join(root, record.Kept))
 	}
 	if n := len(record.Displaced); n > 0 {
-		lines = append(lines, fmt.Sprintf("kept the old bytes of %s that it replaced or removed, as in %s", report.Count(n, "file"), filepath.Join(root, record.Displaced[0])))
+		lines = append(lines, fmt.Sprintf("kept the old bytes of %s that it replaced or removed, as in %s", report.Count(n, "file"), hostpath.Join(root, record.Displaced[0])))
 	}
 	for _, line := range lines {
 		fmt.Fprintln(os.Stderr, "tq:", report.Label(line))

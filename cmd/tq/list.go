@@ -10,6 +10,7 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/words"
 	"github.com/tq/tq/executor/selection"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/internal/command"
 )
 
 // listedStep is a step as tq list --json gives it.
@@ -32,7 +33,7 @@ func listCommand() *cobra.Command {
 		Short:   "List the steps, or those that a selection brings",
 		Example: "  tq list\n  tq list --changed\n  tq list e2e --graph=dot | dot -Tsvg > steps.svg",
 	}
-	options := &session.Options{Words: words.English{}, Dir: ".", Environ: os.Environ(), Emit: report.Warnings(os.Stderr, os.Getenv)}
+	options := &session.Options{Words: words.English{}, Dir: ".", Environ: command.Environ(), Emit: report.Warnings(os.Stderr, os.Getenv)}
 	selected := selectionFlags(cmd, options)
 	graph := cmd.Flags().String("graph", "", "draw what needs what, as `FORMAT`: text, dot or mermaid")
 	cmd.Flags().Lookup("graph").NoOptDefVal = "text"

@@ -1,3 +1,5 @@
+//go:debug winsymlink=0
+
 // Command tq runs a project's build and test steps, and skips the ones already done.
 package main
 

@@ -1,18 +1,17 @@
 package main
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/cmd/tq/internal/words"
 	"github.com/tq/tq/executor/selection"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/internal/command"
 )
 
 // cacheFlags adds the flags that say which results may be taken.
 func cacheFlags(cmd *cobra.Command) *session.Options {
-	options := &session.Options{Words: words.English{}, Dir: ".", Environ: os.Environ()}
+	options := &session.Options{Words: words.English{}, Dir: ".", Environ: command.Environ()}
 	flags := cmd.Flags()
 	flags.StringVar(&options.Remote, "remote", "", "the shared cache at `ADDR` (s3://, grpcs://, https://, file://), or off (TQ_REMOTE)")
 	flags.StringArrayVar(&options.From, "from", nil, "also take the results of a `SCOPE`, such as pr/12")

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -18,6 +17,7 @@ import (
 	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // runRequest is the command line of tq run.
@@ -136,7 +136,7 @@ func (r *runRequest) once(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	root := filepath.Dir(file)
+	root := hostpath.Dir(file)
 	var out io.Writer = os.Stdout
 	if r.asJSON || r.Selection.OnlyNeeds {
 		out = os.Stderr

@@ -13,6 +13,7 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor/foreground"
+	"github.com/tq/tq/internal/command"
 )
 
 // thenServe calls run, which may be a watch. The services that were named start after its first good run, and their end is its end.
@@ -46,7 +47,7 @@ func (r *runRequest) foreground(root string) foreground.Options {
 	if r.asJSON {
 		out = os.Stderr
 	}
-	o := foreground.Options{Root: root, Environ: os.Environ(), Out: out, Prefix: func(name string) string { return "[" + report.Label(name) + "] " }}
+	o := foreground.Options{Root: root, Environ: command.Environ(), Out: out, Prefix: func(name string) string { return "[" + report.Label(name) + "] " }}
 	// They print to a pipe, and would take that for a file.
 	if _, set := os.LookupEnv("FORCE_COLOR"); !set && os.Getenv("NO_COLOR") == "" && term.IsTerminal(int(out.Fd())) {
 		o.Environ = append(o.Environ, "FORCE_COLOR=1")

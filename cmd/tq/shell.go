@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
@@ -15,6 +14,7 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/internal/command"
 )
 
 func shellCommand() *cobra.Command {
@@ -42,7 +42,7 @@ and services. Nothing is stored. With a command after --, run that in its place.
 			fmt.Fprintf(os.Stderr, "tq: this is the sandbox of %s, whose command is: %s\n", report.Label(step.Name), report.Label(shownCommand(step.Cmd)))
 			env["PS1"] = "tq:$TQ_STEP$ "
 			// The user's own shell would find none of its settings in the step's empty HOME.
-			if _, err := exec.LookPath("bash"); err == nil {
+			if command.Find("bash") == nil {
 				return []string{"bash", "--norc"}, env
 			}
 			return []string{"sh"}, env

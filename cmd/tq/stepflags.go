@@ -2,13 +2,13 @@ package main
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // stepFlags adds a step's arguments as flags. The result applies them.
@@ -46,7 +46,7 @@ func stepFlags(cmd *cobra.Command) func(*spec.Step) error {
 		}
 		for _, list := range []*[]string{&given.Inputs, &given.Outputs, &given.Visible, &given.Caches, &given.UnkeyedInputs} {
 			for i, text := range *list {
-				if list == &given.UnkeyedInputs && filepath.IsAbs(text) && !strings.HasPrefix(text, "//") {
+				if list == &given.UnkeyedInputs && hostpath.IsAbs(text) && !strings.HasPrefix(text, "//") {
 					continue
 				}
 				if (*list)[i], err = workspace.Normalize(step.Dir, text); err != nil {
@@ -60,7 +60,7 @@ func stepFlags(cmd *cobra.Command) func(*spec.Step) error {
 			}
 		}
 		for i := range given.Writable {
-			if given.Writable[i], err = filepath.Abs(given.Writable[i]); err != nil {
+			if given.Writable[i], err = hostpath.Abs(given.Writable[i]); err != nil {
 				return err
 			}
 		}

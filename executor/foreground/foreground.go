@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"regexp"
 	"sync"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/tq/tq/executor/internal/sandbox"
 	"github.com/tq/tq/executor/internal/service"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Options say where services run.
@@ -84,7 +84,7 @@ func Run(ctx context.Context, o Options, named []*spec.NamedService) error {
 // start returns when the service is ready.
 func (g *group) start(ctx context.Context, s spec.Service) error {
 	log := &startOfLog{}
-	probe := service.Probe{Service: s, Dir: filepath.Join(g.Root, s.Dir), Environ: service.Environ(g.Environ, s), Log: log.text}
+	probe := service.Probe{Service: s, Dir: hostpath.Join(g.Root, s.Dir), Environ: service.Environ(g.Environ, s), Log: log.text}
 	if err := probe.CheckFree(ctx); err != nil {
 		return err
 	}

@@ -7,12 +7,12 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 const (
@@ -32,30 +32,30 @@ func Prepare(root string) error {
 	if err != nil {
 		return err
 	}
-	fsutil.MakePrivate(filepath.Join(root, tqDir))
+	fsutil.MakePrivate(hostpath.Join(root, tqDir))
 	const everything = "*\n"
-	ignore := filepath.Join(root, tqDir, ".gitignore")
+	ignore := hostpath.Join(root, tqDir, ".gitignore")
 	if text, _ := os.ReadFile(ignore); string(text) != everything {
 		err = replaceFile(ignore, everything)
 	}
 	if err == nil && !current {
-		err = replaceFile(filepath.Join(root, tqDir, "format"), formatLine(format)+"\n")
+		err = replaceFile(hostpath.Join(root, tqDir, "format"), formatLine(format)+"\n")
 	}
 	if err != nil {
-		return fmt.Errorf("tq needs a folder %s that it can write to: %w", filepath.Join(root, tqDir), err)
+		return fmt.Errorf("tq needs a folder %s that it can write to: %w", hostpath.Join(root, tqDir), err)
 	}
 	return nil
 }
 
 // checkFormat reports whether .tq says that it has this format. A newer one is an error.
 func checkFormat(root string) (current bool, err error) {
-	text, _ := os.ReadFile(filepath.Join(root, tqDir, "format"))
+	text, _ := os.ReadFile(hostpath.Join(root, tqDir, "format"))
 	line := strings.TrimSpace(string(text))
 	digits, sum, _ := strings.Cut(line, " ")
 	found, err := strconv.Atoi(digits)
 	if err == nil && found > format && (sum == "" || line == formatLine(found)) {
 		return false, fmt.Errorf("%s was written by a newer tq (format %d; this one knows %d): upgrade tq, or move that folder away",
-			filepath.Join(root, tqDir), found, format)
+			hostpath.Join(root, tqDir), found, format)
 	}
 	return line == formatLine(format), nil
 }
@@ -68,7 +68,7 @@ func formatLine(format int) string {
 
 // replaceFile never writes through a link that stands at path.
 func replaceFile(path, text string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := os.MkdirAll(hostpath.Dir(path), 0o700); err != nil {
 		return err
 	}
 	if err := os.RemoveAll(path); err != nil {
@@ -90,7 +90,7 @@ func number(name string) int64 {
 
 // begun lists the ids of all runs, finished or not, newest first.
 func begun(root string) ([]string, error) {
-	entries, err := os.ReadDir(filepath.Join(root, runsDir))
+	entries, err := os.ReadDir(hostpath.Join(root, runsDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -109,12 +109,12 @@ func begun(root string) ([]string, error) {
 // removeRun deletes as much of a run as it can; a later run tries again.
 func removeRun(dir string) {
 	// Without its record, a half-deleted run is not listed.
-	_ = os.Remove(filepath.Join(dir, recordFile))
+	_ = os.Remove(hostpath.Join(dir, recordFile))
 	if os.RemoveAll(dir) == nil {
 		return
 	}
 	// What a step wrote can include folders that are read-only.
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	_ = hostpath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
 			_ = os.Chmod(path, 0o700)
 		}

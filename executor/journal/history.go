@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // ErrNoRuns says that no run has finished in this checkout.
@@ -20,7 +21,7 @@ func List(root string) ([]string, error) {
 	}
 	ids, err := begun(root)
 	return slices.DeleteFunc(ids, func(id string) bool {
-		_, err := os.Stat(filepath.Join(root, runsDir, id, recordFile))
+		_, err := os.Stat(hostpath.Join(root, runsDir, id, recordFile))
 		return err != nil
 	}), err
 }
@@ -33,8 +34,8 @@ func Read(root, id string) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir := filepath.Join(root, runsDir, id)
-	record, err := os.ReadFile(filepath.Join(dir, recordFile))
+	dir := hostpath.Join(root, runsDir, id)
+	record, err := os.ReadFile(hostpath.Join(dir, recordFile))
 	if err != nil {
 		return nil, err
 	}

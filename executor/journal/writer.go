@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
+
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Writer keeps one run in .tq/runs/ID. Until Finish has written the whole record
@@ -22,7 +24,7 @@ type Writer struct {
 
 // Begin makes the folder of a new run, and .tq if need be.
 func Begin(root string, started time.Time) (*Writer, error) {
-	root, err := filepath.Abs(root)
+	root, err := hostpath.Abs(root)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +39,7 @@ func Begin(root string, started time.Time) (*Writer, error) {
 }
 
 func (w *Writer) makeFolder(started time.Time) error {
-	runs := filepath.Join(w.root, runsDir)
+	runs := hostpath.Join(w.root, runsDir)
 	if info, err := os.Stat(runs); err != nil || !info.IsDir() {
 		_ = os.Remove(runs) // whatever is in the way; MkdirAll says if it still is
 		if err := os.MkdirAll(runs, 0o700); err != nil {
@@ -55,10 +57,10 @@ func (w *Writer) makeFolder(started time.Time) error {
 	}
 	for ; ; next++ {
 		w.id = fmt.Sprintf("%d-%s", next, started.UTC().Format("20060102-150405"))
-		w.dir = filepath.Join(runs, w.id)
+		w.dir = hostpath.Join(runs, w.id)
 		switch err := os.Mkdir(w.dir, 0o777); {
 		case err == nil:
-			return os.Mkdir(filepath.Join(w.dir, "logs"), 0o777)
+			return os.Mkdir(hostpath.Join(w.dir, "logs"), 0o777)
 		case !errors.Is(err, fs.ErrExist):
 			return err
 		}
@@ -99,19 +101,19 @@ func (w *Writer) finish(run *Run, report []byte) error {
 	rest := make(chan error, 1)
 	go func() {
 		for _, id := range w.expired {
-			removeRun(filepath.Join(w.root, runsDir, id))
+			removeRun(hostpath.Join(w.root, runsDir, id))
 		}
 		rest <- cmp.Or(
-			os.WriteFile(filepath.Join(w.dir, "report.txt"), report, 0o666),
-			os.WriteFile(filepath.Join(w.dir, "failed.txt"), failedList(run), 0o666),
-			os.WriteFile(filepath.Join(w.dir, "steps.tsv"), stepsTable(run), 0o666),
+			os.WriteFile(hostpath.Join(w.dir, "report.txt"), report, 0o666),
+			os.WriteFile(hostpath.Join(w.dir, "failed.txt"), failedList(run), 0o666),
+			os.WriteFile(hostpath.Join(w.dir, "steps.tsv"), stepsTable(run), 0o666),
 		)
 	}()
-	record := filepath.Join(w.dir, recordFile)
+	record := hostpath.Join(w.dir, recordFile)
 	if err := cmp.Or(writeRecord(record+".new", run), <-rest); err != nil {
 		return err
 	}
-	if err := os.Rename(record+".new", record); err != nil {
+	if err := fsutil.Rename(record+".new", record); err != nil {
 		return err
 	}
 	return w.switchLast()
@@ -136,14 +138,16 @@ func failedList(run *Run) (list []byte) {
 
 func (w *Writer) switchLast() error {
 	// Made in the run's folder, the link is never left lying about by a kill.
-	link, last := filepath.Join(w.dir, "last"), filepath.Join(w.root, lastLink)
-	if err := os.Symlink("runs/"+w.id, link); err != nil {
-		return err
+	link, last := hostpath.Join(w.dir, "last"), hostpath.Join(w.root, lastLink)
+	if fsutil.Symlink("runs/"+w.id, link, func() bool { return true }) != nil {
+		// Windows allows links only to some users.
+		removeRun(last)
+		return fsutil.Copy(w.dir, last)
 	}
-	if os.Rename(link, last) == nil {
+	if fsutil.Rename(link, last) == nil {
 		return nil
 	}
-	// A copy that followed links has made a folder of it.
+	// It is a folder, as after a copy that followed links.
 	removeRun(last)
-	return os.Rename(link, last)
+	return fsutil.Rename(link, last)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/tq/tq/actions/workspace"
 	"github.com/tq/tq/executor/session"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -33,8 +33,8 @@ func findPlace(project *spec.Project, here, text string) (place, error) {
 			unscoped = append(unscoped, place{p.Dir, true})
 		}
 	}
-	for _, path := range []string{filepath.Join(here, text), filepath.Join(project.Root, text), text} {
-		if info, err := os.Stat(path); err == nil && info.IsDir() && filepath.IsAbs(path) {
+	for _, path := range []string{hostpath.Join(here, text), hostpath.Join(project.Root, text), text} {
+		if info, err := os.Stat(path); err == nil && info.IsDir() && hostpath.IsAbs(path) {
 			if dir, inside := paths.Rel(project.Root, fsutil.RealPath(path)); inside {
 				return place{dir, slices.ContainsFunc(project.Packages, func(p spec.Package) bool { return p.Dir == dir })}, nil
 			}
@@ -55,7 +55,7 @@ func liesIn(step *spec.Step, dirs []string) bool {
 
 // byPlace applies --in and --dependents to the steps that names and tags have selected.
 func byPlace(w *session.Session, steps []*spec.Step, s Selection, c *Choice) ([]*spec.Step, error) {
-	here, err := filepath.Abs(w.Options.Dir)
+	here, err := hostpath.Abs(w.Options.Dir)
 	var dirs []string
 	for _, text := range s.In {
 		found, findErr := findPlace(w.Project, here, text)

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/executor/internal/machine"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // NewCache returns a cache of actions over the session's stores.
@@ -83,7 +83,7 @@ func (s *Session) emptyCache(name string) (string, error) {
 func emptyFolder(dir string) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		err = errors.Join(err, fsutil.RemoveAll(filepath.Join(dir, entry.Name())))
+		err = errors.Join(err, fsutil.RemoveAll(hostpath.Join(dir, entry.Name())))
 	}
 	return err
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -24,6 +23,7 @@ import (
 	"github.com/tq/tq/executor/internal/machine"
 	"github.com/tq/tq/executor/internal/scratch"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Session serves one run or preview, and must be closed.
@@ -60,7 +60,7 @@ func open(ctx context.Context, options Options, exclusive bool) (_ *Session, err
 	if err != nil {
 		return nil, err
 	}
-	root := filepath.Dir(file)
+	root := hostpath.Dir(file)
 	s := newSession(options, root)
 	defer s.closeOn(&err)
 	if exclusive {

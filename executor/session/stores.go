@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -17,6 +16,7 @@ import (
 	"github.com/tq/tq/cas/disk"
 	"github.com/tq/tq/cas/httpcache"
 	"github.com/tq/tq/cas/remote"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // RemoteOptions says how to reach a remote.
@@ -68,7 +68,7 @@ func OpenStore(getenv func(string) string) (*disk.Store, error) {
 		if err != nil {
 			return nil, fmt.Errorf("no place for the store: %w; set TQ_CACHE_DIR", err)
 		}
-		dir = filepath.Join(caches, "tq")
+		dir = hostpath.Join(caches, "tq")
 	}
 	return disk.Open(dir, int64(limit))
 }

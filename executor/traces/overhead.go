@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/executor/traces/internal/subject"
+	"github.com/tq/tq/internal/command"
 )
 
 // A StepOverhead compares a step's own command with its tracing, each the median of some rounds.
@@ -47,12 +47,12 @@ func (t *Tracer) overhead(ctx context.Context, step *spec.Step, rounds int) (Ste
 	var costs [2][]Cost
 	for round := range rounds + 1 {
 		for side, run := range []func(context.Context, *spec.Step) (Cost, error){t.plainCost, t.tracedCost} {
-			before := ownCPU()
+			before := command.OwnCPU()
 			cost, err := run(ctx, step)
 			if err != nil {
 				return StepOverhead{}, err
 			}
-			if cost.CPU += ownCPU() - before; round > 0 {
+			if cost.CPU += command.OwnCPU() - before; round > 0 {
 				costs[side] = append(costs[side], cost)
 			}
 		}
@@ -86,13 +86,6 @@ func (t *Tracer) tracedCost(ctx context.Context, step *spec.Step) (Cost, error) 
 		return cost, subject.Refuse("%d of its tests failed when traced, so the two runs did different work", n)
 	}
 	return cost, nil
-}
-
-// ownCPU is tq's own processor time, which includes reading counters and hashing.
-func ownCPU() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for bad arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func median(costs []Cost) *Cost {

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"hash"
-	"path/filepath"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace"
 	"github.com/tq/tq/executor/selection"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // loadReads is what loading a WORKSPACE asked of the checkout.
@@ -35,8 +35,8 @@ func (r *loadReads) onLoad(checkout *actions.Checkout, options *workspace.Option
 	options.Read = func(path string) ([]byte, error) {
 		data, err := read(path)
 		fmt.Fprintf(r.answers, "%q %x\n", path, sha256.Sum256(data))
-		for dir := filepath.Dir(path); filepath.IsLocal(dir) && dir != "."; dir = filepath.Dir(dir) {
-			r.folders = append(r.folders, filepath.Join(r.root, dir))
+		for dir := hostpath.Dir(path); hostpath.IsLocal(dir) && dir != "."; dir = hostpath.Dir(dir) {
+			r.folders = append(r.folders, hostpath.Join(r.root, dir))
 		}
 		return data, err
 	}

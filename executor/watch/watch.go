@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/tq/tq/actions"
@@ -14,6 +13,7 @@ import (
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/executor/selection"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 const (
@@ -65,13 +65,13 @@ func Watch(ctx context.Context, options Options) error {
 			return fmt.Errorf("TQ_WATCH_POLL=%q is not a duration; write one such as 1s, or unset it", text)
 		}
 	}
-	if options.Session.Dir, err = filepath.Abs(options.Session.Dir); err != nil {
+	if options.Session.Dir, err = hostpath.Abs(options.Session.Dir); err != nil {
 		return err
 	}
 	if err := pinFailed(ctx, &options); err != nil {
 		return err
 	}
-	w := &watcher{options: options, root: filepath.Dir(file), last: newRunState(map[string]*actions.InputSnapshot{})}
+	w := &watcher{options: options, root: hostpath.Dir(file), last: newRunState(map[string]*actions.InputSnapshot{})}
 	w.notifier = notify.New(interval, func(text string) {
 		if options.Session.Emit != nil {
 			options.Session.Emit(journal.Warning{Text: text})
@@ -163,7 +163,7 @@ func (w *watcher) idle(ctx context.Context) (cause string) {
 func (w *watcher) awaitQuiet(ctx context.Context, stop <-chan struct{}) {
 	for limit := time.After(longestWait); !w.notifier.Polls(); {
 		quiet := quietTime
-		if _, err := os.Lstat(filepath.Join(w.root, ".git", "index.lock")); err == nil {
+		if _, err := os.Lstat(hostpath.Join(w.root, ".git", "index.lock")); err == nil {
 			quiet = gitQuietTime
 		}
 		select {

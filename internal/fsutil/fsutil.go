@@ -6,7 +6,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
+
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // RemoveAll removes a scratch tree, even one with folders that cannot be entered
@@ -17,7 +18,7 @@ func RemoveAll(path string) error {
 		return err
 	}
 	// WalkDir visits a folder before it reads it. What stays shut is reported below.
-	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
+	_ = hostpath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
 			_ = os.Chmod(path, 0o700)
 		}
@@ -28,11 +29,17 @@ func RemoveAll(path string) error {
 
 // RealPath resolves the links in as much of an absolute path as exists.
 func RealPath(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
+	if real, err := hostpath.EvalSymlinks(path); err == nil {
 		return real
 	}
-	if dir := filepath.Dir(path); filepath.IsAbs(path) && dir != path {
-		return filepath.Join(RealPath(dir), filepath.Base(path))
+	if dir := hostpath.Dir(path); hostpath.IsAbs(path) && dir != path {
+		return hostpath.Join(RealPath(dir), hostpath.Base(path))
 	}
-	return path
+	return hostpath.Slashed(path)
+}
+
+// IsFolder reports whether a path leads to one.
+func IsFolder(path string) bool {
+	status, err := Stat(path)
+	return err == nil && status.Mode.IsDir()
 }

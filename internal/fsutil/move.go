@@ -6,13 +6,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"syscall"
+
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // MoveInto is Move, after making the folders above to.
 func MoveInto(from, to string) error {
-	if err := os.MkdirAll(filepath.Dir(to), 0o777); err != nil {
+	if err := os.MkdirAll(hostpath.Dir(to), 0o777); err != nil {
 		return err
 	}
 	return Move(from, to)
@@ -20,16 +20,16 @@ func MoveInto(from, to string) error {
 
 // Move renames, or across file systems copies beside to and renames that.
 func Move(from, to string) error {
-	err := os.Rename(from, to)
+	err := Rename(from, to)
 	if errors.Is(err, fs.ErrPermission) {
 		err = renameReadOnly(from, to)
 	}
-	if !errors.Is(err, syscall.EXDEV) {
+	if !errors.Is(err, errOtherDevice) {
 		return err
 	}
-	temp := filepath.Join(filepath.Dir(to), fmt.Sprintf(".tq-%d-%.100s", os.Getpid(), filepath.Base(to)))
+	temp := hostpath.Join(hostpath.Dir(to), fmt.Sprintf(".tq-%d-%.100s", os.Getpid(), hostpath.Base(to)))
 	if err = Copy(from, temp); err == nil {
-		err = os.Rename(temp, to)
+		err = Rename(temp, to)
 	}
 	if err != nil {
 		_ = os.RemoveAll(temp)
@@ -40,13 +40,13 @@ func Move(from, to string) error {
 
 // renameReadOnly renames a read-only folder, or out of one, as a step may have left it.
 func renameReadOnly(from, to string) error {
-	defer AllowChanges(filepath.Dir(from))()
+	defer AllowChanges(hostpath.Dir(from))()
 	info, err := os.Lstat(from)
 	if err != nil {
 		return err
 	}
 	restore := AllowChanges(from)
-	if err := os.Rename(from, to); err != nil {
+	if err := Rename(from, to); err != nil {
 		restore()
 		return err
 	}
@@ -77,7 +77,7 @@ func Copy(from, to string) error {
 		if err != nil {
 			return err
 		}
-		return os.Symlink(target, to)
+		return Symlink(target, to, func() bool { return IsFolder(from) })
 	case fs.ModeDir:
 		err = copyFolder(from, to)
 	case 0:
@@ -100,7 +100,7 @@ func copyFolder(from, to string) error {
 		return err
 	}
 	for _, entry := range entries {
-		if err := Copy(filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())); err != nil {
+		if err := Copy(hostpath.Join(from, entry.Name()), hostpath.Join(to, entry.Name())); err != nil {
 			return err
 		}
 	}

@@ -1,5 +1,5 @@
 // Package paths works on clean, slash-separated paths without touching the disk.
-// A relative path's top is ".", and an absolute one's is "/".
+// A relative path's top is ".", and an absolute one's is "/", or on Windows a drive such as "C:/".
 package paths
 
 import (
@@ -7,11 +7,15 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/tq/tq/internal/hostpath"
 )
+
+func isDrive(dir string) bool { return hostpath.HasVolumes && len(dir) == 3 && dir[1:] == ":/" }
 
 // Within reports whether path is dir or lies below it.
 func Within(path, dir string) bool {
-	return dir == "." || dir == "/" || strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/')
+	return dir == "." || dir == "/" || strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/' || isDrive(dir))
 }
 
 // WithinAny reports whether path is one of dirs or lies below one.
@@ -39,11 +43,11 @@ func Rel(dir, path string) (string, bool) {
 
 // Join is path.Join for a clean folder and a clean relative name, without its cost.
 func Join(dir, name string) string {
-	switch dir {
-	case ".":
+	switch {
+	case dir == ".":
 		return name
-	case "/":
-		return "/" + name
+	case dir == "/" || isDrive(dir):
+		return dir + name
 	}
 	return dir + "/" + name
 }
@@ -56,6 +60,9 @@ func Split(path string) (dir, name string) {
 	case 0:
 		return "/", path[1:]
 	default:
+		if isDrive(path[:i+1]) {
+			return path[:i+1], path[i+1:]
+		}
 		return path[:i], path[i+1:]
 	}
 }
@@ -75,7 +82,7 @@ func Depth(path string) int { return strings.Count(path, "/") + 1 }
 // Upwards yields a path and each folder above it, the top too.
 func Upwards(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for yield(path) && path != "." && path != "/" {
+		for yield(path) && path != "." && path != "/" && !isDrive(path) {
 			path = Dir(path)
 		}
 	}

@@ -3,9 +3,9 @@
 package checkout
 
 import (
+	"cmp"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +15,7 @@ import (
 	"github.com/tq/tq/actions/internal/git"
 	"github.com/tq/tq/actions/internal/state"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -34,6 +35,8 @@ type Checkout struct {
 	// Ignore returns git's rules, and Head the commit that is checked out, or "". Each is worked out when first needed.
 	Ignore func() *Ignore
 	Head   func() string
+	// Committed returns nil unless git converts the files that it checks out here.
+	Committed func() *Committed
 }
 
 // Open loads the saved state, and looks again at every path in it.
@@ -52,9 +55,10 @@ func Open(root string, environ []string) *Checkout {
 	c.State, c.Tree = saved, saved.Tree
 	c.Tree.Scan()
 	r := c.Tree.Reader()
-	c.Top, _ = r.Find(c.Tree.Top(), root[1:])
+	c.Top, _ = r.Find(r.Start(root))
 	r.Stat(c.Top)
 	c.Ignore = sync.OnceValue(func() *Ignore { return loadIgnore(c.Repo, c.Env, c.State) })
+	c.Committed = sync.OnceValue(func() *Committed { return loadCommitted(c) })
 	c.Head = sync.OnceValue(func() string {
 		if c.Ignore().index == nil {
 			return ""
@@ -64,7 +68,7 @@ func Open(root string, environ []string) *Checkout {
 	return c
 }
 
-func (c *Checkout) statePath() string { return filepath.Join(c.Root, OwnFolder, "state") }
+func (c *Checkout) statePath() string { return hostpath.Join(c.Root, OwnFolder, "state") }
 
 // Save keeps what this run learned, if anything, for the next. Nothing else may use the checkout meanwhile.
 func (c *Checkout) Save() error {
@@ -86,9 +90,9 @@ func (c *Checkout) Rel(path string) (string, bool) { return paths.Rel(c.Root, pa
 // HostPath resolves a path that starts with "/" or "~/".
 func (c *Checkout) HostPath(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		path = filepath.Join("/", c.Env["HOME"], rest)
+		path = hostpath.Join(cmp.Or(c.Env["HOME"], "/"), rest)
 	}
-	return fsutil.RealPath(filepath.Clean(path))
+	return fsutil.RealPath(hostpath.Clean(path))
 }
 
 // Variables returns, sorted, the names of the user's variables that match globs.

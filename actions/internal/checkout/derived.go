@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/wire"
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A DerivedFile is a file in .tq that holds something worked out from one other file. It is bound
@@ -17,12 +18,12 @@ type DerivedFile struct{ path, header string }
 
 // Derived returns the file called name, for the workspace file source as it is now.
 func Derived(root, name, source string) DerivedFile {
-	_, info, _ := files.NewTree().Reader().Resolve(filepath.Join(root, source))
+	_, info, _ := files.NewTree().Reader().Resolve(hostpath.Join(root, source))
 	return derived(root, name, info.Stamp)
 }
 
 func derived(root, name string, source files.Stamp) DerivedFile {
-	return DerivedFile{filepath.Join(root, ".tq", name), fmt.Sprintln(source)}
+	return DerivedFile{hostpath.Join(root, ".tq", name), fmt.Sprintln(source)}
 }
 
 // Load returns what Save was given.
@@ -37,7 +38,7 @@ func (d DerivedFile) Save(text string) { _ = replaceFile(d.path, wire.Seal([]byt
 
 // replaceFile makes a file of tq's own appear whole.
 func replaceFile(path string, data []byte) error {
-	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.tmp")
+	temp, err := os.CreateTemp(hostpath.Dir(path), hostpath.Base(path)+".*.tmp")
 	if err != nil {
 		return err
 	}
@@ -45,7 +46,7 @@ func replaceFile(path string, data []byte) error {
 	if err = cmp.Or(err, temp.Close()); err == nil {
 		// ext4 would write the data out at once for a rename over a file.
 		_ = os.Remove(path)
-		err = os.Rename(temp.Name(), path)
+		err = fsutil.Rename(temp.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(temp.Name())

@@ -2,12 +2,12 @@ package checkout
 
 import (
 	"cmp"
-	"path/filepath"
 	"sort"
 	"strings"
 	"sync"
 
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/git"
@@ -60,9 +60,9 @@ func loadIgnore(repo git.Repo, env map[string]string, s *state.State) *Ignore {
 		common := cmp.Or(linkedFolder(r, gitDir, "commondir", ""), gitDir)
 		// Git finds the repository even from a folder that it ignores.
 		g.repository = git.Repository{Top: dir, GitDir: fsutil.RealPath(gitDir), Common: fsutil.RealPath(common)}
-		if g.loadOuter(r, dir, repo.Dir, excludesFile(r, repo, env, s, common), filepath.Join(common, "info/exclude")) {
+		if g.loadOuter(r, dir, repo.Dir, excludesFile(r, repo, env, s, common), hostpath.Join(common, "info/exclude")) {
 			// The index changes often, so only the answers that use it depend on it.
-			g.index, _, _ = s.Tree.Reader().Resolve(filepath.Join(gitDir, "index"))
+			g.index, _, _ = s.Tree.Reader().Resolve(hostpath.Join(gitDir, "index"))
 		}
 		break
 	}
@@ -85,7 +85,7 @@ func (g *Ignore) loadOuter(r *files.Reader, top, root string, global ...string) 
 	}
 	prefix := ""
 	for name := range strings.FieldsFuncSeq(root[len(top):], func(r rune) bool { return r == '/' }) {
-		add(filepath.Join(top, prefix, ".gitignore"), len(prefix))
+		add(hostpath.Join(top, prefix, ".gitignore"), len(prefix))
 		if rules.match(prefix+name, true) {
 			return false
 		}

@@ -3,40 +3,40 @@ package checkout
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/git"
 	"github.com/tq/tq/actions/internal/state"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // findGitDir returns the folder that holds the repository whose top is dir, or "".
 func findGitDir(r *files.Reader, dir string) string {
-	if _, info, _ := r.Resolve(filepath.Join(dir, ".git")); info.Kind == files.Dir {
-		return filepath.Join(dir, ".git")
+	if _, info, _ := r.Resolve(hostpath.Join(dir, ".git")); info.Kind == files.Dir {
+		return hostpath.Join(dir, ".git")
 	}
 	return linkedFolder(r, dir, ".git", "gitdir:")
 }
 
 // linkedFolder reads a file in dir that names another folder, as in a linked work tree.
 func linkedFolder(r *files.Reader, dir, name, label string) string {
-	node, info, _ := r.Resolve(filepath.Join(dir, name))
+	node, info, _ := r.Resolve(hostpath.Join(dir, name))
 	if info.Kind != files.File {
 		return ""
 	}
 	text, _ := r.Content(node, 4096)
 	target := strings.TrimSpace(strings.TrimPrefix(string(text), label))
-	if target == "" || filepath.IsAbs(target) {
+	if target == "" || hostpath.IsAbs(target) {
 		return target
 	}
-	return filepath.Join(dir, target)
+	return hostpath.Join(dir, target)
 }
 
 // excludesFile returns the user's own ignore file. It starts git only when a setting could name
 // that file, and has changed since the last run.
 func excludesFile(r *files.Reader, repo git.Repo, env map[string]string, s *state.State, gitDir string) string {
-	config := cmp.Or(env["XDG_CONFIG_HOME"], filepath.Join("/", env["HOME"], ".config"))
+	config := cmp.Or(env["XDG_CONFIG_HOME"], hostpath.Join(cmp.Or(env["HOME"], "/"), ".config"))
 	var stamps string
 	ask := false
 	for _, path := range []string{"/etc/gitconfig", env["GIT_CONFIG_GLOBAL"], env["HOME"] + "/.gitconfig", config + "/git/config", gitDir + "/config"} {

@@ -2,7 +2,6 @@ package classify
 
 import (
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/tq/tq/actions/internal/toolchain"
@@ -11,6 +10,7 @@ import (
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -39,7 +39,7 @@ type OpenedDocuments struct {
 }
 
 func (o OpenedDocuments) marker(path string) string {
-	return filepath.Join(o.Dir, ".opened", cas.Sum([]byte(o.Step+"\x00"+path)).Hex())
+	return hostpath.Join(o.Dir, ".opened", cas.Sum([]byte(o.Step+"\x00"+path)).Hex())
 }
 
 func (o OpenedDocuments) has(path string) bool {
@@ -58,7 +58,7 @@ func (o OpenedDocuments) Add(trace *access.Trace, root string, tools []*spec.Too
 	for _, a := range trace.Accesses {
 		if path, inside := paths.Rel(root, a.Path); inside && a.Did(access.Open) && a.Exists && paths.MatchesName(globs, paths.Base(path)) {
 			// Where no marker can be written, no tool could write its cache.
-			_ = os.MkdirAll(filepath.Dir(o.marker(path)), 0o777)
+			_ = os.MkdirAll(hostpath.Dir(o.marker(path)), 0o777)
 			_ = os.WriteFile(o.marker(path), nil, 0o666)
 		}
 	}

@@ -4,11 +4,11 @@ import (
 	"context"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 
 	"github.com/tq/tq/actions/internal/toolchain"
 	"github.com/tq/tq/actions/internal/view"
@@ -121,8 +121,8 @@ func (c *classifier) findTools() error {
 // openedLocation reports whether the step read a file in a folder that the user has named for a tool.
 func (c *classifier) openedLocation(tool *spec.Tool) bool {
 	for _, location := range tool.Locations {
-		if dir := c.View.Grants.Layout.Checkout.Env[location.Name]; filepath.IsAbs(dir) {
-			dir = fsutil.RealPath(filepath.Clean(dir))
+		if dir := c.View.Grants.Layout.Checkout.Env[location.Name]; hostpath.IsAbs(dir) {
+			dir = fsutil.RealPath(hostpath.Clean(dir))
 			if slices.ContainsFunc(c.Trace.Accesses, func(a access.Access) bool { return a.Exists && a.Did(access.Open) && paths.Within(a.Path, dir) }) {
 				return true
 			}
@@ -240,7 +240,7 @@ func (c *classifier) hostPath(a *access.Access) {
 	default:
 		c.record(&c.out.Keyed, readset.Host, a.Path, a)
 		// It may have been reached from the root, and another checkout has other neighbours.
-		if near, _ := filepath.Rel(c.root, a.Path); isNearby(c.root, a.Path) {
+		if near, _ := hostpath.Rel(c.root, a.Path); isNearby(c.root, a.Path) {
 			c.record(&c.out.Keyed, readset.Nearby, near, a)
 		}
 	}
@@ -270,7 +270,7 @@ func (c *classifier) foundBySearch(a *access.Access) bool {
 // folderAbove keys the listing of a folder above the root if a clone has that folder. Any other differs between machines.
 func (c *classifier) folderAbove(a *access.Access) {
 	top := c.View.Grants.Layout.Checkout.Repository().Top
-	switch near, _ := filepath.Rel(c.root, a.Path); {
+	switch near, _ := hostpath.Rel(c.root, a.Path); {
 	case !a.Did(access.List) || slices.Contains(c.Trace.Private, a.Path):
 	case top != "" && paths.Within(a.Path, top):
 		c.key(readset.Nearby.ListingOf(near))
@@ -307,7 +307,7 @@ func (c *classifier) program(a *access.Access) bool {
 	if !a.Exists && paths.HoldsAny(a.Path, c.path.Dirs) {
 		sought = nil
 		for _, rest := range a.Beyond {
-			sought = append(sought, filepath.Join(a.Path, rest))
+			sought = append(sought, hostpath.Join(a.Path, rest))
 		}
 	}
 	for _, path := range sought {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/tq/tq/actions/internal/results"
 	"github.com/tq/tq/actions/readset"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -168,7 +168,7 @@ func markLineEndings(root string, all []Difference) []Difference {
 		if was.Size == now.Size || now.Size > maxLineEndingCheck {
 			continue
 		}
-		text, _ := os.ReadFile(filepath.Join(root, d.Name))
+		text, _ := os.ReadFile(hostpath.Join(root, d.Name))
 		unix := bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 		if cas.Sum(unix) == was || cas.Sum(bytes.ReplaceAll(unix, []byte("\n"), []byte("\r\n"))) == was {
 			all[i].Change = changeLineEndings

@@ -20,7 +20,7 @@ func (s Stamp) ChangedSince(tick int64) bool {
 // TickAfter waits until the file system's clock has passed t, which takes a few
 // milliseconds at most, and returns its reading.
 func TickAfter(t time.Time) int64 {
-	for time.Since(t) < 20*time.Millisecond { // bounded, for a clock that is set back
+	for time.Since(t) < 40*time.Millisecond { // bounded, for a clock that is set back
 		if Tick() > t.UnixNano() {
 			break
 		}

@@ -14,8 +14,9 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // A Kind is what a path is.
@@ -122,15 +123,21 @@ func (n *Node) Path() string {
 	if n.parent == nil {
 		return "/"
 	}
-	size := 0
+	size, first := 0, n
 	for at := n; at.parent != nil; at = at.parent {
-		size += len(at.name) + 1
+		size, first = size+len(at.name)+1, at
+	}
+	if first == n {
+		return below("/", n.name)
 	}
 	path := make([]byte, size)
 	for at := n; at.parent != nil; at = at.parent {
 		size -= len(at.name) + 1
 		path[size] = '/'
 		copy(path[size+1:], at.name)
+	}
+	if isVolume(first.name) {
+		path = path[1:]
 	}
 	return string(path)
 }
@@ -193,11 +200,11 @@ func (n *Node) forget() {
 
 // take records what lstat said of a locked node, at or after the tick now. It
 // reports whether the node is as it was.
-func (n *Node) take(st *unix.Stat_t, err error, now int64) (same bool) {
+func (n *Node) take(st fsutil.Status, err error, now int64) (same bool) {
 	kind, stamp := Absent, Stamp{}
 	if err == nil {
-		kind, stamp, n.seen = kindOfStat(st), stampOf(st), true
-	} else if !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, unix.ENAMETOOLONG) {
+		kind, stamp, n.seen = KindOf(st.Mode), n.stampOf(st), true
+	} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, syscall.ENAMETOOLONG) {
 		kind = Other // out of reach, which is not absent
 	}
 	if kind == n.kind && stamp == n.stamp && n.flags&stamped != 0 && (n.flags&trusted != 0 || err != nil) {
@@ -224,18 +231,16 @@ func (n *Node) take(st *unix.Stat_t, err error, now int64) (same bool) {
 	return false
 }
 
-func kindOfStat(st *unix.Stat_t) Kind {
-	switch st.Mode & unix.S_IFMT {
-	case unix.S_IFREG:
-		return File
-	case unix.S_IFDIR:
-		return Dir
-	case unix.S_IFLNK:
-		return Link
-	}
-	return Other
+// lstat takes what the disk says of a locked node.
+func (n *Node) lstat(now int64) (same bool) {
+	st, err := fsutil.Lstat(n.Path())
+	return n.take(st, err, now)
 }
 
-func stampOf(st *unix.Stat_t) Stamp {
-	return Stamp{Size: st.Size, Mtime: st.Mtim.Nano(), Ctime: st.Ctim.Nano(), Inode: st.Ino, Perm: fs.FileMode(st.Mode).Perm()}
+func (n *Node) stampOf(st fsutil.Status) Stamp {
+	perm := st.Mode.Perm()
+	if !fsutil.HasModes && n.stamp.Inode == st.Inode && n.kind == KindOf(st.Mode) && n.flags&stamped != 0 {
+		perm = n.stamp.Perm // see Wrote
+	}
+	return Stamp{Size: st.Size, Mtime: st.Mtime, Ctime: st.Ctime, Inode: st.Inode, Perm: perm}
 }

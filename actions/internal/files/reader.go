@@ -1,19 +1,19 @@
 package files
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"iter"
 	"os"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/tq/tq/internal/fsutil"
-
-	"golang.org/x/sys/unix"
+	"github.com/tq/tq/internal/hostpath"
 
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/paths"
@@ -71,8 +71,7 @@ func (r *Reader) look(n *Node) {
 	if r.tick == 0 {
 		r.tick = Tick() // an early reading only makes a stamp seem younger
 	}
-	var st unix.Stat_t
-	n.take(&st, unix.Lstat(n.Path(), &st), r.tick)
+	n.lstat(r.tick)
 }
 
 func (r *Reader) info(n *Node) Info {
@@ -80,7 +79,7 @@ func (r *Reader) info(n *Node) Info {
 	if n.kind == Link {
 		if n.extra == nil {
 			target, _ := os.Readlink(n.Path()) // if it has just gone, its stamp has too
-			n.extra = &extra{target: target}
+			n.extra = &extra{target: hostpath.Slashed(target)}
 		}
 		info.Target = n.extra.target
 	}
@@ -131,10 +130,10 @@ func (r *Reader) hash(n *Node) error {
 	for range 3 {
 		var written bool
 		hash, st, err := hashFile(path, &written)
-		if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ELOOP) {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ELOOP) {
 			return &os.PathError{Op: "read", Path: path, Err: err}
 		}
-		if err == nil && stampOf(&st) == n.stamp {
+		if err == nil && n.stampOf(st) == n.stamp {
 			n.hash, n.flags = hash, n.flags|hashed
 			// A write through a shared mapping need not move the stamp.
 			if written {
@@ -143,46 +142,11 @@ func (r *Reader) hash(n *Node) error {
 			r.tree.changed.Store(true)
 			return nil
 		}
-		now := Tick()
-		if n.take(&st, unix.Lstat(path, &st), now); n.kind != File {
+		if n.lstat(Tick()); n.kind != File {
 			return nil
 		}
 	}
 	return fmt.Errorf("read %s: %w", path, errMoving)
-}
-
-// hashFile returns a file's hash, and its state once it has been read. written is set if it is open for writing.
-func hashFile(path string, written *bool) (hash [32]byte, st unix.Stat_t, err error) {
-	// Not blocking, in case a pipe has taken the file's place.
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return hash, st, err
-	}
-	defer unix.Close(fd)
-	*written = fsutil.HasWriter(fd)
-	buffer := buffers.Get().(*[128 << 10]byte)
-	defer buffers.Put(buffer)
-	sum := sha256.New()
-	for total := int64(0); ; {
-		n, err := unix.Read(fd, buffer[:])
-		if err == unix.EINTR {
-			continue
-		}
-		if err != nil {
-			return hash, st, err
-		}
-		sum.Write(buffer[:n])
-		total += int64(n)
-		if n < len(buffer) {
-			if err := unix.Fstat(fd, &st); err != nil {
-				return hash, st, err
-			}
-			if n == 0 || total == st.Size {
-				sum.Sum(hash[:0])
-				return hash, st, nil
-			}
-		}
-	}
 }
 
 // Content returns up to limit bytes of a regular file, and nil for any other path.
@@ -204,7 +168,7 @@ func (r *Reader) open(n *Node) (io.ReadCloser, error) {
 	if n.flags&assumed != 0 {
 		return r.tree.Blob(cas.Digest{Hash: n.hash, Size: n.stamp.Size})
 	}
-	return os.Open(n.Path())
+	return fsutil.Open(n.Path(), os.O_RDONLY)
 }
 
 // List returns a folder's entries by name, and none for any other path. The caller must not change them.
@@ -315,7 +279,7 @@ func (r *Reader) Find(dir *Node, path string) (*Node, bool) {
 
 // Locate follows the links above an absolute path, but not the path itself. It returns nil if the path's folder is missing.
 func (r *Reader) Locate(path string) *Node {
-	if node, reached := r.Find(r.tree.top, path[1:]); reached {
+	if node, reached := r.Find(r.Start(path)); reached {
 		return node
 	}
 	dir, name := paths.Split(path)
@@ -328,7 +292,8 @@ func (r *Reader) Locate(path string) *Node {
 // Resolve follows an absolute path through links. It returns the node where the
 // way ends, which is Absent if it leads nowhere, and the links on the way.
 func (r *Reader) Resolve(path string) (end *Node, info Info, links []*Node) {
-	end, info = r.tree.top, Info{Kind: Dir}
+	end, path = r.Start(path)
+	info = Info{Kind: Dir}
 	for path != "" {
 		var name string
 		name, path, _ = strings.Cut(path, "/")
@@ -338,7 +303,7 @@ func (r *Reader) Resolve(path string) (end *Node, info Info, links []*Node) {
 		case info.Kind != Dir || len(links) > 40:
 			return end, Info{Kind: Absent}, links
 		case name == "..":
-			if end.parent != nil {
+			if end.parent != nil && !isVolume(end.name) {
 				end = end.parent
 			}
 			continue
@@ -349,8 +314,8 @@ func (r *Reader) Resolve(path string) (end *Node, info Info, links []*Node) {
 			continue
 		}
 		links = append(links, next)
-		if strings.HasPrefix(info.Target, "/") {
-			end = r.tree.top
+		if hostpath.IsAbs(info.Target) {
+			end, info.Target = r.Start(info.Target)
 		}
 		path, info = info.Target+"/"+path, Info{Kind: Dir}
 	}

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"errors"
 	"io"
 	"os"
 	"runtime"
@@ -9,9 +10,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Tree is the known part of the file system. It is safe for concurrent use,
@@ -39,8 +40,7 @@ func (t *Tree) Changed() bool { return t.changed.Load() }
 func (t *Tree) Scan() {
 	s := &scan{tree: t, now: Tick(), pending: 1}
 	s.wake.L = &s.mu
-	var st unix.Stat_t
-	s.queue = []scanTask{{t.top, "/", t.top.take(&st, unix.Lstat("/", &st), s.now)}}
+	s.queue = []scanTask{{t.top, "/", t.top.lstat(s.now) && !hostpath.HasVolumes}}
 	var workers sync.WaitGroup
 	for range min(runtime.GOMAXPROCS(0), 8) - 1 {
 		workers.Go(s.work)
@@ -96,14 +96,8 @@ func (s *scan) folder(task scanTask, found []scanTask) []scanTask {
 			dir.bump(listing)
 		}
 	}
-	at, prefix := unix.AT_FDCWD, task.path
-	if len(dir.children) > 4 {
-		if fd, err := unix.Open(task.path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
-			defer unix.Close(fd)
-			at, prefix = fd, ""
-		}
-	}
-	var st unix.Stat_t
+	at := openFolder(task.path, len(dir.children))
+	defer at.close()
 	for _, child := range dir.children {
 		if child.flags&stamped == 0 {
 			continue
@@ -113,13 +107,14 @@ func (s *scan) folder(task scanTask, found []scanTask) []scanTask {
 			continue
 		}
 		was := child.kind
-		same := child.take(&st, lstatIn(at, prefix+child.name, &st), s.now)
+		st, err := at.lstat(child.name)
+		same := child.take(st, err, s.now)
 		// Folders such as /tmp move all the time, and say nothing by it.
 		if !same && (was != Dir || child.kind != Dir) {
 			s.tree.changed.Store(true)
 		}
 		if child.kind == Dir && (len(child.children) > 0 || child.flags&listed != 0) {
-			found = append(found, scanTask{child, task.path + child.name + "/", same})
+			found = append(found, scanTask{child, strings.TrimSuffix(below(task.path, child.name), "/") + "/", same})
 		}
 	}
 	return found
@@ -127,11 +122,10 @@ func (s *scan) folder(task scanTask, found []scanTask) []scanTask {
 
 // list reads the entries of a locked folder.
 func (t *Tree) list(dir *Node, path string) error {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	folder, err := fsutil.Open(path, os.O_RDONLY|fsutil.OnlyFolder)
 	if err != nil {
-		return &os.PathError{Op: "list", Path: path, Err: err}
+		return &os.PathError{Op: "list", Path: path, Err: errors.Unwrap(err)}
 	}
-	folder := os.NewFile(uintptr(fd), path)
 	entries, err := folder.ReadDir(-1)
 	folder.Close()
 	if err != nil {

@@ -4,22 +4,28 @@ import (
 	"io/fs"
 
 	"github.com/tq/tq/cas"
-	"golang.org/x/sys/unix"
+	"github.com/tq/tq/internal/fsutil"
 )
+
+// mtimeUnit is how finely NTFS keeps a time, in nanoseconds.
+const mtimeUnit = 100
 
 // Wrote tells the tree that this process has just put a path in place, or removed
 // it. For a file, digest is its content, and holds if the file has the given
 // mtime: one before the current tick, so that any later write shows.
-func (t *Tree) Wrote(n *Node, digest cas.Digest, mtime int64) {
+// Where files have no modes, the tree keeps perm for it, so that keys agree with those of other systems.
+func (t *Tree) Wrote(n *Node, digest cas.Digest, mtime int64, perm fs.FileMode) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	var st unix.Stat_t
-	now := Tick()
-	n.take(&st, unix.Lstat(n.Path(), &st), now)
+	n.lstat(Tick())
+	if !fsutil.HasModes && perm != 0 && perm != n.stamp.Perm && n.kind > Absent {
+		n.stamp.Perm = perm
+		n.bump(self)
+	}
 	if n.kind == Link {
 		n.flags |= delivered | trusted // a link cannot change without a new inode
 	}
-	if n.kind == File && n.stamp.Mtime == mtime && n.stamp.Size == digest.Size {
+	if n.kind == File && n.stamp.Mtime/mtimeUnit == mtime/mtimeUnit && n.stamp.Size == digest.Size {
 		n.hash = digest.Hash
 		n.flags |= hashed | delivered | trusted
 	}

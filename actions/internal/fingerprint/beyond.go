@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"path/filepath"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/merkle"
@@ -14,6 +13,8 @@ import (
 	"github.com/tq/tq/actions/readset"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/command"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -42,15 +43,16 @@ func (h host) programs() (string, error) {
 		entries, _ := h.r.List(node) // a folder that cannot be listed may still be searched, which tq cannot follow
 		for _, entry := range entries {
 			name := entry.Node.Name()
-			if _, inside := h.checkout.Rel(dir); inside || values[name] != "" {
+			called, isProgram := command.NameOf(name)
+			if _, inside := h.checkout.Rel(dir); inside || !isProgram || values[name] != "" {
 				continue
 			}
 			end, info, _ := h.r.Resolve(paths.Join(dir, name))
-			found := toolchain.Program{Name: name, Dir: dir, File: end.Path(), Node: end}
+			found := toolchain.Program{Name: called, Dir: dir, File: end.Path(), Node: end}
 			switch {
-			case info.Kind != files.File || info.Stamp.Perm&0o111 == 0:
+			case info.Kind != files.File || !command.MayRun(info.Stamp.Perm):
 			case found.OfPlatform() || h.tools.ToolOf(h.r, found) != nil:
-				values[name], _ = h.program(name)
+				values[name], _ = h.program(called)
 			case info.Stamp.Size > maxHashedProgram || toolchain.OfSystem(found.File):
 				values[name] = fmt.Sprint(info.Stamp.Size, info.Stamp.Mtime)
 			default:
@@ -130,7 +132,7 @@ func (s *Shared) links(tree *cas.Folder, at string) (found []string) {
 		return known.([]string)
 	}
 	for path, entry := range tree.All() {
-		if entry.Target != "" && (filepath.IsAbs(entry.Target) || !filepath.IsLocal(filepath.Join(paths.Dir(path), entry.Target))) {
+		if entry.Target != "" && (hostpath.IsAbs(entry.Target) || !hostpath.IsLocal(hostpath.Join(paths.Dir(path), entry.Target))) {
 			found = append(found, paths.Join(at, path))
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/tq/tq/actions/readset"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Shared is what the fingerprints of one run have in common. It is safe for concurrent use.
@@ -192,7 +192,7 @@ func (f *Fingerprinter) evaluate(read readset.Read, v *view.View) (string, error
 	case readset.Host:
 		return f.host.path(read.Path, read.Listing)
 	case readset.Nearby:
-		return f.host.path(filepath.Join(root, read.Path), read.Listing)
+		return f.host.path(hostpath.Join(root, read.Path), read.Listing)
 	case readset.Above:
 		return f.host.above(read.Path)
 	case readset.Program:

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tq/tq/actions/internal/git"
+	"github.com/tq/tq/internal/hostpath"
 
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/internal/files"
@@ -84,7 +84,9 @@ func (h host) above(name string) (string, error) {
 
 func (h host) program(name string) (string, error) {
 	found := h.tools.Program(h.r, name)
-	if found.File == "" {
+	if found.File == "" && found.OfPlatform() {
+		return "of the platform", nil
+	} else if found.File == "" {
 		return readset.Absent, nil
 	}
 	if path, inside := h.checkout.Rel(paths.Join(found.Dir, name)); inside {
@@ -136,7 +138,7 @@ func (h host) inTool(path string) (found []string) {
 		return nil
 	}
 	for _, folder := range in.Folders(h.ctx, h.r, []string{template}) {
-		found = append(found, filepath.Join(folder.Path, inside))
+		found = append(found, hostpath.Join(folder.Path, inside))
 	}
 	return found
 }

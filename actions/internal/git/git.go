@@ -8,9 +8,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Repo is a folder within a work tree.
@@ -78,7 +79,7 @@ func (r Repo) MergeBase(refs []string) (string, error) {
 // Top returns the path from Dir to the top of the work tree.
 func (r Repo) Top() (string, error) {
 	up, err := r.run("rev-parse", "--show-cdup")
-	return filepath.Clean(strings.TrimSpace(up)), err
+	return hostpath.Clean(strings.TrimSpace(up)), err
 }
 
 // Changed returns the paths of the whole work tree, relative to Dir, that differ from a commit,
@@ -88,7 +89,7 @@ func (r Repo) Changed(commit string) (map[string]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	top := Repo{filepath.Join(r.Dir, up), r.Env}
+	top := Repo{hostpath.Join(r.Dir, up), r.Env}
 	diff, err := top.run("diff", "-z", "--name-status", "--no-renames", commit, "--")
 	if err != nil {
 		return nil, err
@@ -99,7 +100,7 @@ func (r Repo) Changed(commit string) (map[string]bool, error) {
 	}
 	changed := map[string]bool{}
 	add := func(path string, addedOrRemoved bool) {
-		path, _ = filepath.Rel(r.Dir, filepath.Join(top.Dir, path)) // both are absolute
+		path, _ = hostpath.Rel(r.Dir, hostpath.Join(top.Dir, path)) // both are absolute
 		changed[path] = addedOrRemoved
 	}
 	for fields := strings.Split(diff, "\x00"); len(fields) >= 2; fields = fields[2:] {

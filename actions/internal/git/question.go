@@ -1,7 +1,6 @@
 package git
 
 import (
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -75,11 +75,11 @@ func CommandOf(call access.Call) Command {
 		switch option, value := c.Args[0], c.Args[1]; {
 		case option == "--no-pager" || option == "--no-optional-locks":
 			c.Args = c.Args[1:]
-		case option == "-C" && filepath.IsAbs(value):
-			c.Dir, c.Args = fsutil.RealPath(filepath.Clean(value)), c.Args[2:]
+		case option == "-C" && hostpath.IsAbs(value):
+			c.Dir, c.Args = fsutil.RealPath(hostpath.Clean(value)), c.Args[2:]
 		case option == "-C":
-			c.Dir, c.Args = fsutil.RealPath(filepath.Join(c.Dir, value)), c.Args[2:]
-		case option == "--git-dir" && value == filepath.Join(c.Dir, ".git"):
+			c.Dir, c.Args = fsutil.RealPath(hostpath.Join(c.Dir, value)), c.Args[2:]
+		case option == "--git-dir" && value == hostpath.Join(c.Dir, ".git"):
 			c.Args = c.Args[2:]
 		default:
 			return c
@@ -122,7 +122,7 @@ func (q Question) command() string {
 		}
 		args = args[2:]
 	}
-	if len(args) == 0 || !filepath.IsLocal(q.dir) || paths.HasName(q.dir, ".git") {
+	if len(args) == 0 || !hostpath.IsLocal(q.dir) || paths.HasName(q.dir, ".git") {
 		return ""
 	}
 	for _, arg := range args {

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -31,7 +31,7 @@ func (r Repository) Folders() []string {
 	if r.Top == "" {
 		return nil
 	}
-	return []string{filepath.Join(r.Top, ".git"), r.GitDir, r.Common}
+	return []string{hostpath.Join(r.Top, ".git"), r.GitDir, r.Common}
 }
 
 // StepEnv is the variables under which steps run git. In a sandbox or a container, the workspace may be
@@ -47,7 +47,7 @@ const maxAnswerTime = time.Minute
 // command returns git as a step would run it, with none of the user's settings.
 func (r Repository) command(ctx context.Context, dir string, args []string, env ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "git", args...)
-	cmd.Dir, cmd.Env = filepath.Join(r.Top, dir), append(env, "PATH="+os.Getenv("PATH"), "LANG=C.UTF-8", "TZ=UTC", "GIT_NO_LAZY_FETCH=1")
+	cmd.Dir, cmd.Env = hostpath.Join(r.Top, dir), append(env, "PATH="+os.Getenv("PATH"), "LANG=C.UTF-8", "TZ=UTC", "GIT_NO_LAZY_FETCH=1")
 	for name, value := range StepEnv {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
@@ -56,7 +56,7 @@ func (r Repository) command(ctx context.Context, dir string, args []string, env 
 
 // Answer returns a digest of what git says to a question. It is the same in any clone that would answer alike.
 func (r Repository) Answer(ctx context.Context, q Question) (string, error) {
-	dir := filepath.Join(r.Top, q.dir)
+	dir := hostpath.Join(r.Top, q.dir)
 	if info, err := os.Stat(dir); r.Top == "" || err != nil || !info.IsDir() || fsutil.RealPath(dir) != dir {
 		return "no repository", nil
 	}
@@ -66,7 +66,7 @@ func (r Repository) Answer(ctx context.Context, q Question) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		defer os.RemoveAll(filepath.Dir(index))
+		defer os.RemoveAll(hostpath.Dir(index))
 		env = append(env, "GIT_INDEX_FILE="+index)
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxAnswerTime)
@@ -88,7 +88,7 @@ func (r Repository) copyIndex() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	from, to := filepath.Join(r.GitDir, "index"), filepath.Join(dir, "index")
+	from, to := hostpath.Join(r.GitDir, "index"), hostpath.Join(dir, "index")
 	info, err := os.Stat(from)
 	if err != nil {
 		return to, nil // nothing is tracked yet
@@ -107,7 +107,7 @@ func (r Repository) copyIndex() (string, error) {
 func (r Repository) Files(ctx context.Context) (all []string, _ error) {
 	out, err := r.command(ctx, ".", []string{"ls-files", "-z", "--cached", "--others", "--exclude-standard"}).Output()
 	for path := range strings.FieldsFuncSeq(string(out), func(r rune) bool { return r == 0 }) {
-		all = append(all, filepath.Join(r.Top, path))
+		all = append(all, hostpath.Join(r.Top, path))
 	}
 	slices.Sort(all)
 	return slices.Compact(all), err
@@ -118,10 +118,10 @@ func (r Repository) ChangedSince(tick int64) (changed string) {
 	reader := files.NewTree().Reader()
 	starts := []string{r.GitDir + "/HEAD", r.GitDir + "/index"}
 	for _, name := range []string{"config", "packed-refs", "refs", "reftable", "shallow"} {
-		starts = append(starts, filepath.Join(r.Common, name))
+		starts = append(starts, hostpath.Join(r.Common, name))
 	}
 	for _, start := range starts {
-		_ = filepath.WalkDir(start, func(path string, entry fs.DirEntry, err error) error {
+		_ = hostpath.WalkDir(start, func(path string, entry fs.DirEntry, err error) error {
 			// A ref is replaced by a rename, which shows in its folder.
 			if err == nil && (path == start || entry.IsDir()) {
 				if _, info, _ := reader.Resolve(path); info.Stamp.ChangedSince(tick) {
@@ -139,15 +139,15 @@ func (r Repository) ChangedSince(tick int64) (changed string) {
 func LostWrite(ctx context.Context, root, writes string, changes []access.Change, hooks bool) string {
 	for _, change := range changes {
 		holder, inside, found := strings.Cut("/"+change.Path+"/", "/.git/")
-		old, now := filepath.Join(root, change.Path), filepath.Join(writes, change.Path)
-		if _, err := os.Lstat(filepath.Join(root, holder, ".git")); !found || err != nil {
+		old, now := hostpath.Join(root, change.Path), hostpath.Join(writes, change.Path)
+		if _, err := os.Lstat(hostpath.Join(root, holder, ".git")); !found || err != nil {
 			continue
 		}
 		if info, err := os.Lstat(now); err == nil && info.IsDir() || hooks && IsHook(inside) {
 			continue
 		}
 		describe := func(file string) string {
-			repo := Repository{Top: filepath.Join(root, holder)}
+			repo := Repository{Top: hostpath.Join(root, holder)}
 			var text []byte
 			switch {
 			case paths.Base(change.Path) == "index":

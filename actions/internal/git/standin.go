@@ -2,26 +2,14 @@ package git
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
-
-	"al.essio.dev/pkg/shellescape"
 
 	"github.com/tq/tq/internal/access"
 )
 
 // LogVariable names the file to which the stand-in appends.
 const LogVariable = "TQ_GIT_LOG"
-
-// StandIn returns a script that notes how it was called, and then becomes the git at program.
-// First in PATH, it tells what a step asks git where nothing observes.
-func StandIn(program string) string {
-	return fmt.Sprintf(`#!/bin/sh
-[ -z "$%[1]s" ] || printf '%%s\0' "$#" "$(pwd -P)" "$%[2]s" "$@" >>"$%[1]s" || exit
-%[1]s= exec %[3]s "$@"
-`, LogVariable, strings.Join(Redirecting, "$"), shellescape.Quote(program))
-}
 
 // ParseLog returns the calls that a stand-in has noted.
 func ParseLog(log string) (calls []access.Call, _ error) {

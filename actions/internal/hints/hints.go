@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/tq/tq/actions/internal/view"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -58,7 +58,7 @@ func MissingNeeds(g *view.Grants, trace *access.Trace) (notes []string) {
 
 func soughtAt(path string, beyond []string) (all []string) {
 	for _, rest := range beyond {
-		all = append(all, filepath.Join(path, rest))
+		all = append(all, hostpath.Join(path, rest))
 	}
 	return append(all, path)
 }

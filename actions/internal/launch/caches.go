@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/tq/tq/actions/internal/fingerprint"
@@ -13,6 +12,7 @@ import (
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -40,11 +40,11 @@ func (s *Setup) addCaches(r Request) (err error) {
 		s.kept, s.Inherited = dir, stillValid(dir, r.Today)
 	}
 	// A run that fails or is killed leaves them in no known state.
-	if err := os.RemoveAll(filepath.Join(dir, filledBy)); err != nil {
+	if err := os.RemoveAll(hostpath.Join(dir, filledBy)); err != nil {
 		return err
 	}
 	for i, cache := range s.Caches {
-		s.Caches[i].Source = filepath.Join(dir, cas.Sum([]byte(cache.Target)).Hex()[:16])
+		s.Caches[i].Source = hostpath.Join(dir, cas.Sum([]byte(cache.Target)).Hex()[:16])
 		if s.Inherited == nil {
 			err = cmp.Or(err, fsutil.RemoveAll(s.Caches[i].Source))
 		}
@@ -55,7 +55,7 @@ func (s *Setup) addCaches(r Request) (err error) {
 
 // stillValid returns the reads of the pass that filled a step's caches, or nil if anything has changed since.
 func stillValid(dir string, today *fingerprint.Fingerprinter) readset.Set {
-	data, _ := os.ReadFile(filepath.Join(dir, filledBy))
+	data, _ := os.ReadFile(hostpath.Join(dir, filledBy))
 	data, same := bytes.CutPrefix(data, today.Base.Action())
 	reads, err := readset.Parse(data)
 	if !same || err != nil {
@@ -80,5 +80,5 @@ func (s *Setup) KeepsCaches(outputs *cas.Folder) bool {
 
 // Keep lets the caches serve a later run that has the same key.
 func (s *Setup) Keep(base key.Base, reads readset.Set) {
-	_ = os.WriteFile(filepath.Join(s.kept, filledBy), slices.Concat(base.Action(), reads.Encode()), 0o666) // else they start empty
+	_ = os.WriteFile(hostpath.Join(s.kept, filledBy), slices.Concat(base.Action(), reads.Encode()), 0o666) // else they start empty
 }

@@ -5,17 +5,16 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strconv"
 	"sync"
-	"syscall"
 
 	"github.com/tq/tq/actions/internal/git"
 	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
-// addGitStandIn puts a script first in PATH that notes what the step asks git. It returns the folder that the script writes in, if any.
+// addGitStandIn puts a program first in PATH that notes what the step asks git. It returns the folder that it writes in, if any.
 func (s *Setup) addGitStandIn(r Request) ([]string, error) {
 	found := r.Tools.Program(r.View.Reader, "git")
 	if found.File == "" || r.View.Grants.Layout.Checkout.Repository().Top == "" {
@@ -26,14 +25,9 @@ func (s *Setup) addGitStandIn(r Request) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	write, _ := r.Dirs.standIns.LoadOrStore(dir, sync.OnceValue(func() error {
-		// A process that is forked while the script is open for writing would keep it from being run.
-		syscall.ForkLock.RLock()
-		defer syscall.ForkLock.RUnlock()
-		return os.WriteFile(filepath.Join(dir, "git"), []byte(git.StandIn(program)), 0o777)
-	}))
-	s.gitLog = filepath.Join(dir, "log."+strconv.FormatInt(r.Dirs.logs.Add(1), 10))
-	s.Env["PATH"], s.Env[git.LogVariable] = dir+":"+s.Env["PATH"], s.gitLog
+	write, _ := r.Dirs.standIns.LoadOrStore(dir, sync.OnceValue(func() error { return git.WriteStandIn(dir, program) }))
+	s.gitLog = hostpath.Join(dir, "log."+strconv.FormatInt(r.Dirs.logs.Add(1), 10))
+	s.Env["PATH"], s.Env[git.LogVariable] = dir+hostpath.ListSeparator+s.Env["PATH"], s.gitLog
 	return []string{dir}, write.(func() error)()
 }
 

@@ -6,11 +6,11 @@ import (
 	"context"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/hostpath"
 
 	"github.com/tq/tq/actions/internal/fingerprint"
 	"github.com/tq/tq/actions/internal/git"
@@ -127,8 +127,8 @@ func buildEnv(ctx context.Context, r Request, s *Setup) (downloads []string, _ e
 		}
 	}
 	for _, value := range network {
-		if filepath.IsAbs(value) && value != "/" { // a file of certificates or credentials
-			s.Unkeyed = append(s.Unkeyed, filepath.Clean(value), fsutil.RealPath(filepath.Clean(value)))
+		if hostpath.IsAbs(value) && value != "/" { // a file of certificates or credentials
+			s.Unkeyed = append(s.Unkeyed, hostpath.Clean(value), fsutil.RealPath(hostpath.Clean(value)))
 		}
 	}
 	for _, env := range []map[string]string{network, keyed, r.Env.Unkeyed()} {

@@ -3,7 +3,6 @@ package launch
 import (
 	"cmp"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/tq/tq/actions/readset"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -41,14 +41,14 @@ func (s *Setup) addToolCaches(r Request) (err error) {
 		}
 		for _, mirror := range tool.Mirrors {
 			c := r.View.Grants.Layout.Checkout
-			r.Dirs.prune(c.Tree.Reader(), filepath.Join(s.cacheOf(tool), mirror, c.Root), c.Top, 0)
+			r.Dirs.prune(c.Tree.Reader(), hostpath.Join(s.cacheOf(tool), mirror, c.Root), c.Top, 0)
 		}
 	}
 	return nil
 }
 
 func (s *Setup) cacheOf(tool *spec.Tool) string {
-	return filepath.Join(cmp.Or(s.generations[tool.Name], s.ToolCache), tool.Name)
+	return hostpath.Join(cmp.Or(s.generations[tool.Name], s.ToolCache), tool.Name)
 }
 
 // CacheOf returns the folder behind a tool's $CACHE, and the state of its unhashed files that the folder serves.
@@ -64,7 +64,7 @@ func (s *Setup) Generations() readset.Set {
 
 // DropGeneration empties a tool's cache, into which the step may have put what it made of other files.
 func (s *Setup) DropGeneration(tool string) {
-	_ = fsutil.RemoveAll(filepath.Join(s.generations[tool], tool))
+	_ = fsutil.RemoveAll(hostpath.Join(s.generations[tool], tool))
 }
 
 // prune removes from a mirror the files whose sources have changed since they were made, whatever
@@ -93,7 +93,7 @@ func (c *CacheDirs) prune(r *files.Reader, mirror string, source *files.Node, mo
 			}
 		}
 		for _, entry := range made {
-			path := filepath.Join(mirror, entry.Name())
+			path := hostpath.Join(mirror, entry.Name())
 			stem, _, _ := strings.Cut(entry.Name(), ".")
 			if child, info, _ := r.Resolve(paths.Join(source.Path(), entry.Name())); entry.IsDir() && info.Kind == files.Dir {
 				c.prune(r, path, child, moved)

@@ -1,7 +1,6 @@
 package outputs
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/cause"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -60,10 +60,10 @@ func droppedTarget(c Claim, from Source, made *cas.Folder) (link, target string)
 	for link, entry := range made.All() {
 		if target = entry.Target; target == "" {
 			continue
-		} else if !filepath.IsAbs(target) {
-			target = filepath.Join(root, paths.Dir(link), target)
+		} else if !hostpath.IsAbs(target) {
+			target = hostpath.Join(root, paths.Dir(link), target)
 		}
-		path, inside := paths.Rel(root, filepath.Clean(target))
+		path, inside := paths.Rel(root, hostpath.Clean(target))
 		if !inside && paths.WithinAny(target, from.Trace.Private) && entry.Target == target && !paths.WithinAny(target, from.Exposed) {
 			return link, target
 		}

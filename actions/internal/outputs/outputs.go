@@ -4,12 +4,12 @@ package outputs
 import (
 	"fmt"
 	"path"
-	"path/filepath"
 
 	"github.com/tq/tq/actions/internal/pattern"
 	"github.com/tq/tq/actions/internal/view"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -79,7 +79,7 @@ func (c Claim) Check(outputs *cas.Folder, removed []string) error {
 		}
 	}
 	for _, name := range removed {
-		if name == "." || path.Clean(name) != name || !filepath.IsLocal(name) || !c.Owns(name) {
+		if name == "." || path.Clean(name) != name || !hostpath.IsLocal(name) || !c.Owns(name) {
 			return fmt.Errorf("the step may not remove %q", name)
 		}
 	}

@@ -95,7 +95,8 @@ func (t *Tracker) End(d *Delivery, placed []Placed) {
 			}
 			node = node.Child(name)
 		}
-		c.Tree.Wrote(node, p.Digest, d.Mtime)
+		wanted, _ := d.Want.Find(p.Path)
+		c.Tree.Wrote(node, p.Digest, d.Mtime, wanted.Mode.Perm())
 		switch owned, holdsOwned := d.Claim.Declared(p.Path); {
 		case owned:
 			t.Masker.Wrote(p.Path)
@@ -117,7 +118,8 @@ func (t *Tracker) End(d *Delivery, placed []Placed) {
 // Refresh looks again at a host path that a step has written by itself.
 func (t *Tracker) Refresh(path string) {
 	c := t.Layout.Checkout
-	node, _ := c.Tree.FreshReader().Find(c.Tree.Top(), path[1:])
+	r := c.Tree.FreshReader()
+	node, _ := r.Find(r.Start(path))
 	c.Tree.Refresh(node)
 	t.Rewritten.Store(true)
 	if inside, ok := c.Rel(path); ok {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -19,6 +18,8 @@ import (
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -32,7 +33,7 @@ type ToolCache struct {
 
 // travels reports whether a path in the cache is an entry that is named by its content.
 func (c ToolCache) travels(path string) bool {
-	return filepath.IsLocal(path) && slices.ContainsFunc(c.Tool.Travels, func(glob string) bool { return doublestar.MatchUnvalidated(glob, path) })
+	return hostpath.IsLocal(path) && slices.ContainsFunc(c.Tool.Travels, func(glob string) bool { return doublestar.MatchUnvalidated(glob, path) })
 }
 
 func (c ToolCache) name(step *spec.Step) results.PackName {
@@ -55,7 +56,7 @@ func (t *Table) Fill(ctx context.Context, step *spec.Step, c ToolCache) {
 			continue
 		}
 		for path, file := range pack.Tree.All() {
-			if to := filepath.Join(c.Dir, path); file.Mode.IsRegular() && c.travels(path) {
+			if to := hostpath.Join(c.Dir, path); file.Mode.IsRegular() && c.travels(path) {
 				once, _ := t.fetched.LoadOrStore(to, sync.OnceFunc(func() {
 					if _, err := os.Lstat(to); err != nil {
 						_ = fetchFile(ctx, pack.Blobs, file, to) // the tool makes it anew
@@ -75,16 +76,16 @@ func fetchFile(ctx context.Context, from cas.Blobs, file cas.Entry, to string) e
 		return err
 	}
 	defer blob.Close()
-	if err := os.MkdirAll(filepath.Dir(to), 0o777); err != nil {
+	if err := os.MkdirAll(hostpath.Dir(to), 0o777); err != nil {
 		return err
 	}
-	temp, err := os.CreateTemp(filepath.Dir(to), ".tq-")
+	temp, err := os.CreateTemp(hostpath.Dir(to), ".tq-")
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(temp, blob)
 	if err = cmp.Or(err, temp.Chmod(0o644), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), to)
+		err = fsutil.Rename(temp.Name(), to)
 	}
 	if err != nil {
 		_ = os.Remove(temp.Name())
@@ -109,7 +110,7 @@ func (t *Table) Share(ctx context.Context, step *spec.Step, c ToolCache, trace *
 	}
 	if count > 0 {
 		t.Stores.UploadPack(ctx, c.name(step), t.Policy.Write, tree.Folder(), func(path string, _ cas.Digest) (io.ReadCloser, error) {
-			return os.Open(filepath.Join(c.Dir, path))
+			return os.Open(hostpath.Join(c.Dir, path))
 		})
 	}
 }

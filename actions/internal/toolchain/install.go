@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/wire"
@@ -39,7 +39,7 @@ type Install struct {
 }
 
 func newInstall(tool *spec.Tool, u user, dir, path string) *Install {
-	in := &Install{Tool: tool, user: u, dir: filepath.Join(u.checkout.Root, dir), path: path, locations: map[string]string{}}
+	in := &Install{Tool: tool, user: u, dir: hostpath.Join(u.checkout.Root, dir), path: path, locations: map[string]string{}}
 	for _, location := range tool.Locations {
 		in.locations[location.Name] = cmp.Or(u.checkout.Env[location.Name], in.expand(context.Background(), location.Default, ""))
 	}
@@ -118,7 +118,7 @@ func (in *Install) version(ctx context.Context) (string, error) {
 		r := in.user.checkout.Tree.Reader()
 		for _, folder := range in.Folders(ctx, r, in.Tool.Folders) {
 			for _, name := range in.Tool.Programs {
-				if _, info, _ := r.Resolve(filepath.Join(folder.Path, "bin", name)); info.Kind == files.File {
+				if _, info, _ := r.Resolve(hostpath.Join(folder.Path, "bin", name)); info.Kind == files.File {
 					stamps = append(stamps, info.Stamp)
 				}
 			}
@@ -160,8 +160,8 @@ func (in *Install) oddLocations(ctx context.Context) map[string]string {
 		if value == "" || named || paths.MatchesName(t.NetworkEnv, location.Name) {
 			continue
 		}
-		holds := func(folder Folder) bool { return paths.Within(folder.Path, fsutil.RealPath(filepath.Clean(value))) }
-		if !filepath.IsAbs(value) || !slices.ContainsFunc(in.Folders(ctx, c.Tree.Reader(), slices.Concat(t.Folders, t.Downloads)), holds) {
+		holds := func(folder Folder) bool { return paths.Within(folder.Path, fsutil.RealPath(hostpath.Clean(value))) }
+		if !hostpath.IsAbs(value) || !slices.ContainsFunc(in.Folders(ctx, c.Tree.Reader(), slices.Concat(t.Folders, t.Downloads)), holds) {
 			odd[location.Name] = value
 		}
 	}
@@ -178,12 +178,12 @@ type Folder struct {
 func (in *Install) Folders(ctx context.Context, r *files.Reader, templates []string) (found []Folder) {
 	for _, template := range templates {
 		path := in.expand(ctx, template, "")
-		if !filepath.IsAbs(path) {
+		if !hostpath.IsAbs(path) {
 			continue
 		}
-		matches := []string{filepath.Clean(path)}
+		matches := []string{hostpath.Clean(path)}
 		if isGlob(template) {
-			matches, _ = filepath.Glob(path)
+			matches, _ = hostpath.Glob(path)
 		}
 		for _, match := range matches {
 			real, links := resolve(r, match)

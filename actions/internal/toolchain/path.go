@@ -1,12 +1,15 @@
 package toolchain
 
 import (
-	"path/filepath"
+	"cmp"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/internal/command"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -27,10 +30,13 @@ const LocalFolder = "/usr/local"
 
 // OfSystem reports whether a path is one of the operating system's own.
 func OfSystem(path string) bool {
+	if hostpath.HasVolumes {
+		return paths.Within(strings.ToUpper(path), strings.ToUpper(hostpath.Slashed(cmp.Or(os.Getenv("SystemRoot"), "C:/Windows"))))
+	}
 	return paths.WithinAny(path, SystemFolders) && !paths.Within(path, LocalFolder)
 }
 
-// A Program is where a name leads in PATH. The zero one is not there.
+// A Program is where a name leads in PATH. With no File, it is not there.
 type Program struct {
 	Name  string
 	Dir   string // the folder of PATH
@@ -41,8 +47,9 @@ type Program struct {
 }
 
 // OfPlatform reports whether the program is one that all machines of an operating system have alike.
+// Windows has none of its own, so there the name decides.
 func (p Program) OfPlatform() bool {
-	return OfSystem(p.File) && !strings.Contains(p.Name, " ") && strings.Contains(platformPrograms, " "+p.Name+" ")
+	return (hostpath.HasVolumes || OfSystem(p.File)) && !strings.Contains(p.Name, " ") && strings.Contains(platformPrograms, " "+p.Name+" ")
 }
 
 // A SearchPath is a value of PATH, with its folders resolved.
@@ -53,9 +60,9 @@ type SearchPath struct {
 
 // resolvePath resolves a value of PATH for a command that starts in dir.
 func resolvePath(r *files.Reader, value, dir string) (found SearchPath) {
-	for entry := range strings.SplitSeq(value, ":") {
-		if !filepath.IsAbs(entry) {
-			entry = filepath.Join(dir, entry)
+	for _, entry := range hostpath.SplitList(value) {
+		if !hostpath.IsAbs(entry) {
+			entry = hostpath.Join(dir, entry)
 		}
 		real, links := resolve(r, entry)
 		if !slices.Contains(found.Dirs, real) {
@@ -68,19 +75,21 @@ func resolvePath(r *files.Reader, value, dir string) (found SearchPath) {
 
 func (s SearchPath) find(r *files.Reader, name string) Program {
 	for _, dir := range s.Dirs {
-		end, info, links := r.Resolve(paths.Join(dir, name))
-		if info.Kind == files.File && info.Stamp.Perm&0o111 != 0 {
-			return Program{name, dir, end.Path(), end, info.Stamp, pathsOf(links)}
+		for _, file := range command.FilesFor(name) {
+			end, info, links := r.Resolve(paths.Join(dir, file))
+			if info.Kind == files.File && command.MayRun(info.Stamp.Perm) {
+				return Program{name, dir, end.Path(), end, info.Stamp, pathsOf(links)}
+			}
 		}
 	}
-	return Program{}
+	return Program{Name: name}
 }
 
 // resolve follows the links in as much of a path as exists, and returns those too.
 func resolve(r *files.Reader, path string) (real string, links []string) {
 	end, info, nodes := r.Resolve(path)
 	if info.Kind == files.Absent {
-		return fsutil.RealPath(filepath.Clean(path)), pathsOf(nodes)
+		return fsutil.RealPath(hostpath.Clean(path)), pathsOf(nodes)
 	}
 	return end.Path(), pathsOf(nodes)
 }

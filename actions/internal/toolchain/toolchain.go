@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +17,7 @@ import (
 	"github.com/tq/tq/actions/internal/wire"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -57,7 +57,7 @@ func (f Finder) Tools() []*spec.Tool { return f.Host.tools }
 
 // key leaves the step's folder out unless a folder of PATH is relative, so that steps share what they find.
 func (f Finder) key(name string) searchKey {
-	if strings.Count(":"+f.Path, ":/") <= strings.Count(f.Path, ":") {
+	if hostpath.ListsRelative(f.Path) {
 		return searchKey{f.Path, f.Dir, name}
 	}
 	return searchKey{path: f.Path, name: name}
@@ -66,7 +66,7 @@ func (f Finder) key(name string) searchKey {
 // SearchPath resolves the step's PATH.
 func (f Finder) SearchPath(r *files.Reader) SearchPath {
 	found, _ := f.Host.paths.Get(r, f.key(""), func(r *files.Reader) (SearchPath, error) {
-		return resolvePath(r, f.Path, filepath.Join(f.Host.user.checkout.Root, f.Dir)), nil
+		return resolvePath(r, f.Path, hostpath.Join(f.Host.user.checkout.Root, f.Dir)), nil
 	})
 	return found
 }
@@ -127,7 +127,7 @@ func (f Finder) choosingFolder(r *files.Reader, tool *spec.Tool) string {
 		return f.Dir
 	}
 	names, _ := f.Host.choosers.Get(r, tool, func(*files.Reader) ([]string, error) {
-		return slices.DeleteFunc(newInstall(tool, f.Host.user, f.Dir, f.Path).choosers(), filepath.IsAbs), nil
+		return slices.DeleteFunc(newInstall(tool, f.Host.user, f.Dir, f.Path).choosers(), hostpath.IsAbs), nil
 	})
 	for dir := range paths.Upwards(f.Dir) {
 		node, reached := r.Find(f.Host.user.checkout.Top, dir)
@@ -163,9 +163,9 @@ func (f Finder) findInstall(r *files.Reader, key installKey) *Install {
 	id.Strings([]string{key.path, c.Env["HOME"]})
 	for _, name := range in.choosers() {
 		candidates := []string{name}
-		if !filepath.IsAbs(name) {
+		if !hostpath.IsAbs(name) {
 			candidates = nil
-			for dir := range paths.Upwards(filepath.Join(c.Root, key.dir)) {
+			for dir := range paths.Upwards(hostpath.Join(c.Root, key.dir)) {
 				candidates = append(candidates, paths.Join(dir, name))
 			}
 		}

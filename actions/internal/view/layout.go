@@ -9,12 +9,12 @@ package view
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/tq/tq/actions/internal/files"
+	"github.com/tq/tq/internal/hostpath"
 
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/internal/pattern"
@@ -124,7 +124,7 @@ func NewGrants(l *Layout, step *spec.Step) (*Grants, error) {
 	g := &Grants{Layout: l, Step: step, Needs: map[*spec.Step]bool{}, Mounts: slices.Clip(step.Caches), seesIgnored: step.AutoOutputs && !step.Cache, leftovers: LeftoversOf(step)}
 	var unkeyed []string
 	for _, path := range step.UnkeyedInputs {
-		if filepath.IsAbs(path) || strings.HasPrefix(path, "~/") {
+		if hostpath.IsAbs(path) || strings.HasPrefix(path, "~/") {
 			g.UnkeyedHost = append(g.UnkeyedHost, l.Checkout.HostPath(path))
 		} else {
 			unkeyed = append(unkeyed, path)

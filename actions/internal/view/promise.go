@@ -1,9 +1,8 @@
 package view
 
 import (
-	"path/filepath"
-
 	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -36,7 +35,7 @@ func BrokenPromise(g *Grants, trace *access.Trace) string {
 		switch {
 		case !inside:
 			if repo.Top != "" && paths.Within(a.Path, repo.Top) && !paths.Within(c.Root, a.Path) {
-				path, _ = filepath.Rel(c.Root, a.Path)
+				path, _ = hostpath.Rel(c.Root, a.Path)
 				return path
 			}
 		case g.Promises(path, isDir) || g.Inputs.Covers(path) || isDir && g.Inputs.Reaches(path):

@@ -10,12 +10,13 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/internal/link"
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // unfinished starts the name of a file that is still being written.
@@ -26,12 +27,16 @@ func Folder(address *url.URL, l *link.Link) (*Store, error) {
 	if address.Host != "" || !strings.HasPrefix(address.Path, "/") {
 		return nil, fmt.Errorf("remote %q is not of the form file:///ABSOLUTE/PATH", l.Address)
 	}
-	return newStore(l, folder(filepath.FromSlash(address.Path))), nil
+	path := address.Path
+	if hostpath.Volume(path[1:]) != "" { // as in file:///C:/cache
+		path = path[1:]
+	}
+	return newStore(l, folder(path)), nil
 }
 
 type folder string
 
-func (f folder) path(name string) string { return filepath.Join(string(f), filepath.FromSlash(name)) }
+func (f folder) path(name string) string { return hostpath.Join(string(f), name) }
 
 // check keeps tq from filling the empty mount point of a share that is not mounted.
 func (f folder) check() error {
@@ -71,7 +76,7 @@ func (f folder) size(_ context.Context, name string) (int64, error) {
 }
 
 func (f folder) put(_ context.Context, name string, _ int64, body io.Reader) error {
-	dir := filepath.Dir(f.path(name))
+	dir := hostpath.Dir(f.path(name))
 	if err := f.check(); err != nil {
 		return err
 	}
@@ -79,13 +84,13 @@ func (f folder) put(_ context.Context, name string, _ int64, body io.Reader) err
 		return f.explain(err)
 	}
 	// Unlike os.CreateTemp, this leaves the mode to the umask, so that the team can read the file.
-	file, err := os.OpenFile(filepath.Join(dir, unfinished+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := os.OpenFile(hostpath.Join(dir, unfinished+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return f.explain(err)
 	}
 	_, err = io.Copy(file, body)
 	if err = cmp.Or(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), f.path(name))
+		err = fsutil.Rename(file.Name(), f.path(name))
 	}
 	if err != nil {
 		_ = os.Remove(file.Name())

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/tq/tq/actions"
@@ -22,6 +21,7 @@ import (
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/cause"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Runner is safe for concurrent use.
@@ -134,7 +134,7 @@ func (r *Runner) Run(ctx context.Context, c Command) (*Result, error) {
 	}
 	command := runner.Command{Launch: launch, Args: runner.Fit(c.Cmd), Dir: c.Dir, Timeout: c.Step.Timeout, Extras: extras}
 	for name, into := range map[string]**os.File{"stdout": &command.Log.Stdout, "stderr": &command.Log.Stderr} {
-		file, err := os.OpenFile(filepath.Join(c.Logs, name), os.O_RDWR|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666)
+		file, err := os.OpenFile(hostpath.Join(c.Logs, name), os.O_RDWR|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o666)
 		if err != nil {
 			return nil, err
 		}

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/tq/tq/actions"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 
 	"github.com/tq/tq/cas"
@@ -28,7 +28,7 @@ func (a Aside) Take(have *cas.Folder, owns func(string) bool) error {
 func MoveOutputs(from, to string, outputs *cas.Folder, owns func(string) bool) error {
 	var folders []string
 	for path, entry := range outputs.All() {
-		source, target := filepath.Join(from, path), filepath.Join(to, path)
+		source, target := hostpath.Join(from, path), hostpath.Join(to, path)
 		var err error
 		if !entry.Mode.IsDir() {
 			err = fsutil.MoveInto(source, target)
@@ -53,7 +53,7 @@ func MoveOutputs(from, to string, outputs *cas.Folder, owns func(string) bool) e
 // back, or is displaced if the step has written its path.
 func (a Aside) Discard(old, made *cas.Folder, standings map[string]actions.Standing, displacer *Displacer) error {
 	for path, entry := range old.All() {
-		from, to := filepath.Join(a.Folder, path), filepath.Join(a.Root, path)
+		from, to := hostpath.Join(a.Folder, path), hostpath.Join(a.Root, path)
 		again, remade := made.Find(path)
 		var err error
 		switch standing := standings[path]; {
@@ -73,7 +73,7 @@ func (a Aside) Discard(old, made *cas.Folder, standings map[string]actions.Stand
 	}
 	// A half-removed folder would be put back over the new outputs after a crash.
 	gone := a.Folder + ".gone"
-	if err := os.Rename(a.Folder, gone); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := fsutil.Rename(a.Folder, gone); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return os.RemoveAll(gone)
@@ -82,7 +82,7 @@ func (a Aside) Discard(old, made *cas.Folder, standings map[string]actions.Stand
 // vacant reports whether nothing stands at a path below root, and only folders above it.
 func vacant(root, path string) bool {
 	for above := range paths.Upwards(path) {
-		if info, err := os.Lstat(filepath.Join(root, above)); err == nil && (above == path || !info.IsDir()) {
+		if info, err := os.Lstat(hostpath.Join(root, above)); err == nil && (above == path || !info.IsDir()) {
 			return false
 		}
 	}
@@ -99,14 +99,14 @@ func (a Aside) Restore(displacer *Displacer) error {
 }
 
 func (a Aside) restore(dir string, displacer *Displacer) error {
-	fsutil.AllowChanges(filepath.Join(a.Folder, dir))
-	entries, err := os.ReadDir(filepath.Join(a.Folder, dir))
+	fsutil.AllowChanges(hostpath.Join(a.Folder, dir))
+	entries, err := os.ReadDir(hostpath.Join(a.Folder, dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		from, to := filepath.Join(a.Folder, path), filepath.Join(a.Root, path)
+		path := hostpath.Join(dir, entry.Name())
+		from, to := hostpath.Join(a.Folder, path), hostpath.Join(a.Root, path)
 		switch info, statErr := os.Lstat(to); {
 		case statErr != nil:
 			err = fsutil.Move(from, to)

@@ -6,10 +6,10 @@
 package deliver
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -17,6 +17,7 @@ import (
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/parallel"
 )
 
@@ -51,6 +52,9 @@ func (d *Delivery) Apply(have, want *cas.Folder) error {
 	if have.Digest() == want.Digest() {
 		return nil
 	}
+	if err := cmp.Or(want.CheckNames(), have.CheckNames()); err != nil {
+		return err
+	}
 	defer func() {
 		for _, staged := range d.staged {
 			_ = os.Remove(staged)
@@ -82,7 +86,7 @@ func (d *Delivery) stage(have, want *cas.Folder) error {
 	return parallel.Each(len(wanted), func(i int) error {
 		f := wanted[i]
 		if !f.entry.Mode.IsRegular() {
-			return os.Symlink(f.entry.Target, f.staged)
+			return fsutil.Symlink(f.entry.Target, f.staged, func() bool { return want.LeadsToFolder(f.path, d.Root) })
 		}
 		if err := d.Fetch(f.path, f.entry, f.staged); err != nil {
 			return err
@@ -115,7 +119,7 @@ func (d *Delivery) folder(prefix string, have, want *cas.Folder) error {
 }
 
 func (d *Delivery) subfolder(path string, have *cas.Folder, want cas.Entry) error {
-	at := filepath.Join(d.Root, path)
+	at := hostpath.Join(d.Root, path)
 	made, err := d.makeFolder(path)
 	if err != nil || d.wasLeft(path) {
 		return err
@@ -136,7 +140,7 @@ func (d *Delivery) subfolder(path string, have *cas.Folder, want cas.Entry) erro
 
 // makeFolder displaces whatever else stands at a path, a link to a folder too.
 func (d *Delivery) makeFolder(path string) (made bool, err error) {
-	at := filepath.Join(d.Root, path)
+	at := hostpath.Join(d.Root, path)
 	if err := os.Mkdir(at, 0o777); !errors.Is(err, fs.ErrExist) {
 		return true, err
 	}
@@ -152,7 +156,7 @@ func (d *Delivery) makeFolder(path string) (made bool, err error) {
 func (d *Delivery) wasLeft(path string) bool { return slices.Contains(d.Left, path) }
 
 func (d *Delivery) file(path string, old, want cas.Entry) error {
-	at := filepath.Join(d.Root, path)
+	at := hostpath.Join(d.Root, path)
 	if old == want || d.wasLeft(path) {
 		return nil
 	}
@@ -176,7 +180,7 @@ func (d *Delivery) file(path string, old, want cas.Entry) error {
 }
 
 func (d *Delivery) remove(path string, old cas.Entry) (err error) {
-	at := filepath.Join(d.Root, path)
+	at := hostpath.Join(d.Root, path)
 	switch {
 	case old.Mode.IsDir():
 		if d.Owns(path) && old.Mode&0o700 != 0o700 {

@@ -3,10 +3,10 @@ package deliver
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Displacer moves aside, and keeps, the files that are in tq's way.
@@ -17,14 +17,14 @@ type Displacer struct {
 
 // displace moves what stands at from to a name of its own, after its workspace path.
 func (r *Displacer) displace(from, path string) error {
-	to := filepath.Join(r.Folder, path)
+	to := hostpath.Join(r.Folder, path)
 	for n := 2; ; n++ {
 		if _, err := os.Lstat(to); os.IsNotExist(err) {
 			break
 		} else if n > 10000 {
 			return fmt.Errorf("%s is in the way, and %s has no room for it", path, r.Folder)
 		}
-		to = filepath.Join(r.Folder+"."+strconv.Itoa(n), path)
+		to = hostpath.Join(r.Folder+"."+strconv.Itoa(n), path)
 	}
 	if err := fsutil.MoveInto(from, to); err != nil {
 		return fmt.Errorf("%s is in the way, and cannot be moved: %w", path, err)

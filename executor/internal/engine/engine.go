@@ -14,7 +14,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -28,6 +27,7 @@ import (
 
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/remote"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // An Engine is one service. It is safe for concurrent use.
@@ -170,7 +170,7 @@ func (e *Engine) pack(c *Command, limit time.Duration) (cas.Key, map[cas.Digest]
 	}
 	for path, entry := range c.Files.All() {
 		if entry.Mode.IsRegular() {
-			blobs[entry.Digest] = func() (io.ReadCloser, error) { return os.Open(filepath.Join(e.Root, path)) }
+			blobs[entry.Digest] = func() (io.ReadCloser, error) { return os.Open(hostpath.Join(e.Root, path)) }
 		}
 	}
 	var platform *repb.Platform

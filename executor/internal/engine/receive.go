@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"path/filepath"
 	"strings"
 
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
@@ -17,6 +16,7 @@ import (
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cas/remote"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // maxTreeBytes bounds the list of returned files, which is read into memory.
@@ -28,7 +28,10 @@ func download(ctx context.Context, client *remote.Client, back, sent *cas.Folder
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(blobsAtOnce)
 	u := &unpacker{client: client, group: group, into: into}
-	err := u.folder(ctx, ".", work.Folder, sent)
+	err := work.Folder.CheckNames()
+	if err == nil {
+		err = u.folder(ctx, ".", work.Folder, sent)
+	}
 	return u.paths, cmp.Or(group.Wait(), err)
 }
 
@@ -106,7 +109,7 @@ func (u *unpacker) folder(ctx context.Context, dir string, back, sent *cas.Folde
 		}
 		name := path.Join(dir, entry.Name)
 		u.paths = append(u.paths, name)
-		to, err := filepath.Join(u.into, name), ctx.Err()
+		to, err := hostpath.Join(u.into, name), ctx.Err()
 		switch {
 		case err != nil:
 		case entry.Mode.IsDir():
@@ -120,7 +123,7 @@ func (u *unpacker) folder(ctx context.Context, dir string, back, sent *cas.Folde
 				})
 			})
 		default:
-			err = os.Symlink(entry.Target, to)
+			err = fsutil.Symlink(entry.Target, to, func() bool { return back.LeadsToFolder(entry.Name, hostpath.Dir(to)) })
 		}
 		if err != nil {
 			return err

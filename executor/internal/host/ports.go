@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"strconv"
 	"sync"
+
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 const (
@@ -52,12 +54,12 @@ func lockBlocks(dir string, first, count int) (release func(), ok bool) {
 	var locks []*os.File
 	release = sync.OnceFunc(func() {
 		for _, f := range locks {
-			unlock(f)
+			fsutil.Unlock(f)
 		}
 	})
 	for block := first; block < first+count && dir != ""; block++ {
-		f, err := tryLock(filepath.Join(dir, "ports."+strconv.Itoa(block*portsPerBlock)))
-		if errors.Is(err, errLocked) {
+		f, err := tryLock(hostpath.Join(dir, "ports."+strconv.Itoa(block*portsPerBlock)))
+		if errors.Is(err, fsutil.ErrLocked) {
 			return release, false
 		}
 		if err == nil {

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
 	"sync"
+
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 const maxRuns = 1024
@@ -86,12 +88,12 @@ func (p *Pool) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, f := range p.files {
-		unlock(f)
+		fsutil.Unlock(f)
 	}
 	p.files, p.alone = nil, true
 }
 
-func (p *Pool) path(i int) string { return filepath.Join(p.dir, "seat."+strconv.Itoa(i)) }
+func (p *Pool) path(i int) string { return hostpath.Join(p.dir, "seat."+strconv.Itoa(i)) }
 
 // join locks the first file that is free.
 func (p *Pool) join() (err error) {
@@ -105,7 +107,7 @@ func (p *Pool) join() (err error) {
 			p.publish(0, 0)
 			return nil
 		}
-		if errors.Is(err, errLocked) {
+		if errors.Is(err, fsutil.ErrLocked) {
 			f, err = os.Open(p.path(p.own))
 		}
 		if err != nil {

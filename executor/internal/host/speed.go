@@ -2,11 +2,13 @@ package host
 
 import (
 	"os"
-	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 // Slowdown times a fixed piece of work, about 20 ms, and returns how many times
 // longer than usual it took. It is not ok until Calibrate has recorded a figure.
 func Slowdown(getenv func(string) string) (ratio float64, ok bool) {
-	text, _ := os.ReadFile(filepath.Join(sharedDir(getenv), speedFile))
+	text, _ := os.ReadFile(hostpath.Join(sharedDir(getenv), speedFile))
 	usual, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 	if err != nil || usual <= 0 {
 		return 0, false
@@ -32,7 +34,7 @@ func Slowdown(getenv func(string) string) (ratio float64, ok bool) {
 // the last day. The figure comes from the quickest of many short pieces, so it
 // holds even if the machine is busy now.
 func Calibrate(getenv func(string) string) {
-	if info, err := os.Stat(filepath.Join(sharedDir(getenv), speedFile)); err == nil && info.Size() > 0 && time.Since(info.ModTime()).Abs() < speedLifetime {
+	if info, err := os.Stat(hostpath.Join(sharedDir(getenv), speedFile)); err == nil && info.Size() > 0 && time.Since(info.ModTime()).Abs() < speedLifetime {
 		return
 	}
 	dir, err := prepareDir(getenv)
@@ -40,14 +42,14 @@ func Calibrate(getenv func(string) string) {
 		return
 	}
 	// The lock keeps other runs from writing the same file, and from measuring too.
-	temp, err := tryLock(filepath.Join(dir, speedFile+".new"))
+	temp, err := tryLock(hostpath.Join(dir, speedFile+".new"))
 	if err != nil {
 		return
 	}
-	defer unlock(temp)
+	defer fsutil.Unlock(temp)
 	_, quickest := timeWork()
 	if os.WriteFile(temp.Name(), []byte(strconv.FormatInt(int64(quickest*workPieces), 10)+"\n"), 0o666) == nil {
-		_ = os.Rename(temp.Name(), filepath.Join(dir, speedFile))
+		_ = fsutil.Rename(temp.Name(), hostpath.Join(dir, speedFile))
 	}
 }
 

@@ -7,10 +7,10 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/tq/tq/executor/internal/sandbox"
 	"github.com/tq/tq/executor/internal/scratch"
+	"github.com/tq/tq/internal/command"
 )
 
 // Notes keeps a little text from one run to the next.
@@ -112,14 +112,13 @@ func (m *Machine) describe() string {
 	return words
 }
 
-// leastOpenFiles is what the sandbox needs. Go raises the soft limit to the hard one.
+// leastOpenFiles is what the sandbox needs.
 const leastOpenFiles = 256
 
 // Ready is called before steps run. It warns of what the machine cannot do.
 func (m *Machine) Ready(warn func(string)) error {
-	var files syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Max < leastOpenFiles {
-		return fmt.Errorf("the limit on open files is %d, and running a step needs %d; raise it with ulimit -n", files.Max, leastOpenFiles)
+	if most := command.MostOpenFiles(); most < leastOpenFiles {
+		return fmt.Errorf("the limit on open files is %d, and running a step needs %d; raise it with ulimit -n", most, leastOpenFiles)
 	}
 	can := m.Probe()
 	if m.err != nil {

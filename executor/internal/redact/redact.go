@@ -9,10 +9,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/spelling"
 
 	"github.com/tq/tq/internal/fsutil"
@@ -111,7 +111,7 @@ func Folder(dir string, secrets []string) {
 	if len(secrets) == 0 {
 		return
 	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	_ = hostpath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() && maskFile(path, secrets) != nil {
 			_ = os.Remove(path)
 		}

@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/tq/tq/executor/internal/verdict"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/outcomes"
 )
 
@@ -79,7 +79,7 @@ func writtenFiles(a *runner.Attempt, glob string) []access.Mount {
 		if t := a.Result.Trace; !t.Isolated && t.Observed && t.Incomplete == "" {
 			return changed[file.Target]
 		}
-		return a.Result.Isolated && file.Source == filepath.Join(a.Result.Writes, file.Target) || info.ModTime().After(since)
+		return a.Result.Isolated && file.Source == hostpath.Join(a.Result.Writes, file.Target) || info.ModTime().After(since)
 	}
 	for _, place := range append([]access.Mount{{Source: a.Result.Writes, Target: "."}}, a.Command.Launch.Caches...) {
 		inside, under := strings.CutPrefix(glob, place.Target+"/")
@@ -88,7 +88,7 @@ func writtenFiles(a *runner.Attempt, glob string) []access.Mount {
 		}
 		matches, _ := doublestar.Glob(os.DirFS(place.Source), inside, doublestar.WithFilesOnly(), doublestar.WithNoFollow())
 		for _, match := range matches {
-			file := access.Mount{Source: filepath.Join(place.Source, match), Target: filepath.Join(place.Target, match)}
+			file := access.Mount{Source: hostpath.Join(place.Source, match), Target: hostpath.Join(place.Target, match)}
 			info, err := os.Lstat(file.Source)
 			if err == nil && info.Mode().IsRegular() && !strings.HasPrefix(file.Target, ".tq/") && wrote(file, info) {
 				found = append(found, file)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/tq/tq/executor/internal/redact"
@@ -58,7 +57,7 @@ func openPipe(to *os.File, secrets []string) (*pipe, error) {
 func (p *pipe) close() error {
 	defer p.out.Close()
 	p.in.Close()
-	_ = p.out.SetReadDeadline(time.Now()) // every pipe takes a deadline
+	_ = p.out.SetReadDeadline(time.Now()) // on Windows it takes none, but no writer outlives the command
 	return <-p.copied
 }
 
@@ -71,21 +70,4 @@ func (r untilClosed) Read(data []byte) (int, error) {
 		err = io.EOF
 	}
 	return n, err
-}
-
-// pending reads what a pipe holds, and does not wait for more.
-type pending struct{ pipe *os.File }
-
-func (r pending) Read(data []byte) (n int, err error) {
-	raw, err := r.pipe.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	if err := raw.Control(func(fd uintptr) { n, err = syscall.Read(int(fd), data) }); err != nil {
-		return 0, err
-	}
-	if n == 0 || errors.Is(err, syscall.EAGAIN) {
-		return 0, io.EOF
-	}
-	return max(n, 0), err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"github.com/tq/tq/executor/internal/sandbox/observe"
 	"github.com/tq/tq/executor/internal/sandbox/process"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Init must be the first call in main, and in TestMain. If a pool started this
@@ -160,7 +160,7 @@ func (p *Pool) release(w *worker, reusable bool) {
 }
 
 func (p *Pool) helperDir(number int) string {
-	return filepath.Join(p.options.Scratch, "h"+strconv.Itoa(number))
+	return hostpath.Join(p.options.Scratch, "h"+strconv.Itoa(number))
 }
 
 // removeLater removes a folder in the background. Close removes whatever this misses.

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/tq/tq/executor/internal/sandbox/helper"
 	"github.com/tq/tq/executor/internal/sandbox/process"
 	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A runFunc runs a command on one of a pool's helpers.
@@ -50,7 +50,7 @@ func trialRun(run runFunc, root string, isolated, observe bool) (problem string,
 		return "", err
 	}
 	defer null.Close()
-	missing := filepath.Join(root, ".tq-probe")
+	missing := hostpath.Join(root, ".tq-probe")
 	cmd := helper.Command{Process: process.Command{Args: []string{missing}, NoSearch: true}, Observe: observe}
 	out, err := run(context.Background(), cmd, isolated, &Spec{Stdout: null, Stderr: null})
 	if err != nil || !observe {

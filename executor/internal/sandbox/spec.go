@@ -11,10 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/replay"
 
 	"github.com/tq/tq/executor/internal/sandbox/isolate"
@@ -108,7 +108,7 @@ func (s *Spec) check() error {
 
 func checkInside(paths []string) error {
 	for _, path := range paths {
-		if path == "." || !filepath.IsLocal(path) || filepath.Clean(path) != path {
+		if path == "." || !hostpath.IsLocal(path) || hostpath.Clean(path) != path {
 			return fmt.Errorf("%q is not a clean path below the workspace's root", path)
 		}
 	}

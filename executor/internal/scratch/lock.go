@@ -7,9 +7,8 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/fsutil"
 )
 
 // Lock waits until no other run works in the checkout.
@@ -20,9 +19,9 @@ func Lock(ctx context.Context, root string, emit func(journal.Event)) (unlock fu
 	for said := false; ; said = true {
 		file, err := lockFile(InTq(root, "lock"), os.O_RDWR|os.O_CREATE)
 		if err == nil {
-			return func() { file.Close() }, nil
+			return func() { fsutil.Unlock(file) }, nil
 		}
-		if !errors.Is(err, unix.EWOULDBLOCK) {
+		if !errors.Is(err, fsutil.ErrLocked) {
 			return nil, fmt.Errorf("cannot lock the checkout: %w", err)
 		}
 		if !said {
@@ -37,13 +36,5 @@ func Lock(ctx context.Context, root string, emit func(journal.Event)) (unlock fu
 }
 
 func lockFile(path string, flag int) (*os.File, error) {
-	file, err := os.OpenFile(path, flag, 0o666)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
+	return fsutil.OpenLocked(path, flag, fsutil.Exclusive|fsutil.NoWait)
 }

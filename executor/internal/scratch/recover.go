@@ -3,14 +3,12 @@ package scratch
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Recover clears up after runs that were killed. alone says that the caller holds the checkout's lock.
@@ -34,7 +32,7 @@ func Recover(root string, alone bool, emit func(journal.Event)) (killed time.Tim
 	entries, _ = os.ReadDir(InTq(root, "tmp"))
 	for _, entry := range entries {
 		path := InTq(root, "tmp", entry.Name())
-		info, unknown := os.Lstat(filepath.Join(path, beganFile))
+		info, unknown := os.Lstat(hostpath.Join(path, beganFile))
 		if err := recoverFolder(root, path, emit); err != nil {
 			return killed, err
 		}
@@ -50,11 +48,11 @@ func recoverFolder(root, path string, emit func(journal.Event)) error {
 	if err != nil {
 		return nil // its owner lives
 	}
-	defer folder.Close()
+	defer fsutil.Unlock(folder)
 	awaitHelpers(path, emit)
 	displaced, err := restore(root, path)
 	if len(displaced) > 0 {
-		emit(journal.Warning{Text: "an earlier run was killed; its old outputs are back, and what stood in their place is in " + filepath.Dir(displaced[0])})
+		emit(journal.Warning{Text: "an earlier run was killed; its old outputs are back, and what stood in their place is in " + hostpath.Dir(displaced[0])})
 	}
 	if err != nil {
 		return err
@@ -75,9 +73,11 @@ func awaitHelpers(scratch string, emit func(journal.Event)) {
 	deadline := time.Now().Add(maxHelperWait)
 	for _, entry := range entries {
 		for said := false; entry.IsDir() && time.Now().Before(deadline); said = true {
-			folder, err := lockFile(filepath.Join(scratch, entry.Name()), os.O_RDONLY)
-			if !errors.Is(err, unix.EWOULDBLOCK) {
-				folder.Close()
+			folder, err := lockFile(hostpath.Join(scratch, entry.Name()), os.O_RDONLY)
+			if err == nil {
+				fsutil.Unlock(folder)
+			}
+			if !errors.Is(err, fsutil.ErrLocked) {
 				break
 			}
 			if !said {

@@ -6,19 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/executor/internal/deliver"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Paths with these endings hold files that were moved out of the checkout. They go back when the folder is removed.
@@ -43,7 +42,7 @@ type Dir struct {
 
 // InTq returns a path in the .tq of the checkout at root.
 func InTq(root string, names ...string) string {
-	return filepath.Join(append([]string{root, ".tq"}, names...)...)
+	return hostpath.Join(append([]string{root, ".tq"}, names...)...)
 }
 
 // Name returns a path in the scratch folder that nothing else uses.
@@ -55,7 +54,7 @@ func (s *Dir) Name(suffix string) (string, error) {
 			return "", fmt.Errorf("tq needs to write in %s: %w", InTq(s.Root), err)
 		}
 	}
-	return filepath.Join(s.folder.Name(), strconv.FormatInt(s.count.Add(1), 36)+suffix), nil
+	return hostpath.Join(s.folder.Name(), strconv.FormatInt(s.count.Add(1), 36)+suffix), nil
 }
 
 func (s *Dir) create() error {
@@ -73,10 +72,10 @@ func (s *Dir) create() error {
 	folder, err := lockFile(path, os.O_RDONLY)
 	if _, statErr := os.Stat(path); err == nil && statErr == nil {
 		s.folder = folder
-		return os.WriteFile(filepath.Join(path, beganFile), nil, 0o600)
+		return os.WriteFile(hostpath.Join(path, beganFile), nil, 0o600)
 	} else if err == nil {
-		folder.Close()
-	} else if !errors.Is(err, unix.EWOULDBLOCK) && !os.IsNotExist(err) {
+		fsutil.Unlock(folder)
+	} else if !errors.Is(err, fsutil.ErrLocked) && !os.IsNotExist(err) {
 		return err
 	}
 	return nil
@@ -106,7 +105,7 @@ func (s *Dir) Close() error {
 	if s.folder == nil {
 		return nil
 	}
-	defer s.folder.Close()
+	defer fsutil.Unlock(s.folder)
 	if _, err := restore(s.Root, s.folder.Name()); err != nil {
 		return err
 	}
@@ -116,7 +115,7 @@ func (s *Dir) Close() error {
 // restore puts the user's files in a scratch folder back.
 func restore(root, folder string) (displaced []string, err error) {
 	entries, err := os.ReadDir(folder)
-	if err != nil && !os.IsNotExist(err) && !errors.Is(err, unix.ENOTDIR) {
+	if err != nil && !os.IsNotExist(err) && !errors.Is(err, syscall.ENOTDIR) {
 		return nil, fmt.Errorf("files that were moved aside cannot be put back: %w", err)
 	}
 	// The last to be moved goes back first. Names are numbers.
@@ -128,7 +127,7 @@ func restore(root, folder string) (displaced []string, err error) {
 	slices.SortFunc(entries, func(a, b os.DirEntry) int { return cmp.Compare(number(b), number(a)) })
 	displacer := &deliver.Displacer{Folder: DisplacedFolder(root)}
 	for _, entry := range entries {
-		aside := deliver.Aside{Root: root, Folder: filepath.Join(folder, entry.Name())}
+		aside := deliver.Aside{Root: root, Folder: hostpath.Join(folder, entry.Name())}
 		if strings.HasSuffix(entry.Name(), OldOutputs) {
 			err = aside.Restore(displacer)
 		} else if strings.HasSuffix(entry.Name(), OldCache) {

@@ -9,13 +9,13 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/command"
 )
 
 // A Probe asks whether one service is ready.
@@ -46,9 +46,7 @@ func (p Probe) holds(ctx context.Context) bool {
 		response, err := client.Do(request)
 		return err == nil && response.Body.Close() == nil && response.StatusCode < http.StatusBadRequest
 	case r.Cmd != nil:
-		cmd := exec.CommandContext(ctx, r.Cmd[0], r.Cmd[1:]...)
-		cmd.Dir, cmd.Env = p.Dir, p.Environ
-		return cmd.Run() == nil
+		return command.New(ctx, p.Dir, p.Environ, r.Cmd).Run() == nil
 	default:
 		return r.Line == "" || bytes.Contains(p.Log(), []byte(r.Line))
 	}

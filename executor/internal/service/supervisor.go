@@ -8,17 +8,14 @@ import (
 	"io"
 	"net/url"
 	"os"
-	"os/exec"
 	"os/signal"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"syscall"
 	"time"
 
-	"golang.org/x/term"
-
 	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/command"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A step with services runs under a supervisor, which is this program again, inside the step's sandbox.
@@ -27,13 +24,13 @@ import (
 const supervisorName = "tq-services"
 
 // Supervised returns the arguments with which this program starts a step's services, and then a command.
-func Supervised(step *spec.Step, command []string) []string {
+func Supervised(step *spec.Step, args []string) []string {
 	services := slices.Clone(step.Services)
 	for i := range services {
-		services[i].Dir, _ = filepath.Rel(step.Dir, services[i].Dir) // both are from the root
+		services[i].Dir, _ = hostpath.Rel(step.Dir, services[i].Dir) // both are from the root
 	}
 	text, _ := json.Marshal(services)
-	return append([]string{supervisorName, string(text)}, command...)
+	return append([]string{supervisorName, string(text)}, args...)
 }
 
 // Main returns at once, unless this process was started with the arguments of Supervised.
@@ -49,16 +46,10 @@ func Main() {
 	s := &supervisor{fail: fail}
 	status := s.run(ctx, services, os.Args[2:], signals)
 	s.stop()
-	if status.Signaled() {
-		endBy(status.Signal())
+	if status.signal != 0 {
+		command.EndBy(status.signal)
 	}
-	os.Exit(status.ExitStatus())
-}
-
-// endBy ends this process as a signal would. Go would print its stacks for some, so a shell takes over.
-func endBy(sig syscall.Signal) {
-	_ = syscall.Exec("/bin/sh", []string{"sh", "-c", fmt.Sprintf("kill -%d $$", sig)}, nil)
-	os.Exit(128 + int(sig))
+	os.Exit(status.code)
 }
 
 type supervisor struct {
@@ -68,7 +59,7 @@ type supervisor struct {
 
 type instance struct {
 	name, log string
-	target    int // for kill: its process, or its negated group
+	kill      func(syscall.Signal)
 	ended     chan struct{}
 }
 
@@ -78,9 +69,13 @@ type failure struct {
 	of *instance
 }
 
-func exited(code int) syscall.WaitStatus { return syscall.WaitStatus(code << 8) }
+// An ending is how the supervisor ends.
+type ending struct {
+	code   int
+	signal syscall.Signal
+}
 
-func (s *supervisor) run(ctx context.Context, services []spec.Service, command []string, signals <-chan os.Signal) syscall.WaitStatus {
+func (s *supervisor) run(ctx context.Context, services []spec.Service, args []string, signals <-chan os.Signal) ending {
 	started := make(chan error, 1)
 	starting, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -89,13 +84,13 @@ func (s *supervisor) run(ctx context.Context, services []spec.Service, command [
 	case sig := <-signals:
 		cancel()
 		<-started //nolint:errcheck // the signal is the outcome
-		return syscall.WaitStatus(sig.(syscall.Signal))
+		return ending{signal: sig.(syscall.Signal)}
 	case err := <-started:
 		if err != nil {
 			return report(err)
 		}
 	}
-	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd := command.New(ctx, "", nil, args)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	err := cmd.Run()
 	switch {
@@ -103,14 +98,17 @@ func (s *supervisor) run(ctx context.Context, services []spec.Service, command [
 		return report(context.Cause(ctx))
 	case cmd.ProcessState == nil:
 		report(err)
-		return exited(127)
+		return ending{code: 127}
 	}
-	return cmd.ProcessState.Sys().(syscall.WaitStatus)
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return ending{signal: status.Signal()}
+	}
+	return ending{code: cmd.ProcessState.ExitCode()}
 }
 
 func (s *supervisor) startAll(ctx context.Context, services []spec.Service) error {
 	for _, service := range services {
-		in := &instance{name: service.Name, log: filepath.Join(os.TempDir(), url.PathEscape(service.Name)+".log"), ended: make(chan struct{})}
+		in := &instance{name: service.Name, log: hostpath.Join(os.TempDir(), url.PathEscape(service.Name)+".log"), ended: make(chan struct{})}
 		probe := Probe{service, service.Dir, Environ(os.Environ(), service), func() []byte {
 			text, _ := os.ReadFile(in.log)
 			return text
@@ -136,15 +134,10 @@ func (s *supervisor) start(in *instance, p Probe) error {
 		return err
 	}
 	defer log.Close()
-	// A group of its own keeps Ctrl-C from it. Only on Linux does the sandbox find such a group when it has to kill all.
-	ownGroup := runtime.GOOS == "linux" || term.IsTerminal(syscall.Stdin)
-	cmd := exec.Command(p.Cmd[0], p.Cmd[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = p.Dir, p.Environ, log, log, &syscall.SysProcAttr{Setpgid: ownGroup}
-	if err := cmd.Start(); err != nil {
+	cmd := command.New(context.Background(), p.Dir, p.Environ, p.Cmd)
+	cmd.Stdout, cmd.Stderr = log, log
+	if in.kill, err = startApart(cmd); err != nil {
 		return err
-	}
-	if in.target = cmd.Process.Pid; ownGroup {
-		in.target = -in.target
 	}
 	s.running = append(s.running, in)
 	go func() {
@@ -164,11 +157,11 @@ const stopGrace = time.Second
 func (s *supervisor) stop() {
 	limit := time.Now().Add(stopGrace)
 	for _, in := range slices.Backward(s.running) {
-		_ = syscall.Kill(in.target, syscall.SIGTERM) // it may have ended
+		in.kill(syscall.SIGTERM)
 		select {
 		case <-in.ended:
 		case <-time.After(time.Until(limit)):
-			_ = syscall.Kill(in.target, syscall.SIGKILL)
+			in.kill(syscall.SIGKILL)
 		}
 	}
 }
@@ -176,7 +169,7 @@ func (s *supervisor) stop() {
 // maxLog is how much of a failed service's log goes to the step's.
 const maxLog = 64 << 10
 
-func report(err error) syscall.WaitStatus {
+func report(err error) ending {
 	if f, ok := errors.AsType[failure](err); ok {
 		if log, err := os.Open(f.of.log); err == nil {
 			size, _ := log.Seek(0, io.SeekEnd)
@@ -187,5 +180,5 @@ func report(err error) syscall.WaitStatus {
 		}
 	}
 	fmt.Fprintln(os.Stderr, "tq:", err)
-	return exited(1)
+	return ending{code: 1}
 }

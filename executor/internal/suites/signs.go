@@ -3,7 +3,6 @@ package suites
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // An Exclusion is a test file that cannot share a process, and why.
@@ -31,7 +31,7 @@ func WithSigns(project *spec.Project, sharing *spec.Sharing, files []string) (fo
 		patterns = append(patterns, regexp.MustCompile("(?m)"+sign)) // the WORKSPACE was checked when it was loaded
 	}
 	for _, file := range files {
-		data, err := os.ReadFile(filepath.Join(project.Root, file))
+		data, err := os.ReadFile(hostpath.Join(project.Root, file))
 		if err == nil {
 			data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 		}

@@ -7,13 +7,14 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/testlist"
 )
 
@@ -39,7 +40,7 @@ func (f *Findings) Add(file string, step *spec.Step, found testlist.Expectation)
 
 // ListedAs returns a file as a suite's lists name it.
 func ListedAs(file string, step *spec.Step) string {
-	name, _ := filepath.Rel(step.Dir, file)
+	name, _ := hostpath.Rel(step.Dir, file)
 	return name
 }
 
@@ -71,8 +72,8 @@ func (f *Findings) Update(project *spec.Project, chosen map[*spec.Step]bool) (no
 
 // updateList reads the file anew, so that an edit made during the run stays.
 func updateList(root, list string, files map[string]bool, ended map[string]testlist.Expectation) (note string, _ error) {
-	path := filepath.Join(root, list)
-	if target, err := filepath.EvalSymlinks(path); err == nil {
+	path := hostpath.Join(root, list)
+	if target, err := hostpath.EvalSymlinks(path); err == nil {
 		path = target
 	}
 	old, err := os.ReadFile(path)
@@ -102,12 +103,12 @@ func updateList(root, list string, files map[string]bool, ended map[string]testl
 func replaceWhole(path string, data []byte) error {
 	temp := fmt.Sprintf("%s.%d.tmp", path, os.Getpid())
 	defer os.Remove(temp)
-	err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(temp, data, 0o666))
+	err := errors.Join(os.MkdirAll(hostpath.Dir(path), 0o777), os.WriteFile(temp, data, 0o666))
 	if info, statErr := os.Stat(path); err == nil && statErr == nil {
 		err = os.Chmod(temp, info.Mode())
 	}
 	if err != nil {
 		return err
 	}
-	return os.Rename(temp, path)
+	return fsutil.Rename(temp, path)
 }

@@ -11,11 +11,11 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/dustin/go-humanize/english"
-	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/internal/cause"
+	"github.com/tq/tq/internal/command"
 	"github.com/tq/tq/internal/outcomes"
 	"github.com/tq/tq/internal/testlist"
 )
@@ -106,7 +106,7 @@ func Judge(rules Rules, exit Exit, report Report) Verdict {
 	case exit.TimedOut:
 		v.Status, v.Failure = journal.Stuck, "timed out after "+exit.Limit.Round(time.Millisecond).String()
 	case exit.Signal != 0:
-		v.Fail("killed by " + unix.SignalName(syscall.Signal(exit.Signal)))
+		v.Fail("killed by " + command.SignalName(exit.Signal))
 	case exit.Code != 0:
 		v.Fail("exit " + strconv.Itoa(exit.Code))
 	case v.Tests != nil && v.Tests.Failed > 0:

@@ -3,10 +3,10 @@ package writes
 import (
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/tq/tq/executor/internal/deliver"
+	"github.com/tq/tq/internal/hostpath"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/spec"
@@ -26,7 +26,7 @@ func moveStraysAside(c *Checkout, l *actions.Launch, need *spec.Step) error {
 	folder, err := c.Scratch.Name(scratch.OldOutputs)
 	for _, path := range strays {
 		if err == nil {
-			err = fsutil.MoveInto(filepath.Join(c.Root, path), filepath.Join(folder, path))
+			err = fsutil.MoveInto(hostpath.Join(c.Root, path), hostpath.Join(folder, path))
 			actions.Moved(l.Action, path)
 		}
 	}
@@ -59,7 +59,7 @@ func takeCaches(c *Checkout, l *actions.Launch) error {
 		}
 		// A test runner need not make the folder of its report.
 		if _, report, _ := strings.Cut(l.Action.Step.TestReport, ":"); paths.Dir(report) == cache.Target {
-			if err := os.MkdirAll(filepath.Join(c.Root, cache.Target), 0o777); err != nil {
+			if err := os.MkdirAll(hostpath.Join(c.Root, cache.Target), 0o777); err != nil {
 				return err
 			}
 			actions.Moved(l.Action, cache.Target)
@@ -88,12 +88,12 @@ func moveCacheAside(c *Checkout, claim actions.Claim, path string) error {
 	if err != nil {
 		return err
 	}
-	return filepath.WalkDir(filepath.Join(c.Root, path), func(from string, entry fs.DirEntry, err error) error {
-		path, _ := filepath.Rel(c.Root, from)
+	return hostpath.WalkDir(hostpath.Join(c.Root, path), func(from string, entry fs.DirEntry, err error) error {
+		path, _ := hostpath.Rel(c.Root, from)
 		if err != nil || claim.Delivered(path) {
 			return nil
 		}
-		if err = fsutil.MoveInto(from, filepath.Join(folder, path)); err == nil && entry.IsDir() {
+		if err = fsutil.MoveInto(from, hostpath.Join(folder, path)); err == nil && entry.IsDir() {
 			return fs.SkipDir
 		}
 		return err

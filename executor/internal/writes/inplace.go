@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/tq/tq/executor/internal/deliver"
 	"github.com/tq/tq/executor/internal/scratch"
 	"github.com/tq/tq/internal/access"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // inPlace is a run that writes straight into the checkout. Its old outputs wait in a scratch folder.
@@ -79,7 +79,7 @@ func (r *inPlace) Deliver(_ context.Context, _ *access.Trace, made *actions.Outp
 		for path, entry := range made.Tree.All() {
 			p := actions.Placed{Path: path}
 			// Only a file that nobody has touched since it was hashed may skip the next hashing.
-			if entry.Mode.IsRegular() && !slices.Contains(made.Disputed, path) && made.Unchanged(path) && os.Chtimes(filepath.Join(c.Root, path), time.Time{}, time.Unix(0, plan.Mtime)) == nil {
+			if entry.Mode.IsRegular() && !slices.Contains(made.Disputed, path) && made.Unchanged(path) && os.Chtimes(hostpath.Join(c.Root, path), time.Time{}, time.Unix(0, plan.Mtime)) == nil {
 				p.Digest = entry.Digest
 			}
 			placed = append(placed, p)

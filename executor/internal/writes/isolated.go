@@ -4,13 +4,12 @@ import (
 	"context"
 	"math"
 	"os"
-	"path/filepath"
-	"syscall"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -25,8 +24,8 @@ func (r isolated) Deliver(ctx context.Context, trace *access.Trace, made *action
 	report, err := r.checkout.deliver(a, r.launch, made.Tree, made.Removed, func(path string, entry cas.Entry, dst string) error {
 		from, cached := r.inCache(path)
 		if !cached {
-			from = filepath.Join(trace.Writes, path)
-			if syscall.Rename(from, dst) == nil { // os.Rename would first look at dst
+			from = hostpath.Join(trace.Writes, path)
+			if fsutil.Rename(from, dst) == nil {
 				return nil
 			}
 		}
@@ -52,7 +51,7 @@ func (r isolated) Reject(trace *access.Trace, kept string) (report Report, _ err
 func (r isolated) inCache(path string) (string, bool) {
 	for _, cache := range r.launch.Caches {
 		if rest, ok := paths.Rel(cache.Target, path); ok && cache.Source != "" {
-			return filepath.Join(cache.Source, rest), true
+			return hostpath.Join(cache.Source, rest), true
 		}
 	}
 	return "", false
@@ -68,13 +67,13 @@ func (r isolated) keep(trace *access.Trace, kept string, delivered func(string) 
 		if change.Removed || delivered(change.Path) {
 			continue
 		}
-		from := filepath.Join(trace.Writes, change.Path)
+		from := hostpath.Join(trace.Writes, change.Path)
 		info, err := os.Lstat(from)
 		if err != nil || info.IsDir() {
 			_ = os.Chmod(from, 0o700)
 			continue
 		}
-		if info.Mode().IsRegular() && sameBytes(from, filepath.Join(r.checkout.Root, change.Path), info.Size()) {
+		if info.Mode().IsRegular() && sameBytes(from, hostpath.Join(r.checkout.Root, change.Path), info.Size()) {
 			continue // opened for writing, and no more
 		}
 		if info.Size() > room {
@@ -82,7 +81,7 @@ func (r isolated) keep(trace *access.Trace, kept string, delivered func(string) 
 			continue
 		}
 		room -= info.Size()
-		if err := fsutil.MoveInto(from, filepath.Join(kept, change.Path)); err != nil {
+		if err := fsutil.MoveInto(from, hostpath.Join(kept, change.Path)); err != nil {
 			report.note("what it wrote could not be kept: %v", err)
 			break
 		}
@@ -112,7 +111,7 @@ func seedCaches(c *Checkout, l *actions.Launch) error {
 	for _, cache := range l.Caches {
 		needed, _ := l.Needed.Find(cache.Target)
 		for path, entry := range needed.Folder.All() {
-			from, to := filepath.Join(c.Root, cache.Target, path), filepath.Join(cache.Source, path)
+			from, to := hostpath.Join(c.Root, cache.Target, path), hostpath.Join(cache.Source, path)
 			if entry.Mode.IsDir() || entry.Mode.IsRegular() && sameBytes(from, to, entry.Digest.Size) {
 				continue
 			}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 
 	"github.com/tq/tq/actions"
@@ -15,6 +14,7 @@ import (
 	"github.com/tq/tq/executor/internal/scratch"
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Checkout is the folder that receives outputs. It is safe for concurrent use.
@@ -99,7 +99,7 @@ func (c *Checkout) displacer() *deliver.Displacer {
 
 func (c *Checkout) report(d *deliver.Displacer) (r Report) {
 	for _, path := range d.Displaced {
-		shown, _ := filepath.Rel(c.Root, path)
+		shown, _ := hostpath.Rel(c.Root, path)
 		r.Displaced = append(r.Displaced, shown)
 	}
 	return r

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // version names the folder of this format. Change it whenever a recording comes to mean something else.
@@ -20,7 +20,7 @@ type Folder struct{ dir string }
 
 // FolderOf returns a workspace's folder, which need not exist.
 func FolderOf(root string, getenv func(string) string) Folder {
-	return Folder{filepath.Join(cmp.Or(getenv("TQ_TRACE_DIR"), filepath.Join(root, ".tq", "traces")), version)}
+	return Folder{hostpath.Join(cmp.Or(getenv("TQ_TRACE_DIR"), hostpath.Join(root, ".tq", "traces")), version)}
 }
 
 // Exists returns an error if nothing was ever recorded in this format.
@@ -34,7 +34,7 @@ func (s Folder) Exists() error {
 }
 
 func (s Folder) path(step string) string {
-	return filepath.Join(s.dir, cas.Sum([]byte(step)).Hex()[:32]+".json")
+	return hostpath.Join(s.dir, cas.Sum([]byte(step)).Hex()[:32]+".json")
 }
 
 // Save replaces a step's recording in one move.

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
 )
 
@@ -18,7 +18,7 @@ func linkedPackages(root string, r *rules, known []string) ([]string, error) {
 		s.visit(".", g, false)
 	}
 	for i, folder := range s.found {
-		target, err := filepath.EvalSymlinks(filepath.Join(root, folder))
+		target, err := hostpath.EvalSymlinks(hostpath.Join(root, folder))
 		if err != nil {
 			return nil, err
 		}
@@ -40,7 +40,7 @@ type linkSearch struct {
 func (s *linkSearch) visit(folder string, g glob, linked bool) {
 	if len(g) == 0 {
 		if linked && s.rules.takes(folder) {
-			if _, err := os.Stat(filepath.Join(s.root, folder, manifestName)); err == nil {
+			if _, err := os.Stat(hostpath.Join(s.root, folder, manifestName)); err == nil {
 				s.found = append(s.found, folder)
 			}
 		}
@@ -54,7 +54,7 @@ func (s *linkSearch) visit(folder string, g glob, linked bool) {
 		}
 		rest = g
 	}
-	entries, _ := os.ReadDir(filepath.Join(s.root, folder))
+	entries, _ := os.ReadDir(hostpath.Join(s.root, folder))
 	for _, entry := range entries {
 		isLink := entry.Type() == os.ModeSymlink
 		mayLoop := isLink && linked && anyDepth

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -17,6 +16,8 @@ import (
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cmd/tq/internal/report"
+	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 func catCommand() *cobra.Command {
@@ -140,11 +141,11 @@ func (s *source) getFolder(ctx context.Context, to string, outputs *cas.Folder) 
 		return err
 	}
 	for _, entry := range outputs.Entries() {
-		path := filepath.Join(to, entry.Name)
+		path := hostpath.Join(to, entry.Name)
 		if _, err := os.Lstat(path); err == nil {
 			return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
 		}
-		if err := os.Rename(filepath.Join(staging, entry.Name), path); err != nil {
+		if err := fsutil.Rename(hostpath.Join(staging, entry.Name), path); err != nil {
 			return err
 		}
 	}
@@ -152,11 +153,14 @@ func (s *source) getFolder(ctx context.Context, to string, outputs *cas.Folder) 
 }
 
 func (s *source) unpack(ctx context.Context, to string, outputs *cas.Folder) error {
+	if err := outputs.CheckNames(); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(callsAtOnce)
-	for path, entry := range outputs.All() {
+	for name, entry := range outputs.All() {
 		var err error
-		switch path = filepath.Join(to, path); {
+		switch path := hostpath.Join(to, name); {
 		case ctx.Err() != nil:
 			err = ctx.Err()
 		case entry.Mode.IsDir():
@@ -169,7 +173,7 @@ func (s *source) unpack(ctx context.Context, to string, outputs *cas.Folder) err
 				return os.Chmod(path, entry.Mode)
 			})
 		default:
-			err = os.Symlink(entry.Target, path)
+			err = fsutil.Symlink(entry.Target, path, func() bool { return outputs.LeadsToFolder(name, to) })
 		}
 		if err != nil {
 			return cmp.Or(group.Wait(), err)
@@ -181,7 +185,7 @@ func (s *source) unpack(ctx context.Context, to string, outputs *cas.Folder) err
 // setFolderModes goes from the leaves up, as a mode may shut a folder.
 func setFolderModes(to string, folder *cas.Folder) error {
 	for _, entry := range folder.Entries() {
-		if path := filepath.Join(to, entry.Name); entry.Mode.IsDir() {
+		if path := hostpath.Join(to, entry.Name); entry.Mode.IsDir() {
 			if err := errors.Join(setFolderModes(path, entry.Folder), os.Chmod(path, entry.Mode.Perm())); err != nil {
 				return err
 			}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/outcomes"
 )
 
@@ -95,7 +95,7 @@ func (s *source) lastLog(ctx context.Context, name string) (*stepLog, error) {
 		case step.Name != name || gone != nil && (step.Key != gone.Key || step.Status != journal.Pass):
 			continue
 		case step.Log != "":
-			log = &stepLog{Step: name, Key: step.Key, Scope: step.Scope, File: filepath.Join(s.root, step.Log)}
+			log = &stepLog{Step: name, Key: step.Key, Scope: step.Scope, File: hostpath.Join(s.root, step.Log)}
 		case step.Status == journal.Cached:
 			result, err := s.byHash(ctx, []scope.Scope{scope.Scope(step.Scope)}, step.Key)
 			if err != nil && !lost(err) {

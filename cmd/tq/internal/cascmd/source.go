@@ -7,7 +7,6 @@ import (
 	"io"
 	"iter"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +19,8 @@ import (
 	"github.com/tq/tq/cas/disk"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/executor/session"
+	"github.com/tq/tq/internal/command"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A source is the store that a command looks at, and the checkout around it, if any.
@@ -76,8 +77,8 @@ func (s *source) loadProject() error {
 	if err != nil {
 		return nil //nolint:nilerr // none is needed
 	}
-	s.root = filepath.Dir(file)
-	checkout := actions.OpenCheckout(s.root, os.Environ())
+	s.root = hostpath.Dir(file)
+	checkout := actions.OpenCheckout(s.root, command.Environ())
 	project, err := workspace.Load(file, workspace.Options{Glob: checkout.Glob, Read: checkout.Read})
 	if err == nil {
 		s.project = *project

@@ -11,13 +11,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/actions/workspace"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Command returns tq init. version gives tq's own.
@@ -102,7 +102,7 @@ func initialize(dir string, ci workspace.Workflow) (result, error) {
 		files, r.Notes = append(files, file), append(r.Notes, notes...)
 	}
 	for _, file := range files {
-		if err := create(filepath.Join(dir, file.path), file.text); err != nil {
+		if err := create(hostpath.Join(dir, file.path), file.text); err != nil {
 			return r, err
 		}
 		r.Written = append(r.Written, file.path)
@@ -117,20 +117,20 @@ func workspaceName(p project) (name string, exists bool) {
 		return own, true
 	}
 	bazel := p.has("MODULE.bazel") || p.has("WORKSPACE.bazel")
-	switch info, err := os.Lstat(filepath.Join(p.root, shared)); {
+	switch info, err := os.Lstat(hostpath.Join(p.root, shared)); {
 	case errors.Is(err, fs.ErrNotExist) && !bazel:
 		return shared, false
 	case err != nil || info.IsDir():
 		return own, false
 	}
-	if _, err := workspace.Load(filepath.Join(p.root, shared), p.options()); errors.Is(err, workspace.ErrBazel) || err != nil && bazel {
+	if _, err := workspace.Load(hostpath.Join(p.root, shared), p.options()); errors.Is(err, workspace.ErrBazel) || err != nil && bazel {
 		return own, false
 	}
 	return shared, true
 }
 
 func create(path, text string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := os.MkdirAll(hostpath.Dir(path), 0o777); err != nil {
 		return err
 	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)

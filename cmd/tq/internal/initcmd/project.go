@@ -5,26 +5,27 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/tq/tq/actions"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace"
+	"github.com/tq/tq/internal/command"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A project is the folder that gets a WORKSPACE.
 type project struct{ root string }
 
 func (p project) has(path string) bool {
-	_, err := os.Lstat(filepath.Join(p.root, path))
+	_, err := os.Lstat(hostpath.Join(p.root, path))
 	return err == nil
 }
 
-func (p project) read(path string) ([]byte, error) { return os.ReadFile(filepath.Join(p.root, path)) }
+func (p project) read(path string) ([]byte, error) { return os.ReadFile(hostpath.Join(p.root, path)) }
 
 func (p project) options() workspace.Options {
-	return workspace.Options{Glob: actions.OpenCheckout(p.root, os.Environ()).Glob, Read: p.read}
+	return workspace.Options{Glob: actions.OpenCheckout(p.root, command.Environ()).Glob, Read: p.read}
 }
 
 // load loads source as if it were the project's file of that name.
@@ -36,7 +37,7 @@ func (p project) load(name, source string) (*spec.Project, error) {
 		}
 		return p.read(path)
 	}
-	return workspace.Load(filepath.Join(p.root, name), options)
+	return workspace.Load(hostpath.Join(p.root, name), options)
 }
 
 // draft returns a WORKSPACE that loads.

@@ -5,11 +5,12 @@ package mancmd
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Command returns tq man.
@@ -34,7 +35,7 @@ func writePages(cmd *cobra.Command, dir string) error {
 			return err
 		}
 	}
-	return os.WriteFile(filepath.Join(dir, pageName(cmd)+".1"), []byte(page(cmd)), 0o666)
+	return os.WriteFile(hostpath.Join(dir, pageName(cmd)+".1"), []byte(page(cmd)), 0o666)
 }
 
 func children(cmd *cobra.Command) (available []*cobra.Command) {

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Limits on what the closing report lists. It only counts the rest, which the run's record has in full.
@@ -40,7 +40,7 @@ func Replay(o Options, run *journal.Run) error {
 // current folder. It is empty unless that folder is below root.
 func pathToRoot(root string) string {
 	here, _ := os.Getwd()
-	up, err := filepath.Rel(here, root)
+	up, err := hostpath.Rel(here, root)
 	if err != nil || up == "." || strings.Trim(up, "./") != "" {
 		return ""
 	}

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"html"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/outcomes"
 )
 
@@ -80,11 +80,11 @@ func annotationsOf(run *journal.Run, step *journal.Step, o Options) []annotation
 
 // inRepository gives a file's path from the top of the checkout, or "" if it is not there.
 func inRepository(file string, o Options) string {
-	if !filepath.IsAbs(file) {
-		file = filepath.Join(o.Root, file)
+	if !hostpath.IsAbs(file) {
+		file = hostpath.Join(o.Root, file)
 	}
-	path, err := filepath.Rel(cmp.Or(o.getenv("GITHUB_WORKSPACE"), o.Root), file)
-	if info, statErr := os.Stat(file); err != nil || statErr != nil || info.IsDir() || !filepath.IsLocal(path) {
+	path, err := hostpath.Rel(cmp.Or(o.getenv("GITHUB_WORKSPACE"), o.Root), file)
+	if info, statErr := os.Stat(file); err != nil || statErr != nil || info.IsDir() || !hostpath.IsLocal(path) {
 		return ""
 	}
 	return path

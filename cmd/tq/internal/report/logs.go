@@ -6,19 +6,19 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"unicode/utf8"
 
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // logFile returns the path of a step's log in its own run's folder, which .tq/last may no longer point
 // to. It is "" if the step has no log.
 func logFile(run *journal.Run, step *journal.Step, root string) string {
-	if step.Log == "" || filepath.IsAbs(step.Log) {
+	if step.Log == "" || hostpath.IsAbs(step.Log) {
 		return step.Log
 	}
-	return filepath.Join(root, run.Own(step.Log))
+	return hostpath.Join(root, run.Own(step.Log))
 }
 
 // tail reads at most limit bytes from the end of a file, and reports whether there was more. It drops

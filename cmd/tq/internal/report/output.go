@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Lines prints a command's own output. The lines may quote steps' text, so they are escaped.
@@ -48,7 +48,7 @@ func WriteFile(path string, format func(io.Writer, *journal.Run, string) error, 
 	if err := format(&whole, run, root); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := os.MkdirAll(hostpath.Dir(path), 0o777); err != nil {
 		return err
 	}
 	return os.WriteFile(path, whole.Bytes(), 0o666)

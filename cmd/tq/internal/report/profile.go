@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Program is the sum of the processes of one name in a profiled run.
@@ -29,7 +29,7 @@ func Programs(run *journal.Run) []Program {
 	sums := map[string]Program{}
 	for _, step := range run.Steps {
 		for _, process := range step.Profile {
-			name := filepath.Base(cmp.Or(process.Program, "(unknown)"))
+			name := hostpath.Base(cmp.Or(process.Program, "(unknown)"))
 			sum := sums[name]
 			sum.Name, sum.Peak = name, max(sum.Peak, process.Peak)
 			sum.Processes++

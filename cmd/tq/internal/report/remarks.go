@@ -3,13 +3,13 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/outcomes"
 )
 
@@ -51,7 +51,7 @@ func Remarks(step *journal.Step) []string {
 }
 
 func displayPath(up, path string) string {
-	if filepath.IsAbs(path) {
+	if hostpath.IsAbs(path) {
 		return path
 	}
 	return up + path

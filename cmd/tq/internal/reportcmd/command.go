@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +15,7 @@ import (
 	"github.com/tq/tq/actions/workspace"
 	"github.com/tq/tq/cmd/tq/internal/report"
 	"github.com/tq/tq/executor/journal"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 type options struct {
@@ -90,10 +90,10 @@ func (o *options) check(args []string) error {
 	}
 	taken := map[string]bool{"-": o.json}
 	for _, e := range o.exports() {
-		if taken[filepath.Clean(e.path)] {
+		if taken[hostpath.Clean(e.path)] {
 			return fmt.Errorf("two formats would go to %q", e.path)
 		}
-		taken[filepath.Clean(e.path)] = true
+		taken[hostpath.Clean(e.path)] = true
 	}
 	return nil
 }
@@ -104,7 +104,7 @@ func findRoot() (string, error) {
 		return os.Getwd()
 	}
 	file, err := workspace.Find(".")
-	return filepath.Dir(file), err
+	return hostpath.Dir(file), err
 }
 
 func completeRuns(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {

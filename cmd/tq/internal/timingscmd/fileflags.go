@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tq/tq/internal/hostpath"
 )
 
 const standardStream = "-"
@@ -77,7 +78,7 @@ func assignFiles(flags []file, args []string) (inputs, outputs []file, err error
 func expand(f file) []file {
 	var files []file
 	if info, err := os.Stat(f.path); f.flag == "jsonl" && err == nil && info.IsDir() {
-		_ = filepath.WalkDir(f.path+"/", func(path string, _ os.DirEntry, err error) error {
+		_ = hostpath.WalkDir(f.path+"/", func(path string, _ os.DirEntry, err error) error {
 			if err != nil || strings.HasSuffix(path, ".jsonl") { // reading it will report the error
 				files = append(files, file{flag: f.flag, path: path})
 			}

@@ -8,12 +8,12 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tq/tq/cmd/tq/internal/timingscmd/timing"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // recordFiles is the files PREFIX.PID.jsonl, which the wrapper and the processes under it append to.
@@ -26,7 +26,7 @@ type recordFiles struct {
 func openRecordFiles(prefix string) (f *recordFiles, err error) {
 	f = &recordFiles{prefix: prefix}
 	path := fmt.Sprintf("%s.%d.jsonl", prefix, os.Getpid())
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := os.MkdirAll(hostpath.Dir(path), 0o777); err != nil {
 		return nil, err
 	}
 	if f.before, err = f.sizes(); err != nil {
@@ -43,8 +43,8 @@ func (f *recordFiles) close() { f.own.Close() }
 func (f *recordFiles) append(r *timing.Record) error { return json.NewEncoder(f.own).Encode(r) }
 
 func (f *recordFiles) sizes() (map[string]int64, error) {
-	dir, base := filepath.Split(f.prefix)
-	entries, err := os.ReadDir(filepath.Clean(dir))
+	dir, base := hostpath.Split(f.prefix)
+	entries, err := os.ReadDir(hostpath.Clean(dir))
 	sizes := map[string]int64{}
 	for _, entry := range entries {
 		pid := strings.TrimSuffix(strings.TrimPrefix(entry.Name(), base+"."), ".jsonl")

@@ -10,13 +10,13 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/timingscmd/timing"
+	"github.com/tq/tq/internal/command"
 )
 
 func runCommand() *cobra.Command {
@@ -54,24 +54,24 @@ func run(record timing.Record, args []string, stderr io.Writer) error {
 			fmt.Fprintln(stderr, "tq: timings are not fully recorded:", err)
 		}
 	}
-	program, err := exec.LookPath(args[0])
-	if err != nil && !errors.Is(err, exec.ErrDot) {
+	if err := command.Find(args[0]); err != nil {
 		return cannotStart(stderr, args[0], err)
 	}
 	var files *recordFiles
 	if os.Getenv("TQ_TIMINGS") == "1" {
+		var err error
 		files, err = start(&record)
 		warn(err)
 	}
 	if files == nil {
-		return cannotStart(stderr, args[0], syscall.Exec(program, args, os.Environ()))
+		return cannotStart(stderr, args[0], command.Become(args))
 	}
 	defer files.close()
 
 	signals := catchSignals()
 	defer signals.stop()
 	began := time.Now()
-	status, err := signals.run(program, args)
+	status, err := signals.run(args)
 	if err != nil {
 		return cannotStart(stderr, args[0], err)
 	}
@@ -80,7 +80,7 @@ func run(record timing.Record, args []string, stderr io.Writer) error {
 	warn(files.replay(stderr))
 	switch {
 	case status.Signaled():
-		return exitWithSignal(status.Signal())
+		command.EndBy(status.Signal())
 	case status.ExitStatus() != 0:
 		return exit.Status(status.ExitStatus())
 	}

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tq/tq/cmd/tq/internal/exit"
 	"github.com/tq/tq/cmd/tq/internal/timingscmd/timing"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 func summarizeCommand() *cobra.Command {
@@ -57,7 +57,7 @@ func summarize(cmd *cobra.Command, inputs, outputs []file, required, targets []s
 	c := timing.NewCollector()
 	seen := map[file]bool{}
 	for _, in := range inputs {
-		absolute, _ := filepath.Abs(in.path)
+		absolute, _ := hostpath.Abs(in.path)
 		if key := (file{flag: in.flag, path: absolute}); !seen[key] {
 			seen[key] = true
 			read(c, in, cmd.InOrStdin())

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -26,6 +25,8 @@ import (
 	"github.com/tq/tq/executor/session"
 	"github.com/tq/tq/executor/traces"
 	"github.com/tq/tq/executor/traces/recording"
+	"github.com/tq/tq/internal/command"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A request is what all the subcommands share.
@@ -77,7 +78,7 @@ func (r *request) action(needsTraces bool, do func(ctx context.Context, args []s
 		if err != nil {
 			return err
 		}
-		r.options.Dir, r.options.Environ, r.options.Words, r.root = ".", os.Environ(), words.English{}, filepath.Dir(file)
+		r.options.Dir, r.options.Environ, r.options.Words, r.root = ".", command.Environ(), words.English{}, hostpath.Dir(file)
 		r.out, r.err = cmd.OutOrStdout(), cmd.ErrOrStderr()
 		r.store = recording.FolderOf(r.root, os.Getenv)
 		if err := r.store.Exists(); needsTraces && err != nil {

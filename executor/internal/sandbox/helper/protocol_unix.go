@@ -1,8 +1,5 @@
 //go:build unix
 
-// Package helper runs commands in a second process: tq itself, started again. Isolating
-// and supervising change a process for good, and the helper is still there to end
-// its command when tq is killed. Client is tq's end, and Main is the helper's.
 package helper
 
 import (
@@ -11,15 +8,10 @@ import (
 	"net"
 	"os"
 	"sync"
-	"time"
 
 	"github.com/tq/tq/internal/replay"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/tq/tq/executor/internal/sandbox/isolate"
-	"github.com/tq/tq/executor/internal/sandbox/observe"
-	"github.com/tq/tq/executor/internal/sandbox/process"
 )
 
 // A helper's arguments are its name, its mode, the workspace and a folder of its own.
@@ -30,22 +22,6 @@ const (
 
 	socketFD, lockFD = 3, 4 // the files that it is started with
 )
-
-// A Command says what to run, what it may see and whether to observe it.
-type Command struct {
-	Process   process.Command
-	View      isolate.Request
-	TempFlags map[string]string
-	Observe   bool
-	Observer  observe.Options
-}
-
-// An Outcome is what a command did.
-type Outcome struct {
-	Started time.Time
-	Exit    process.Exit
-	Report  observe.Report // if it was not observed, only the Trace says anything
-}
 
 // A request is a command, sent with its two output files and perhaps its input, or else a cancel or an answer, which get no reply.
 type request struct {

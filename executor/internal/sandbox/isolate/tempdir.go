@@ -4,13 +4,13 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/tq/tq/internal/fsutil"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // An entry is something that a temporary folder holds from the start, such as a mount point.
@@ -44,11 +44,11 @@ func (t *tempDir) fill(entries []entry) error {
 	}
 	made := map[string]fs.FileInfo{t.path: nil}
 	for _, e := range entries {
-		path := filepath.Join(t.path, e.path)
+		path := hostpath.Join(t.path, e.path)
 		if err := e.create(path); err != nil {
 			return err
 		}
-		for ; path != t.path; path = filepath.Dir(path) {
+		for ; path != t.path; path = hostpath.Dir(path) {
 			made[path] = nil
 		}
 	}
@@ -69,7 +69,7 @@ func (t *tempDir) fill(entries []entry) error {
 }
 
 func (e entry) create(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	if err := os.MkdirAll(hostpath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	var err error
@@ -103,7 +103,7 @@ func (t *tempDir) discard() error {
 	t.made = nil
 	t.serial++
 	aside := t.path + "." + strconv.Itoa(t.serial)
-	err := os.Rename(t.path, aside)
+	err := fsutil.Rename(t.path, aside)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -125,7 +125,7 @@ func (p *InPlace) Open(root string) (err error) {
 	if p.dir, err = os.MkdirTemp("", "tq"); err != nil {
 		return err
 	}
-	p.temp.path = filepath.Join(fsutil.RealPath(p.dir), "t")
+	p.temp.path = hostpath.Join(fsutil.RealPath(p.dir), "t")
 	return p.temp.fill([]entry{{path: "home", kind: fs.ModeDir}, {path: "tmp", kind: fs.ModeDir}})
 }
 
@@ -134,7 +134,7 @@ func (p *InPlace) Prepare() error { return p.temp.reset() }
 
 // View returns the next command's view, with no limit on writes.
 func (p *InPlace) View() *View {
-	home, temp := filepath.Join(p.temp.path, "home"), filepath.Join(p.temp.path, "tmp")
+	home, temp := hostpath.Join(p.temp.path, "home"), hostpath.Join(p.temp.path, "tmp")
 	return &View{Enter: func() error { return nil }, Root: p.root, Writes: p.root, Home: home, Temp: temp, Private: []string{home, temp}}
 }
 

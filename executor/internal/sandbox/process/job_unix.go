@@ -1,7 +1,5 @@
 //go:build unix
 
-// Package process starts a command, and supervises it until its last process is gone.
-// It reaps every child of the calling program, which can run only one command at a time.
 package process
 
 import (
@@ -16,26 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	StopGrace = 3 * time.Second // from SIGTERM to SIGKILL
-	dumpGrace = time.Second     // from SIGQUIT, which asks a program for its stacks, to SIGTERM
-)
-
-// A Command says what to run.
-type Command struct {
-	Args, Env []string
-	Dir       string // relative to the workspace
-	Timeout   time.Duration
-	Self      bool // execute this program, under the name Args[0]
-	NoSearch  bool // execute Args[0] without first checking that it exists
-}
-
-// An Exit says how a command ended.
-type Exit struct {
-	Code, Signal        int
-	TimedOut, Cancelled bool
-	Wall, CPU           time.Duration
-}
+const dumpGrace = time.Second // from SIGQUIT, which asks a program for its stacks, to SIGTERM
 
 // A Job is one run of a command. Run takes it from start to end. An observer
 // has work to do between the stages, so it calls Find, Fork and Wait itself.

@@ -17,8 +17,6 @@ import (
 	"golang.org/x/term"
 )
 
-var errNotFound = errors.New("command not found")
-
 func (j *Job) lookupEnv(name string) (string, bool) {
 	for _, entry := range slices.Backward(j.command.Env) {
 		if key, value, _ := strings.Cut(entry, "="); key == name {
@@ -123,13 +121,4 @@ func (j *Job) ForkThrough(program string, own []string, stdin int, more ...uintp
 		return 0, fmt.Errorf("%s: %w", j.command.Args[0], err)
 	}
 	return pid, nil
-}
-
-// ReportFailure logs an error of Find or Fork, and returns the exit code that a shell would give.
-func (j *Job) ReportFailure(err error) int {
-	fmt.Fprintf(j.Stderr, "tq: %v\n", err)
-	if errors.Is(err, errNotFound) {
-		return 127
-	}
-	return 126
 }

@@ -9,11 +9,11 @@ import (
 	"encoding/json"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/tq/tq/executor/traces/internal/subject"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Settings is what a hook reads from settings.json.
@@ -61,7 +61,7 @@ func Install(s *subject.Subject, files fs.FS, settings Settings) (Hook, error) {
 	}
 	settings.Root = s.Files.Root
 	data, _ := json.Marshal(settings)
-	return Hook{dir}, cmp.Or(os.CopyFS(dir, files), os.WriteFile(filepath.Join(dir, "settings.json"), data, 0o666))
+	return Hook{dir}, cmp.Or(os.CopyFS(dir, files), os.WriteFile(hostpath.Join(dir, "settings.json"), data, 0o666))
 }
 
 // Logs returns what the command's processes have reported, and empties the folder of it for another attempt.
@@ -69,8 +69,8 @@ func (h Hook) Logs() (logs []Log, _ error) {
 	names, err := fs.Glob(os.DirFS(h.Dir), "*.log")
 	for _, name := range names {
 		var log Log
-		data, err := os.ReadFile(filepath.Join(h.Dir, name))
-		if err = cmp.Or(err, json.Unmarshal(data, &log), os.Remove(filepath.Join(h.Dir, name))); err != nil {
+		data, err := os.ReadFile(hostpath.Join(h.Dir, name))
+		if err = cmp.Or(err, json.Unmarshal(data, &log), os.Remove(hostpath.Join(h.Dir, name))); err != nil {
 			return nil, subject.Refuse("what its runner reported cannot be read: %w", err)
 		}
 		logs = append(logs, log)

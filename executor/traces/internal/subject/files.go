@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"github.com/tq/tq/cas"
 	"github.com/tq/tq/executor/traces/internal/outline"
 	"github.com/tq/tq/executor/traces/recording"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // Files is the checkout as one step sees it today. It reads each file once, and is safe for concurrent use.
@@ -32,7 +32,7 @@ func memo[T any](t *Files, aspect, name string, find func() (T, error)) (T, erro
 }
 
 // Abs returns the host path of a workspace path.
-func (t *Files) Abs(name string) string { return filepath.Join(t.Root, name) }
+func (t *Files) Abs(name string) string { return hostpath.Join(t.Root, name) }
 
 // Names returns the sorted names in a folder, those of folders with a final slash.
 func (t *Files) Names(dir string) []string {

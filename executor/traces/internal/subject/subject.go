@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"github.com/tq/tq/executor/internal/adhoc"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/internal/cause"
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // A Subject is safe for concurrent use.
@@ -70,12 +70,12 @@ type Run struct {
 func (r *Run) Discard() { _ = os.RemoveAll(r.logs) }
 
 // Stdout opens the command's standard output.
-func (r *Run) Stdout() (*os.File, error) { return os.Open(filepath.Join(r.logs, "stdout")) }
+func (r *Run) Stdout() (*os.File, error) { return os.Open(hostpath.Join(r.logs, "stdout")) }
 
 // excerpt returns the start of what the command complained of.
 func (r *Run) excerpt() string {
 	for _, name := range []string{"stderr", "stdout"} {
-		if file, err := os.Open(filepath.Join(r.logs, name)); err == nil {
+		if file, err := os.Open(hostpath.Join(r.logs, name)); err == nil {
 			text, _ := io.ReadAll(io.LimitReader(file, 300))
 			if file.Close(); len(text) > 0 {
 				return ": " + strings.Join(strings.Fields(string(text)), " ")

@@ -1,3 +1,5 @@
+//go:build unix
+
 package helper
 
 import (
@@ -7,10 +9,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/replay"
 
 	"github.com/tq/tq/executor/internal/sandbox/process"
@@ -30,7 +32,7 @@ type Client struct {
 func Start(root, dir string, isolated bool) (*Client, error) {
 	// The helper inherits this lock and holds it for all its life. Whoever cleans up
 	// after tq was killed can then wait until no helper writes there any more.
-	lock, err := openShared(filepath.Dir(dir))
+	lock, err := openShared(hostpath.Dir(dir))
 	if err != nil {
 		return nil, err
 	}

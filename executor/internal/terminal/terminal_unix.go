@@ -1,3 +1,5 @@
+//go:build unix
+
 // Package terminal lends the user's terminal to a command in another session.
 package terminal
 

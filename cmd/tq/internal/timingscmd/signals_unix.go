@@ -1,15 +1,15 @@
+//go:build unix
+
 package timingscmd
 
 import (
-	"fmt"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
 	"os/signal"
 	"runtime"
 	"syscall"
-
-	"github.com/tq/tq/cmd/tq/internal/exit"
 )
 
 // A forwarder passes the wrapper's signals to its command.
@@ -37,7 +37,11 @@ func catchSignals() *forwarder {
 	return f
 }
 
-func (f *forwarder) run(program string, args []string) (syscall.WaitStatus, error) {
+func (f *forwarder) run(args []string) (syscall.WaitStatus, error) {
+	program, err := exec.LookPath(args[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return 0, err
+	}
 	runtime.LockOSThread() // Pdeathsig fires when the starting thread exits, so keep that thread alive
 	defer runtime.UnlockOSThread()
 	child := &exec.Cmd{Path: program, Args: args, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, SysProcAttr: endWithParent()}
@@ -90,12 +94,4 @@ func (f *forwarder) stop() os.Signal {
 		}
 	}
 	return nil
-}
-
-// exitWithSignal ends the wrapper by the signal that ended its command. It execs a shell to do so,
-// since Go's runtime would catch most signals and dump its goroutines.
-func exitWithSignal(s syscall.Signal) error {
-	status := 128 + int(s)
-	_ = syscall.Exec("/bin/sh", []string{"sh", "-c", fmt.Sprintf("ulimit -c 0; kill -%d $$; exit %d", int(s), status)}, nil)
-	return exit.Status(status)
 }

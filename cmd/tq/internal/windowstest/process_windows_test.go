@@ -1,0 +1,106 @@
+package windowstest
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/windows"
+)
+
+const hanging = `step("a", cmd = "tool write out new; tool spawn ../left; tool hang ../main", outputs = ["out"], timeout = "%s")`
+
+func TestATimeoutLeavesNoProcess(t *testing.T) {
+	p := newProject(t, fmt.Sprintf(hanging, "15s"))
+	p.tq(1, "run", "timed out", "Still running", "tool.exe")
+	p.ends("../left", 0)
+	p.ends("../main", 0)
+}
+
+func TestAPassLeavesNoProcess(t *testing.T) {
+	p := newProject(t, `step("a", cmd = "tool spawn ../left")`)
+	p.tq(0, "run")
+	p.ends("../left", 0)
+	p.tq(0, "report --json", `"processes": 3`)
+}
+
+func TestAKilledTqLeavesNoProcessAndLosesNoFile(t *testing.T) {
+	p := newProject(t, fmt.Sprintf(hanging, "1h"), "out", "mine")
+	tq := p.start(p.command("run"))
+	p.await("../main", "")
+	if err := tq.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	p.ends("../left", patience)
+	p.ends("../main", patience)
+	p.write("WORKSPACE", `step("b", cmd = "true")`)
+	p.tq(0, "run", "an earlier run was killed")
+	p.holds("out", "mine")
+}
+
+// Go takes Ctrl-Break for Ctrl-C, and only that can be sent to one group.
+func TestCtrlBreakStopsARun(t *testing.T) {
+	p := newProject(t, fmt.Sprintf(hanging, "1h"), "out", "mine")
+	tq := p.command("run")
+	tq.SysProcAttr = &windows.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
+	p.start(tq)
+	p.await("../main", "")
+	if err := windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, uint32(tq.Process.Pid)); err != nil {
+		t.Skipf("the tests have no console: %v", err)
+	}
+	if _ = tq.Wait(); tq.ProcessState.ExitCode() != 130 {
+		t.Errorf("tq ended with %v", tq.ProcessState)
+	}
+	p.ends("../left", 0)
+	p.holds("out", "mine")
+}
+
+func TestAStepHasItsOwnDesktopAndFolders(t *testing.T) {
+	p := newProject(t, `step("a", cmd = "tool desktop; tool env SystemRoot PATHEXT PRIVATE; [ -d \"$TEMP\" ]; [ \"$USERPROFILE\" -ef \"$HOME\" ]")`)
+	p.env = append(p.env, "PRIVATE=mine")
+	if out := p.tq(0, "run -v", "desktop tq-", `SystemRoot=C:\`, "PATHEXT=.COM;"); strings.Contains(out, "mine") {
+		t.Errorf("the step got a variable of the user's:\n%s", out)
+	}
+}
+
+func TestAStringIsAShellScript(t *testing.T) {
+	p := newProject(t, `step("a", dir = "sub", outputs = ["out.txt"], cmd = """
+for f in *.txt; do tool args "$f" /c 'a  b' "$((1 + 2))"; done > out.txt
+X=1 tool env X | { read -r line; echo "$line"; } >> out.txt
+PATH="$PWD/bin:$PATH" script.sh arg >> out.txt 2>/dev/null
+cd ..; [ -f WORKSPACE ]
+""")
+step("fails", cmd = "cmd /c exit 256; echo went on")
+step("missing", cmd = "nothing")
+`, "sub/in.txt", "", "sub/bin/script.sh", "#!/usr/bin/env sh\r\necho \"script $1\"\r\n")
+	p.tq(0, "run a")
+	p.holds("sub/out.txt", `["in.txt" "/c" "a  b" "3"]`+"\n"+`["out.txt" "/c" "a  b" "3"]`+"\nX=1\nscript arg\n")
+	p.tq(1, "run fails", "exit 1")
+	p.tq(1, "run missing", "exit 127", "nothing: not found")
+}
+
+func TestArgumentsStayText(t *testing.T) {
+	args := []string{"plain", "", "a b", "a&echo b", "<|>^", "(x)", "a,b;c=d", `say "hi" & more`, `C:\dir\`, `\"`, "!PATH!", "é", "%PATH%", "100%"}
+	var quoted []string
+	for _, arg := range args {
+		quoted = append(quoted, strconv.Quote(arg))
+	}
+	p := newProject(t, fmt.Sprintf(`
+step("program", cmd = ["tool", "args", %[1]s])
+step("batch", cmd = ["npm", %[1]s], env = {"PATH": "bin"})
+step("lines", cmd = ["bin/npm", "a\nb"])
+`, strings.Join(quoted, ", ")), "bin/npm.cmd", "@\""+tools+"\\tool.exe\" args %*\r\n", "bin/npm", "exit 3\n")
+	p.tq(0, "run -v program", fmt.Sprintf("%q", args))
+	p.tq(0, "run -v batch", fmt.Sprintf("%q", args))
+	p.tq(1, "run lines", "line break")
+}
+
+func TestAService(t *testing.T) {
+	p := newProject(t, `
+service("db", cmd = "tool listen", ready = "listening")
+step("a", cmd = "tool dial", needs = ["db"], ports = 1)
+`)
+	p.tq(0, "run a", "1 PASS")
+	p.tq(0, "run a", "1 CACHED")
+}
