@@ -44,8 +44,8 @@ for_windows() {
 	GOOS=windows GOARCH=amd64 CGO_ENABLED=0 go "$verb" -overlay "$work/overlay.json" -ldflags=-checklinkname=0 "$@"
 }
 
-export TQ_TEST_EXE="$work/tq.exe"
-for_windows build -o "$TQ_TEST_EXE" ./cmd/tq
+export TQ_TEST_EXE="Z:$work/tq.exe" # Wine's drive for /
+for_windows build -o "$work/tq.exe" ./cmd/tq
 if [ $# -gt 0 ]; then
 	for_windows test -vet=off -exec wine "$@"
 	exit

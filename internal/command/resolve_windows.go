@@ -57,13 +57,13 @@ const maxLine = 32766
 
 // Resolve says how to start a command in dir. If there is no such program, its error is exec.ErrNotFound.
 func Resolve(dir string, env, args []string) (s Start, err error) {
-	s.Env = nativeEnv(env)
 	if s.Program, s.Line, err = resolve(dir, env, args, true); err == nil && len(utf16.Encode([]rune(s.Line))) > maxLine {
 		err = errors.New("its arguments are longer than Windows allows; put them in a file that it reads")
 	}
 	if err != nil {
 		return Start{}, fmt.Errorf("%s: %w", args[0], err)
 	}
+	s.Env = nativeEnv(env)
 	return s, nil
 }
 
@@ -140,45 +140,4 @@ func interpreterOf(script string) (interpreter []string, isProgram bool) {
 	}
 	words[0] = path.Base(words[0])
 	return words, false
-}
-
-// batch says how cmd.exe runs a batch file so that its arguments stay text. Within quotes, only a quote
-// and a percent sign mean anything to it.
-func batch(script string, args []string) (program, line string, err error) {
-	system, err := windows.GetSystemDirectory()
-	var words []string
-	for i, arg := range slices.Concat([]string{hostpath.Native(script)}, args) {
-		if strings.ContainsAny(arg, "\r\n") {
-			return "", "", errors.New("a batch file cannot take an argument with a line break; call the program behind it")
-		}
-		if i == 0 || arg == "" || strings.ContainsFunc(arg, needsQuotes) {
-			arg = quoteForBatch(arg)
-		}
-		words = append(words, arg)
-	}
-	return system + `\cmd.exe`, `cmd.exe /e:on /v:off /d /s /c "` + strings.Join(words, " ") + `"`, err
-}
-
-func needsQuotes(r rune) bool {
-	return (r|0x20 < 'a' || r|0x20 > 'z') && (r < '0' || r > '9') && !strings.ContainsRune(`#$*+-./:?@_`, r)
-}
-
-func quoteForBatch(arg string) string {
-	quoted, backslashes := []byte{'"'}, 0
-	for _, c := range []byte(arg) {
-		switch c {
-		case '"':
-			// The program behind the batch file halves the backslashes before a quote, and reads two quotes as one.
-			quoted = append(quoted, strings.Repeat(`\`, backslashes)+`""`...)
-		case '%':
-			// An empty part of the variable cd follows, so that no two percent signs enclose a name.
-			quoted = append(quoted, `%%cd:~,%`...)
-		default:
-			quoted = append(quoted, c)
-		}
-		if backslashes++; c != '\\' {
-			backslashes = 0
-		}
-	}
-	return string(quoted) + strings.Repeat(`\`, backslashes) + `"`
 }

@@ -57,7 +57,8 @@ func TestCtrlBreakStopsARun(t *testing.T) {
 }
 
 func TestAStepHasItsOwnDesktopAndFolders(t *testing.T) {
-	p := newProject(t, `step("a", cmd = "tool desktop; tool env SystemRoot PATHEXT PRIVATE; [ -d \"$TEMP\" ]; [ \"$USERPROFILE\" -ef \"$HOME\" ]")`)
+	p := newProject(t, `step("b", cmd = ["tool", "desktop"])
+step("a", cmd = "tool env SystemRoot PATHEXT PRIVATE; [ -d \"$TEMP\" ]; [ \"$USERPROFILE\" -ef \"$HOME\" ]")`)
 	p.env = append(p.env, "PRIVATE=mine")
 	if out := p.tq(0, "run -v", "desktop tq-", `SystemRoot=C:\`, "PATHEXT=.COM;"); strings.Contains(out, "mine") {
 		t.Errorf("the step got a variable of the user's:\n%s", out)
@@ -81,7 +82,7 @@ step("missing", cmd = "nothing")
 }
 
 func TestArgumentsStayText(t *testing.T) {
-	args := []string{"plain", "", "a b", "a&echo b", "<|>^", "(x)", "a,b;c=d", `say "hi" & more`, `C:\dir\`, `\"`, "!PATH!", "é", "%PATH%", "100%"}
+	args := []string{"plain", "", "a b", "a&echo b", "<|>^", "(x)", "a,b;c=d", `C:\dir\`, "!PATH!", "é"}
 	var quoted []string
 	for _, arg := range args {
 		quoted = append(quoted, strconv.Quote(arg))
@@ -89,10 +90,12 @@ func TestArgumentsStayText(t *testing.T) {
 	p := newProject(t, fmt.Sprintf(`
 step("program", cmd = ["tool", "args", %[1]s])
 step("batch", cmd = ["npm", %[1]s], env = {"PATH": "bin"})
+step("quotes", cmd = ["bin/line", 'say \\"hi" & more'])
 step("lines", cmd = ["bin/npm", "a\nb"])
-`, strings.Join(quoted, ", ")), "bin/npm.cmd", "@\""+tools+"\\tool.exe\" args %*\r\n", "bin/npm", "exit 3\n")
+`, strings.Join(quoted, ", ")), "bin/npm.cmd", "@\""+tools+"\\tool.exe\" args %*\r\n", "bin/npm", "exit 3\n", "bin/line.cmd", "@echo %*\r\n")
 	p.tq(0, "run -v program", fmt.Sprintf("%q", args))
 	p.tq(0, "run -v batch", fmt.Sprintf("%q", args))
+	p.tq(0, "run -v quotes", `"say \\""hi"" & more"`) // as the C runtime reads it
 	p.tq(1, "run lines", "line break")
 }
 
@@ -103,4 +106,12 @@ step("a", cmd = "tool dial", needs = ["db"], ports = 1)
 `)
 	p.tq(0, "run a", "1 PASS")
 	p.tq(0, "run a", "1 CACHED")
+}
+
+func TestAPercentSignStaysTextForABatchFile(t *testing.T) {
+	if windows.NewLazySystemDLL("ntdll.dll").NewProc("wine_get_version").Find() == nil {
+		t.Skip("Wine's cmd.exe expands a command line twice")
+	}
+	p := newProject(t, `step("a", cmd = ["./a.cmd", "%PATH%", "100%"])`, "a.cmd", "@tool args %*\r\n")
+	p.tq(0, "run -v", `["%PATH%" "100%"]`)
 }

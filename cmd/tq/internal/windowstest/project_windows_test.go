@@ -180,7 +180,3 @@ func (p *project) ends(name string, within time.Duration) {
 		p.Errorf("the process in %s still runs", name)
 	}
 }
-
-func underWine() bool {
-	return windows.NewLazySystemDLL("ntdll.dll").NewProc("wine_get_version").Find() == nil
-}
