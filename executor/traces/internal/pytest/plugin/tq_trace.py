@@ -5,6 +5,7 @@ The package "hook" describes the settings and the log. PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import functools
 import importlib.metadata
@@ -100,6 +101,12 @@ def is_source(path: str) -> bool:
     return path.startswith(root) and path.endswith(".py") and not any(f == "site-packages" or f.startswith(".") for f in folders)
 
 
+def source_of(module: object) -> str | None:
+    """Returns the file of one of the project's modules."""
+    path = vars(module).get("__file__") if issubclass(type(module), ModuleType) else None
+    return path if isinstance(path, str) and is_source(path) else None
+
+
 def state_of(value: Any) -> object:
     """Differs once a variable was assigned, or its value was filled. It calls none of the project's code."""
     kind = type(value)
@@ -140,10 +147,12 @@ class Recorder:
     def __init__(self) -> None:
         self.search = Part(search=True)
         self.stack = [Part(shared=True)]
+        self.named: dict[Part, tuple[set[str], set[str]]] = {}  # the names and paths so far of the parts on the stack
         self.parts = [self.search, *self.stack]
         self.imports: dict[str, Part] = {}  # by the module's name, and by its path
         self.providers: dict[str, dict[object, Part]] = {}
-        self.variables: dict[str, Variables] = {}
+        # pytest may have loaded some of the project for its own use.
+        self.variables = {path: Variables(module) for module in list(sys.modules.values()) if (path := source_of(module))}
         self.ran: set[str] = set()
         self.calls = Calls()
         self.announce()
@@ -167,6 +176,7 @@ class Recorder:
             yield
         finally:
             self.switch(self.stack.pop)
+            self.named.pop(part, None)
 
     def switch(self, move: Callable[[], object]) -> None:
         part = self.stack[-1]
@@ -185,17 +195,23 @@ class Recorder:
         for name in names & self.providers.keys():
             part.uses.update(self.providers[name].values())
         self.ran |= paths
-        for path in paths & self.variables.keys():
-            for space, name in self.variables[path].changed(names):
-                self.providers.setdefault(name, {})[space] = part
+        # A function that was called before an import goes on after it, and is not called again.
+        all_names, all_paths = self.named.setdefault(part, (set(), set()))
+        all_names |= names
+        all_paths |= paths
+        for path in all_paths & self.variables.keys():
+            for space, name in self.variables[path].changed(all_names):
+                providers = self.providers.setdefault(name, {})
+                part.uses.add(providers.get(space, part))
+                providers[space] = part
         move()
         self.announce()
         self.calls.resume()
 
-    def loaded(self, part: Part, module: object) -> bool:
+    def loaded(self, part: Part, module: Any) -> bool:
         """Notes that a part has loaded a module, and reports whether that is one of the project's."""
-        path = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-        if not isinstance(module, ModuleType) or not isinstance(path, str) or not is_source(path):
+        path = source_of(module)
+        if not path:
             return False
         part.loads.add(path)
         if self.imports.setdefault(path, part) is part:
@@ -228,15 +244,24 @@ class Recorder:
     def watch_imports(self) -> None:
         machinery: Any = sys.modules["_frozen_importlib"]
         finder: Any = sys.modules["_frozen_importlib_external"].FileFinder
-        find_and_load = machinery._find_and_load
+        find_and_load, import_by_name = machinery._find_and_load, builtins.__import__
 
         def _find_and_load(name: str, *rest: object) -> object:
             with self.importing(name):
                 return find_and_load(name, *rest)
 
+        def __import__(name: str, *rest: Any, **options: Any) -> ModuleType:
+            # A module that is loaded already never reaches _find_and_load, and its name may be computed.
+            module = import_by_name(name, *rest, **options)
+            if name in self.imports:
+                self.stack[-1].uses.add(self.imports[name])
+            return module
+
         # Under this file name, tracebacks and a warning's stacklevel pass over the frame.
-        _find_and_load.__code__ = _find_and_load.__code__.replace(co_filename=find_and_load.__code__.co_filename)
+        for function in (_find_and_load, __import__):
+            function.__code__ = function.__code__.replace(co_filename=find_and_load.__code__.co_filename)
         machinery._find_and_load = _find_and_load
+        vars(builtins)["__import__"] = __import__
         self.count_as_search(finder, "_fill_cache")
         self.count_as_search(getattr(importlib.metadata, "FastPath"), "children")
 
