@@ -51,5 +51,5 @@ if [ $# -gt 0 ]; then
 	exit
 fi
 # shellcheck disable=SC2086
-for_windows test -vet=off -exec wine -count=1 -short -timeout 20m $packages
-go test -count=1 -run '^TestWine' ./cmd/tq
+for_windows test -vet=off -exec wine -count=1 -short -timeout 10m $packages
+go test -count=1 -timeout 10m -run '^TestWine' ./cmd/tq

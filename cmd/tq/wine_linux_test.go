@@ -8,12 +8,38 @@ import (
 	"github.com/tq/tq/cmd/tq/internal/tqtest"
 )
 
-// TestWineTakesTheResultsOfLinux has steps that could not run there, as Wine has no cat and no chmod.
-func TestWineTakesTheResultsOfLinux(t *testing.T) {
-	exe := os.Getenv("TQ_TEST_EXE")
-	if exe == "" {
+// useWine lets a project's commands find the Wine that make test-windows has set up, and returns tq.exe.
+func useWine(t *testing.T, p *tqtest.Project) string {
+	t.Helper()
+	p.Needs("wine")
+	for _, name := range []string{"WINEPREFIX", "WINEDEBUG"} {
+		p.Env[name] = os.Getenv(name)
+	}
+	return os.Getenv("TQ_TEST_EXE")
+}
+
+func needWine(t *testing.T) {
+	t.Helper()
+	if os.Getenv("TQ_TEST_EXE") == "" {
 		t.Skip("make test-windows runs this")
 	}
+}
+
+// Wine turns SIGINT into Ctrl-C.
+func TestWineStopsAtCtrlC(t *testing.T) {
+	needWine(t)
+	p := tqtest.New(t, map[string]string{"out": "mine", "WORKSPACE": `step("a", cmd = "echo new >out; echo $((6 * 7)); while :; do :; done", outputs = ["out"])`})
+	tq := p.Start("wine", useWine(t, p), "run", "-v")
+	tq.Await("[a] 42")
+	tq.Signal(os.Interrupt)
+	if out := tq.Wait(); out.Code != 130 || p.Read("out") != "mine" {
+		t.Errorf("out holds %q after %s", p.Read("out"), out)
+	}
+}
+
+// TestWineTakesTheResultsOfLinux has steps that could not run there, as Wine has no cat and no chmod.
+func TestWineTakesTheResultsOfLinux(t *testing.T) {
+	needWine(t)
 	tqtest.Isolated.Require(t)
 	files := map[string]string{"src/in.txt": "first\n", "WORKSPACE": `
 step("tool", cmd = "mkdir -p out/bin; cat src/*.txt >out/bin/tool; chmod 755 out/bin/tool", outputs = ["out"], portable = True)
@@ -27,10 +53,7 @@ step("link", cmd = "mkdir link; ln -s ../src link/src", outputs = ["link"], port
 	remoteMachine(t, address, "master", files).TQ(0, "run")
 
 	laptop := remoteMachine(t, address, "", files)
-	laptop.Needs("wine")
-	for _, name := range []string{"WINEPREFIX", "WINEDEBUG"} {
-		laptop.Env[name] = os.Getenv(name)
-	}
+	exe := useWine(t, laptop)
 	run := func(code int, steps string, texts ...string) {
 		t.Helper()
 		out := laptop.Exec("wine", append([]string{exe, "run"}, strings.Fields(steps)...)...)

@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/tq/tq/internal/hostpath"
 )
 
 // maxStem leaves room for a suffix within the shortest common limit on a file's
@@ -50,10 +52,16 @@ func plainName(step string) string {
 		}
 		return '_'
 	}, step)
-	if name == "" || name[0] == '.' || name[0] == '-' {
+	if name == "" || name[0] == '.' || name[0] == '-' || isDevice(name) {
 		name = "_" + name
 	}
 	return strings.ToValidUTF8(name[:min(len(name), maxStem)], "")
+}
+
+// isDevice holds on Windows for names such as "nul" and "aux.js".
+func isDevice(name string) bool {
+	first, _, _ := strings.Cut(name, ".")
+	return !hostpath.IsLocal(first)
 }
 
 func fold(name string) string { return norm.NFD.String(cases.Fold().String(norm.NFD.String(name))) }

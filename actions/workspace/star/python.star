@@ -12,7 +12,7 @@ try:
 except ImportError:
     from pip._vendor import tomli as tomllib
 
-out, more = sys.argv[1], sys.argv[3:]
+out, more = sys.argv[2], sys.argv[4:]
 editable = more[-1:] == ["--editable"]
 config = {}
 if os.path.exists("pyproject.toml"):
@@ -44,7 +44,7 @@ def add(items):
         for extra in filter(None, (own or "").split(",")):
             add_group(extra.strip())
 add(project.get("dependencies", []))
-for name in sys.argv[2].split():
+for name in sys.argv[3].split():
     add_group(name)
 
 os.makedirs(out, exist_ok=True)
@@ -66,5 +66,6 @@ if not all(map(installed, wanted + more)):
 
 def python_install(name, groups = [], more = [], out = ".pydeps", editable = False, **kwargs):
     """Defines a step that installs what the project depends on into out, for PYTHONPATH. With editable, also the project."""
-    cmd = ["python3", "-c", _INSTALL, out, " ".join(groups)] + more + (["--editable"] if editable else [])
+    # The word "install" tells tq that a pytest among the arguments is not run.
+    cmd = ["python3", "-c", _INSTALL, "install", out, " ".join(groups)] + more + (["--editable"] if editable else [])
     step(name, cmd = cmd, network = True, outputs = [out], auto_outputs = editable, **kwargs)

@@ -108,7 +108,7 @@ func (s *supervisor) run(ctx context.Context, services []spec.Service, args []st
 
 func (s *supervisor) startAll(ctx context.Context, services []spec.Service) error {
 	for _, service := range services {
-		in := &instance{name: service.Name, log: hostpath.Join(os.TempDir(), url.PathEscape(service.Name)+".log"), ended: make(chan struct{})}
+		in := &instance{name: service.Name, log: hostpath.Join(os.TempDir(), url.QueryEscape(service.Name)+".log"), ended: make(chan struct{})}
 		probe := Probe{service, service.Dir, Environ(os.Environ(), service), func() []byte {
 			text, _ := os.ReadFile(in.log)
 			return text

@@ -67,6 +67,12 @@ func TestWhatAStepAsksGitIsInItsKey(t *testing.T) {
 	p.tq(0, "run -v", "second", "1 PASS")
 }
 
+func TestAStepWithADevicesNameHasALog(t *testing.T) {
+	p := newProject(t, `step("nul", cmd = "echo printed; exit 1")`)
+	p.tq(1, "run", "_nul.log")
+	p.tq(0, "log nul", "printed")
+}
+
 func TestALongPath(t *testing.T) {
 	deep := "out/" + strings.Repeat("a-folder-with-a-long-name/", 12) + "file"
 	p := newProject(t, fmt.Sprintf(`step("a", cmd = ["tool", "write", %q, "deep"], outputs = ["out"])`, deep))
