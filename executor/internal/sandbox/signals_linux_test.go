@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unsafe"
@@ -14,32 +15,39 @@ import (
 )
 
 // interruptible has Go's handler for SIGURG interrupt calls as C programs' handlers
-// do, and sends the signal to the calling thread at each tick.
-func interruptible(tick time.Duration) {
+// do, and sends the signal to the calling thread at each tick that is due.
+func interruptible(tick time.Duration, due func() bool) {
 	var action struct{ handler, flags, restorer, mask uint64 }
 	const restart = 0x10000000
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGURG), 0, uintptr(unsafe.Pointer(&action)), 8, 0, 0)
 	action.flags &^= restart
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGURG), uintptr(unsafe.Pointer(&action)), 0, 8, 0, 0)
-	signalRepeatedly(unix.SIGURG, tick)
+	signalRepeatedly(unix.SIGURG, tick, due)
 }
 
-func signalRepeatedly(signal unix.Signal, tick time.Duration) {
+func always() bool { return true }
+
+func signalRepeatedly(signal unix.Signal, tick time.Duration, due func() bool) {
 	runtime.LockOSThread()
 	pid, tid := os.Getpid(), unix.Gettid()
 	go func() {
 		for pause := unix.NsecToTimespec(tick.Nanoseconds()); ; {
 			_ = unix.Nanosleep(&pause, nil)
-			_ = unix.Tgkill(pid, tid, signal)
+			if due() {
+				_ = unix.Tgkill(pid, tid, signal)
+			}
 		}
 	}()
 }
 
 func init() {
 	roles["storm"] = func(args []string) error {
-		interruptible(100 * time.Microsecond)
+		// Where a signal takes longer than a tick, as under an emulator, endless ones would leave no time for the calls.
+		var left atomic.Int64
+		interruptible(100*time.Microsecond, func() bool { return left.Add(-1) >= 0 })
 		results := map[string]int{}
 		for range must(strconv.Atoi(args[0])) / 4 {
+			left.Store(4)
 			fd, err := unix.Open("f", unix.O_RDONLY, 0)
 			unix.Close(fd)
 			results[fmt.Sprint(err, unix.Stat("none", new(unix.Stat_t)), unix.Mkdir("d", 0o755), unix.Chdir("."))]++
@@ -49,7 +57,7 @@ func init() {
 	}
 	roles["wait for a pipe"] = func([]string) error {
 		check(unix.Mkfifo(os.TempDir()+"/pipe", 0o600))
-		interruptible(20 * time.Millisecond)
+		interruptible(20*time.Millisecond, always)
 		_, err := unix.Open(os.TempDir()+"/pipe", unix.O_RDONLY, 0)
 		fmt.Print(err)
 		return nil
@@ -69,7 +77,7 @@ func init() {
 	roles["ignore a signal"] = func([]string) error {
 		ignore := struct{ handler, flags, restorer, mask uint64 }{handler: 1}
 		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGWINCH), uintptr(unsafe.Pointer(&ignore)), 0, 8, 0, 0)
-		signalRepeatedly(unix.SIGWINCH, time.Millisecond)
+		signalRepeatedly(unix.SIGWINCH, time.Millisecond, always)
 		timer, poller := must(unix.TimerfdCreate(unix.CLOCK_MONOTONIC, 0)), must(unix.EpollCreate1(0))
 		check(unix.EpollCtl(poller, unix.EPOLL_CTL_ADD, timer, &unix.EpollEvent{Events: unix.EPOLLIN}))
 		check(unix.TimerfdSettime(timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(100e6)}, nil))
