@@ -4,7 +4,7 @@ PYTHON_SOURCES := executor/traces/internal/pytest/plugin/tq_trace.py
 # The race detector needs a C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build test test-long test-toolchains test-faults test-interop test-windows lint lint-scripts bench dist
+.PHONY: build test test-long test-toolchains test-faults test-interop test-arm64 test-windows lint lint-scripts bench dist
 
 build:
 	CGO_ENABLED=0 go build -o out/tq ./cmd/tq
@@ -27,6 +27,10 @@ test-faults:
 # Needs Bazel, Justbuild, SeaweedFS and nginx: see .ci/run.
 test-interop:
 	go test -count=1 -timeout 30m -tags interop -v -run '^TestInterop' ./cas/... ./cmd/tq ./cmd/tq/internal/servecmd
+
+# Needs qemu: see .ci/arm64.sh.
+test-arm64:
+	.ci/arm64.sh
 
 # Needs Wine and mingw: see .ci/windows.sh.
 test-windows:
