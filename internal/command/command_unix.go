@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tq/tq/internal/paths"
 )
 
 // Init has work only on Windows.
@@ -20,6 +22,9 @@ func Init() {}
 
 // Environ returns this process's variables.
 func Environ() []string { return os.Environ() }
+
+// MatchesVariable reports whether a variable's name matches one of globs.
+func MatchesVariable(globs []string, name string) bool { return paths.MatchesName(globs, name) }
 
 // New returns a command that starts in dir, with the variables env. Its program is sought in tq's own PATH.
 func New(ctx context.Context, dir string, env, args []string) *exec.Cmd {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tq/tq/internal/fsutil"
 	"github.com/tq/tq/internal/hostpath"
+	"github.com/tq/tq/internal/paths"
 )
 
 // Environ returns this process's variables as other systems have them: PATH in capitals, a HOME, and the
@@ -52,6 +53,13 @@ func foldedName(entry string) string {
 		return ""
 	}
 	return strings.ToUpper(entry[:1+max(strings.IndexByte(entry[1:], '='), 0)])
+}
+
+// MatchesVariable reports whether a variable's name matches one of globs, whatever their case.
+func MatchesVariable(globs []string, name string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool {
+		return paths.MatchesName([]string{strings.ToUpper(glob)}, strings.ToUpper(name))
+	})
 }
 
 // getenv returns a variable of env, whatever the case of its name.

@@ -68,10 +68,13 @@ func Resolve(dir string, env, args []string) (s Start, err error) {
 }
 
 func resolve(dir string, env, args []string, mayBeScript bool) (program, line string, err error) {
-	if args[0] == "sh" || args[0] == "/bin/sh" {
-		return self(slices.Concat([]string{shellName}, args[1:]))
+	name := args[0]
+	if name == "/bin/sh" {
+		name = "sh"
 	}
-	if program, err = find(dir, env, args[0]); err != nil {
+	if program, err = find(dir, env, name); err != nil && name == "sh" {
+		return self(slices.Concat([]string{shellName}, args[1:]))
+	} else if err != nil {
 		return "", "", err
 	}
 	switch strings.ToLower(hostpath.Ext(program)) {
@@ -84,9 +87,7 @@ func resolve(dir string, env, args []string, mayBeScript bool) (program, line st
 			return resolve(dir, env, slices.Concat(interpreter, []string{program}, args[1:]), false)
 		}
 	}
-	// cmd.exe would take a forward slash in its own name for an option.
-	program = hostpath.Native(program)
-	return program, windows.ComposeCommandLine(slices.Concat([]string{program}, args[1:])), nil
+	return hostpath.Native(program), commandLine(program, args[1:]), nil
 }
 
 // ResolveSelf says how to start this program under the name args[0].

@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 	"github.com/tq/tq/internal/hostpath"
 )
 
-// shellName is the name under which this program is the shell. Git's sh would rewrite arguments that look like paths.
+// shellName is the name under which this program is the shell, where PATH has none.
 const shellName = "tq-sh"
 
 // runShell takes the arguments of sh, and returns its exit status.
@@ -76,7 +77,38 @@ func interpret(args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := checkSupported(script); err != nil {
+		return err
+	}
 	return runner.Run(context.Background(), script)
+}
+
+// checkSupported refuses what the interpreter would silently do otherwise than a real shell on Windows.
+func checkSupported(script *syntax.File) error {
+	spelling, problem := map[string]string{"PATH": "PATH", "TMP": "TMP", "TEMP": "TEMP", "HOME": "HOME"}, ""
+	variable := func(name *syntax.Lit) {
+		if name == nil {
+			return
+		}
+		folded := strings.ToUpper(name.Value)
+		if spelling[folded] = cmp.Or(spelling[folded], name.Value); spelling[folded] != name.Value {
+			problem = fmt.Sprintf("cannot tell the variable %s from %s", name.Value, spelling[folded])
+		}
+	}
+	for node := range syntax.Preorder(script) {
+		switch node := node.(type) {
+		case *syntax.ProcSubst:
+			problem = "has no <(...) or >(...)"
+		case *syntax.Assign:
+			variable(node.Name)
+		case *syntax.WordIter:
+			variable(node.Name)
+		}
+	}
+	if problem != "" {
+		return fmt.Errorf("tq's own shell %s; install Git for Windows, whose sh it then uses", problem)
+	}
+	return nil
 }
 
 func interpretAsTyped(runner *interp.Runner) (err error) {

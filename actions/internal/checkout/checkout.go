@@ -14,6 +14,7 @@ import (
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/git"
 	"github.com/tq/tq/actions/internal/state"
+	"github.com/tq/tq/internal/command"
 	"github.com/tq/tq/internal/fsutil"
 	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
@@ -102,7 +103,7 @@ func (c *Checkout) Variables(globs []string) []string {
 	}
 	var names []string
 	for name := range c.Env {
-		if paths.MatchesName(globs, name) {
+		if command.MatchesVariable(globs, name) {
 			names = append(names, name)
 		}
 	}

@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/command"
 
 	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/spec"
-	"github.com/tq/tq/internal/paths"
 )
 
 const defaultPath = "/usr/local/bin:/usr/bin:/bin"
@@ -31,7 +31,7 @@ type Sources struct {
 // Declared yields the keyed variables that the WORKSPACE asks for, in a fixed order. Of two with one name, the later holds.
 func (s Sources) Declared(yield func(name, value string)) {
 	for _, name := range s.Checkout.Variables(s.Step.PassEnv) {
-		if !paths.MatchesName(s.Step.Secrets, name) && !paths.MatchesName(s.Step.UnkeyedEnv, name) {
+		if !command.MatchesVariable(s.Step.Secrets, name) && !command.MatchesVariable(s.Step.UnkeyedEnv, name) {
 			yield(name, s.Checkout.Env[name])
 		}
 	}

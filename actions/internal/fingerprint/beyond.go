@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"strings"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/merkle"
@@ -37,7 +38,7 @@ const maxHashedProgram = 1 << 20
 
 // programs digests what each name in PATH leads to, but for the programs of tools and of the platform.
 func (h host) programs() (string, error) {
-	values := map[string]string{}
+	values, firstIn := map[string]string{}, map[string]string{}
 	for _, dir := range h.tools.SearchPath(h.r).Dirs {
 		node, _, _ := h.r.Resolve(dir)
 		entries, _ := h.r.List(node) // a folder that cannot be listed may still be searched, which tq cannot follow
@@ -57,6 +58,12 @@ func (h host) programs() (string, error) {
 				values[name] = fmt.Sprint(info.Stamp.Size, info.Stamp.Mtime)
 			default:
 				values[name], _ = nodeValue(h.checkout.Root, h.r, end)
+			}
+			// On Windows foo.exe and foo.cmd answer to one name, and the order of their folders decides.
+			if called = strings.ToLower(called); hostpath.HasVolumes && values[name] != "" {
+				if firstIn[called] = cmp.Or(firstIn[called], dir); firstIn[called] != dir {
+					values[name] += " behind another"
+				}
 			}
 		}
 	}

@@ -52,7 +52,11 @@ type Source struct {
 // Collect finds a step's outputs, and puts their bytes in the store. Its error fails the step.
 func Collect(ctx context.Context, c Claim, from Source, store *disk.Store) (*Made, error) {
 	made, root := &Made{scanned: files.NewTree()}, c.Layout.Checkout.Root
-	needles := slices.Clone(from.Secrets)
+	var secrets []string
+	for _, secret := range from.Secrets {
+		secrets = append(secrets, spelling.Of(secret)...)
+	}
+	needles := slices.Clone(secrets)
 	if !c.Step.Relocatable {
 		needles = append(needles, spelling.Of(root)...)
 	}
@@ -76,7 +80,7 @@ func Collect(ctx context.Context, c Claim, from Source, store *disk.Store) (*Mad
 	tree, err := scan(*scanner, made.top, c, from)
 	for err == nil && len(found) > 0 { // in place, someone may add a file meanwhile
 		var stored []cas.Digest
-		if stored, err = storeFiles(ctx, store, found, needles, from.Secrets, made); err == nil {
+		if stored, err = storeFiles(ctx, store, found, needles, secrets, made); err == nil {
 			for i, node := range found {
 				digests[node] = stored[i]
 			}

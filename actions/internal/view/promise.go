@@ -1,6 +1,9 @@
 package view
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/tq/tq/internal/access"
 	"github.com/tq/tq/internal/hostpath"
 	"github.com/tq/tq/internal/paths"
@@ -8,15 +11,20 @@ import (
 
 // Promises reports whether a source lies within what the step's reads argument promises. The
 // files of the step's folder and of the folders above it always do, since tools seek their settings there.
+// Case does not count, since on macOS and Windows a step that names src also reads Src.
 func (g *Grants) Promises(path string, isDir bool) bool {
 	step := g.Step
-	if len(step.Reads) == 0 || paths.WithinAny(path, step.Reads) {
+	if len(step.Reads) == 0 || slices.ContainsFunc(step.Reads, func(dir string) bool { return withinAnyCase(path, dir) || isDir && withinAnyCase(dir, path) }) {
 		return true
 	}
-	if isDir {
-		return paths.HoldsAny(path, step.Reads) || paths.Within(step.Dir, path)
+	if !isDir {
+		path = paths.Dir(path)
 	}
-	return paths.Within(step.Dir, paths.Dir(path))
+	return withinAnyCase(step.Dir, path)
+}
+
+func withinAnyCase(path, dir string) bool {
+	return paths.Within(strings.ToLower(path), strings.ToLower(dir))
 }
 
 // BrokenPromise returns a source that an observed step read although its reads argument leaves that out, or "".

@@ -25,7 +25,7 @@ const unfinished = ".tmp-"
 // Folder returns the objects at an address file:///PATH.
 func Folder(address *url.URL, l *link.Link) (*Store, error) {
 	if address.Host != "" || !strings.HasPrefix(address.Path, "/") {
-		return nil, fmt.Errorf("remote %q is not of the form file:///ABSOLUTE/PATH", l.Address)
+		return nil, fmt.Errorf("remote %q is not of the form file:///ABSOLUTE/PATH, or on Windows file:///C:/PATH", l.Address)
 	}
 	path := address.Path
 	if hostpath.Volume(path[1:]) != "" { // as in file:///C:/cache

@@ -57,6 +57,13 @@ func TestANewProgramInPathRerunsAStep(t *testing.T) {
 	p.tq(0, "run", "1 CACHED")
 	p.write("../bin/greet.cmd", "@echo two\r\n")
 	p.tq(0, "run -v", "two", "1 PASS")
+
+	// Of two files that answer to one name, the first in PATH runs.
+	p.write("../other/greet.bat", "@echo three\r\n")
+	p.env[0] += ";" + p.path("../other")
+	p.tq(0, "run -v", "two")
+	p.env[0] = strings.Replace(p.env[0], "=", "="+p.path("../other")+";", 1)
+	p.tq(0, "run -v", "three", "1 PASS")
 }
 
 func TestWhatAStepAsksGitIsInItsKey(t *testing.T) {

@@ -1,12 +1,15 @@
 package windowstest
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/tq/tq/internal/fsutil"
 )
 
 const hanging = `step("a", cmd = "tool write out new; tool spawn ../left; tool hang ../main", outputs = ["out"], timeout = "%s")`
@@ -74,11 +77,29 @@ cd ..; [ -f WORKSPACE ]
 """)
 step("fails", cmd = "cmd /c exit 256; echo went on")
 step("missing", cmd = "nothing")
+step("folded", cmd = "for path in a; do :; done")
+step("substitution", cmd = "tool args <(echo a)")
 `, "sub/in.txt", "", "sub/bin/script.sh", "#!/usr/bin/env sh\r\necho \"script $1\"\r\n")
 	p.tq(0, "run a")
 	p.holds("sub/out.txt", `["in.txt" "/c" "a  b" "3"]`+"\n"+`["out.txt" "/c" "a  b" "3"]`+"\nX=1\nscript arg\n")
 	p.tq(1, "run fails", "exit 1")
 	p.tq(1, "run missing", "exit 127", "nothing: not found")
+	p.tq(1, "run folded substitution", "cannot tell the variable path from PATH", "has no <(", "2 FAIL")
+}
+
+func TestGitsShellIsUsedAndGetsQuotedArguments(t *testing.T) {
+	p := newProject(t, `step("a", cmd = 'ls *.c "a\\b"')`, "../Git/usr/bin/msys-2.0.dll", "", "../Git/cmd/.keep", "")
+	if err := cmp.Or(fsutil.Copy(tools+"/tool.exe", p.path("../Git/usr/bin/sh.exe")), fsutil.Copy(tools+"/git.exe", p.path("../Git/cmd/git.exe"))); err != nil {
+		t.Fatal(err)
+	}
+	p.env[0] = "Path=" + p.path("../Git/cmd")
+	p.tq(0, "run -v", ` "-ec" "ls *.c \"a\\b\""`)
+}
+
+func TestNamesOfVariablesHaveNoCase(t *testing.T) {
+	p := newProject(t, `step("a", cmd = "tool env TOKEN MINE", secrets = ["Token"], pass_env = ["T*", "mine"])`)
+	p.env = append(p.env, "TOKEN=hunter2hunter2", "MINE=passed")
+	p.tq(0, "run -v", "TOKEN=***", "MINE=passed")
 }
 
 func TestArgumentsStayText(t *testing.T) {
@@ -91,11 +112,13 @@ func TestArgumentsStayText(t *testing.T) {
 step("program", cmd = ["tool", "args", %[1]s])
 step("batch", cmd = ["npm", %[1]s], env = {"PATH": "bin"})
 step("quotes", cmd = ["bin/line", 'say \\"hi" & more'])
+step("cmd", cmd = ["cmd", "/c", 'tool args "a b"'])
 step("lines", cmd = ["bin/npm", "a\nb"])
 `, strings.Join(quoted, ", ")), "bin/npm.cmd", "@\""+tools+"\\tool.exe\" args %*\r\n", "bin/npm", "exit 3\n", "bin/line.cmd", "@echo %*\r\n")
 	p.tq(0, "run -v program", fmt.Sprintf("%q", args))
 	p.tq(0, "run -v batch", fmt.Sprintf("%q", args))
 	p.tq(0, "run -v quotes", `"say \\""hi"" & more"`) // as the C runtime reads it
+	p.tq(0, "run -v cmd", `["a b"]`)
 	p.tq(1, "run lines", "line break")
 }
 

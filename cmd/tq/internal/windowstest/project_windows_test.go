@@ -30,6 +30,8 @@ func TestMain(m *testing.M) {
 	switch filepath.Base(self) {
 	case "tool.exe":
 		err = runTool(os.Args[1], os.Args[2:])
+	case "sh.exe":
+		fmt.Println(windows.UTF16PtrToString(windows.GetCommandLine()))
 	case "git.exe": // it knows only what the commit is
 		if os.Args[len(os.Args)-1] == "HEAD" {
 			commit, _ := os.ReadFile(".git/commit")

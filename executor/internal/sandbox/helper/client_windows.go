@@ -34,7 +34,13 @@ func (c *Client) Run(ctx context.Context, cmd *Command, _ replay.Store, stdout, 
 	job, view := &process.Job{Command: cmd.Process, Root: c.root, Stdout: stdout, Stderr: stderr, Stdin: stdin}, c.inPlace.View()
 	job.SetDefault("HOME", view.Home)
 	job.SetDefault("TMPDIR", view.Temp)
-	for name, folder := range map[string]string{"TEMP": view.Temp, "TMP": view.Temp, "USERPROFILE": view.Home, "APPDATA": view.Home, "LOCALAPPDATA": view.Home} {
+	// Windows finds the last two below USERPROFILE too, and only if they exist.
+	for name, folder := range map[string]string{
+		"TEMP": view.Temp, "TMP": view.Temp, "USERPROFILE": view.Home, "APPDATA": view.Home + "/AppData/Roaming", "LOCALAPPDATA": view.Home + "/AppData/Local",
+	} {
+		if err := os.MkdirAll(folder, 0o700); err != nil {
+			return nil, err
+		}
 		job.SetDefault(name, hostpath.Native(folder))
 	}
 	if stdin == nil { // else a person is there, and may want to see a window

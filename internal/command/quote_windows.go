@@ -7,8 +7,48 @@ import (
 
 	"golang.org/x/sys/windows"
 
+	"github.com/tq/tq/internal/fsutil"
 	"github.com/tq/tq/internal/hostpath"
 )
+
+// commandLine joins arguments so that a program gets them as they are. Each program splits that line itself.
+func commandLine(program string, args []string) string {
+	quote := windows.EscapeArg
+	if strings.EqualFold(hostpath.Base(program), "cmd.exe") {
+		quote = quoteForCmd
+	} else if isMSYS(program) {
+		quote = quoteForMSYS
+	}
+	// cmd.exe would take a forward slash in its own name for an option.
+	line := windows.ComposeCommandLine([]string{hostpath.Native(program)})
+	for _, arg := range args {
+		line += " " + quote(arg)
+	}
+	return line
+}
+
+// isMSYS holds for Git's sh and utilities, and for the sh.exe and bash.exe in its bin, which pass their line on.
+func isMSYS(program string) bool {
+	dir := hostpath.Dir(program)
+	if name := strings.ToLower(hostpath.Base(program)); (name == "sh.exe" || name == "bash.exe") && fsutil.IsFolder(dir+"/../usr/bin") {
+		dir += "/../usr/bin"
+	}
+	_, err := fsutil.Lstat(dir + "/msys-2.0.dll")
+	return err == nil
+}
+
+// quoteForMSYS quotes every argument, as such a program would expand *, ~ and braces, and take ' for a quote.
+func quoteForMSYS(arg string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(arg) + `"`
+}
+
+// quoteForCmd escapes nothing, as cmd.exe knows no \" and takes the outer quotes off its command.
+func quoteForCmd(arg string) string {
+	if arg == "" || strings.ContainsAny(arg, " \t") {
+		return `"` + arg + `"`
+	}
+	return arg
+}
 
 // batch says how cmd.exe runs a batch file so that its arguments stay text. Within quotes, only a quote
 // and a percent sign mean anything to it.
