@@ -26,6 +26,8 @@ ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 ip link set lo up
 ldconfig
+# The guest's ticks would fall on whole seconds now and then, and tq takes such a time for that of a coarse file system.
+date -s "@$(date +%s).999123457" >/dev/null
 stty -onlcr
 uname -srvm
 

@@ -48,7 +48,11 @@ func (d *Delivery) Edited(path string) bool {
 	if !reached || now.Kind == files.Absent || now.Kind == files.Dir {
 		return false
 	}
-	return was.Stamp != now.Stamp || d.since != 0 && now.ChangedSince(d.since)
+	if was.Stamp != now.Stamp || d.since == 0 || !now.ChangedSince(d.since) {
+		return was.Stamp != now.Stamp
+	}
+	// A time in whole seconds only may be that late. Keeping tq's own old output for that would be a wrong result.
+	return now.Stamp.Ctime >= d.since || !c.Tree.FreshReader().Unedited(node)
 }
 
 // A Placed is a path that was put in place or removed. Digest is set for a file that has the delivery's Mtime.
