@@ -9,15 +9,15 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tq/tq/actions/internal/reuse"
-
 	"github.com/tq/tq/actions/internal/classify"
 	"github.com/tq/tq/actions/internal/fingerprint"
+	"github.com/tq/tq/actions/internal/git"
 	"github.com/tq/tq/actions/internal/hints"
 	"github.com/tq/tq/actions/internal/launch"
 	"github.com/tq/tq/actions/internal/merkle"
 	"github.com/tq/tq/actions/internal/outputs"
 	"github.com/tq/tq/actions/internal/pattern"
+	"github.com/tq/tq/actions/internal/reuse"
 	"github.com/tq/tq/actions/internal/snapshot"
 	"github.com/tq/tq/actions/internal/view"
 	"github.com/tq/tq/actions/spec"
@@ -220,6 +220,29 @@ func (l *Launch) SawUndeclaredOutput(trace *access.Trace) string {
 func (l *Launch) Strays(need *spec.Step) []string {
 	c := l.Action.cache
 	return c.tracker().Masker.Strays(view.New(l.before.Subject.Grants, c.checkout.Tree.Reader()), need)
+}
+
+// Sources returns the regular files that a clone would have, each with whether git holds its present content.
+func (l *Launch) Sources() (map[string]bool, error) {
+	c := l.Action.cache.checkout
+	r := c.Tree.FreshReader()
+	tree, err := view.Sources(view.New(l.before.Subject.Grants, r)).Scan(&merkle.Scanner{Reader: r})
+	if err != nil {
+		return nil, err
+	}
+	var unmodified map[string]git.Indexed
+	if c.Ignore().HoldsWorkspace() {
+		if unmodified, err = c.Repo.Unmodified(); err != nil {
+			return nil, err
+		}
+	}
+	sources := map[string]bool{}
+	for path, entry := range tree.All() {
+		if entry.Mode.IsRegular() {
+			_, sources[path] = unmodified[path]
+		}
+	}
+	return sources, nil
 }
 
 // Needs yields the step's needs, direct or not.

@@ -336,6 +336,7 @@ tool(
     locate = "java -XshowSettings:properties -version 2>&1 | sed -n 's/^ *java.home = /jdk=/p'",
     chosen_by = managed(".java-version", ".sdkmanrc"),
     folders = ["$jdk"],
+    unkeyed = ["/tmp/hsperfdata_*"],
     temp_flags = {"JAVA_TOOL_OPTIONS": "-Djava.io.tmpdir="},
 )
 

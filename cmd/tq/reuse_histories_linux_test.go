@@ -41,10 +41,8 @@ func playReuseHistory(t *testing.T, dice *rand.Rand, way tqtest.Way) {
 			"#ifndef V\n#define V 0\n#endif\n" +
 			fmt.Sprintf("int %s(void) { %s return V + %d; }\n", name, pick("", "", "int unused;", "(void)__FILE__;"), dice.IntN(2))
 	}
-	// To keep lines whole, make -O calls tmpfile(), which needs the /tmp that Landlock denies in place.
-	jobs := map[bool]string{true: "-j2 -O", false: "-j1"}[way.Isolated]
 	p := tqtest.New(t, map[string]string{
-		"WORKSPACE": `step("s", cmd = "make ` + jobs + ` -k -s CC=./cc 2>&1 | sort; test -e app", outputs = ["app", "*.o", "*.d"])`,
+		"WORKSPACE": `step("s", cmd = "make -j2 -O -k -s CC=./cc 2>&1 | sort; test -e app", outputs = ["app", "*.o", "*.d"])`,
 		"Makefile":  reuseMakefile, ".gitignore": "app\n*.o\n*.d\n", "flags": "", "options": "", "second/v.h": "#define V 1\n",
 		"src/a.c": source("main"), "src/b.c": source("b"), "src/c.c": source("c"),
 	}).Use(way)

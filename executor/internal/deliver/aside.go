@@ -63,7 +63,7 @@ func (a Aside) Discard(old, made *cas.Folder, standings map[string]actions.Stand
 				err = os.MkdirAll(to, entry.Mode.Perm()|0o700)
 			}
 		case standing != actions.Foreign || !vacant(a.Root, path):
-			err = displacer.displace(from, path)
+			err = displacer.Displace(from, path)
 		default:
 			err = fsutil.MoveInto(from, to)
 		}
@@ -115,7 +115,7 @@ func (a Aside) restore(dir string, displacer *Displacer) error {
 			err = a.restore(path, displacer)
 			restoreMode()
 		case displacer != nil:
-			if err = displacer.displace(to, path); err == nil {
+			if err = displacer.Displace(to, path); err == nil {
 				err = fsutil.Move(from, to)
 			}
 		}

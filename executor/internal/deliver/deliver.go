@@ -147,7 +147,7 @@ func (d *Delivery) makeFolder(path string) (made bool, err error) {
 	if info, err := os.Lstat(at); err != nil || info.IsDir() || d.wasLeft(path) {
 		return false, err
 	}
-	if err := d.Displacer.displace(at, path); err != nil {
+	if err := d.Displacer.Displace(at, path); err != nil {
 		return false, err
 	}
 	return true, os.Mkdir(at, 0o777)
@@ -166,7 +166,7 @@ func (d *Delivery) file(path string, old, want cas.Entry) error {
 			return nil
 		}
 		if old.Name == "" || old.Mode.IsDir() || !sameContent(old, want) && !replaceable(d.Standing(path, old)) {
-			if err := d.Displacer.displace(at, path); err != nil {
+			if err := d.Displacer.Displace(at, path); err != nil {
 				return err
 			}
 		}
@@ -194,7 +194,7 @@ func (d *Delivery) remove(path string, old cas.Entry) (err error) {
 	case d.Standing(path, old) == actions.MadeByTq:
 		err = os.Remove(at)
 	default:
-		err = d.Displacer.displace(at, path)
+		err = d.Displacer.Displace(at, path)
 	}
 	d.Placed = append(d.Placed, actions.Placed{Path: path})
 	if errors.Is(err, fs.ErrNotExist) {

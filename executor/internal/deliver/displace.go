@@ -15,8 +15,8 @@ type Displacer struct {
 	Displaced []string // where files went
 }
 
-// displace moves what stands at from to a name of its own, after its workspace path.
-func (r *Displacer) displace(from, path string) error {
+// Displace moves what stands at from to a name of its own, after its workspace path.
+func (r *Displacer) Displace(from, path string) error {
 	to := hostpath.Join(r.Folder, path)
 	for n := 2; ; n++ {
 		if _, err := os.Lstat(to); os.IsNotExist(err) {

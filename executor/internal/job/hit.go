@@ -99,7 +99,7 @@ func MarkCached(s *journal.Step, result *actions.Result) {
 func addReport(record *journal.Step, a *actions.Action, report writes.Report) {
 	if n := len(report.Displaced); a.Step.Edits && n > 0 { // that is its job
 		folder := strings.Join(strings.SplitN(report.Displaced[0], "/", 4)[:3], "/")
-		report.Notes, report.Displaced = append(report.Notes, fmt.Sprintf("it changed %s; the old content is in %s", english.Plural(n, "source", ""), folder)), nil
+		report.Notes, report.Displaced = append(report.Notes, fmt.Sprintf("the old content of %s that it changed is in %s", english.Plural(n, "source", ""), folder)), nil
 	}
 	record.Notes, record.Displaced = append(record.Notes, report.Notes...), append(record.Displaced, report.Displaced...)
 }

@@ -161,6 +161,8 @@ func TestHostIsReadOnly(t *testing.T) {
 			}
 			b.equal("denied", denied, []string{"/new", "/old"})
 		}
+		spec.Observe = false
+		b.equal("log when unobserved", b.pass(spec).log, "refused\nrefused\n")
 		spec = b.shell(`rm "$OUTSIDE/old"`)
 		spec.Unconfined = true
 		b.equal("denied when unconfined", b.pass(spec).access(b.outside+"/old").Ops&access.Denied, 0)

@@ -95,15 +95,8 @@ func sameBytes(a, b string, size int64) bool {
 	if info, err := os.Lstat(b); err != nil || !info.Mode().IsRegular() || info.Size() != size {
 		return false
 	}
-	digestOf := func(path string) (digest cas.Digest) {
-		if file, err := os.Open(path); err == nil {
-			defer file.Close()
-			digest, _ = cas.SumReader(file)
-		}
-		return digest
-	}
-	first := digestOf(a)
-	return first != cas.Digest{} && first == digestOf(b)
+	same, _ := compare(a, b)
+	return same
 }
 
 // seedCaches makes the step's caches hold the outputs that it needs.

@@ -50,10 +50,14 @@ type Run interface {
 
 // Prepare readies the checkout and the caches for a command that is about to start.
 func (c *Checkout) Prepare(l *actions.Launch) (Run, error) {
-	if l.InPlace {
-		return moveOutputsAside(c, l)
+	if !l.InPlace {
+		return isolated{c, l}, seedCaches(c, l)
 	}
-	return isolated{c, l}, seedCaches(c, l)
+	run, err := moveOutputsAside(c, l)
+	if err != nil || !l.Action.Step.Edits {
+		return run, err
+	}
+	return keepVersions(c, l, run)
 }
 
 // DeliverHit makes the checkout hold a result's outputs. copyBlob writes a blob to an empty file.

@@ -76,7 +76,7 @@ func (b *backend) run(cmd *Command, job *process.Job, ask func(replay.Question) 
 	if b.namespaces != nil {
 		view, err = b.namespaces.View(&cmd.View)
 	} else {
-		view, err = b.inPlace.ConfinedView(&cmd.View, job.Stdout, job.Stderr)
+		view, err = b.inPlace.ConfinedView(&cmd.View, cmd.Observe, job.Stdout, job.Stderr)
 	}
 	if err != nil {
 		return out, err

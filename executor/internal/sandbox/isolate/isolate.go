@@ -36,6 +36,7 @@ const (
 	ZoneHost      Zone = iota // assumed not to change while the command runs
 	ZoneWorkspace             // other processes may change it meanwhile
 	ZoneShared                // writable, and other commands may write there too
+	ZoneTemp                  // in place, the host's own temporary folders, which anyone may write
 	ZonePrivate               // the command's own temporary folders
 	ZoneSystem                // /sys, and /dev apart from /dev/shm
 	ZoneProc

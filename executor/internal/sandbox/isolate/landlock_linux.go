@@ -2,6 +2,7 @@ package isolate
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tq/tq/executor/internal/sandbox/kernel"
+	"github.com/tq/tq/internal/paths"
 )
 
 // HasLandlock reports whether writes can be limited without namespaces.
@@ -17,15 +19,27 @@ func HasLandlock() bool { return landlockRights() != 0 }
 
 // ConfinedView is View with the writes limited to what r allows, if the kernel has Landlock.
 // The command's output files stay writable, because it may open them again as /dev/stdout.
-func (p *InPlace) ConfinedView(r *Request, outputs ...*os.File) (*View, error) {
+func (p *InPlace) ConfinedView(r *Request, observed bool, outputs ...*os.File) (*View, error) {
 	v := p.View()
-	v.Zones = map[string]Zone{"/dev/shm": ZoneShared} // unlike the rest of /dev, it holds plain files
+	v.Zones = map[string]Zone{"/dev/shm": ZoneTemp} // unlike the rest of /dev, it holds plain files
 	writable := slices.Concat([]string{p.root, "/dev", "/proc"}, v.Private)
+	for _, temp := range []string{"/tmp", "/var/tmp"} {
+		kept := slices.DeleteFunc(slices.Clone(r.Expose), func(path string) bool { return path == temp || !paths.Within(path, temp) })
+		// Landlock cannot leave a folder out of one that it allows. The observer can.
+		if info, err := os.Lstat(temp); err != nil || !info.IsDir() || len(kept) > 0 && !observed {
+			continue
+		}
+		writable, v.Zones[temp] = append(writable, temp), ZoneTemp
+		for _, path := range kept {
+			v.Zones[path] = ZoneHost
+		}
+	}
 	for _, path := range r.Writable {
 		path, err := filepath.EvalSymlinks(path)
 		if err != nil {
 			return nil, fmt.Errorf("a writable path: %w", err)
 		}
+		maps.DeleteFunc(v.Zones, func(start string, zone Zone) bool { return zone == ZoneHost && paths.Within(start, path) })
 		writable, v.Zones[path] = append(writable, path), ZoneShared
 	}
 	v.Zones[v.Home], v.Zones[v.Temp], v.Zones[p.root] = ZonePrivate, ZonePrivate, ZoneWorkspace

@@ -3,8 +3,6 @@ package observe
 import (
 	"cmp"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
 // A dispatcher hands each call of one command to its handler. The listener and the
@@ -26,11 +24,12 @@ func (d *dispatcher) handle(tid int, number uint64, args [6]uint64) effect {
 	c := &d.current
 	c.tid, c.args, c.effect = tid, args, effect{}
 	c.files.enter(tid)
+	c.files.refusal = 0
 	if handle := ruleFor(number).handle; handle != nil {
 		handle(c)
 	}
-	if c.files.stale {
-		c.files.stale, c.effect.skip, c.effect.errno = false, true, unix.ESTALE
+	if errno := c.files.refusal; errno != 0 {
+		c.effect.skip, c.effect.errno = true, errno
 	}
 	delete(d.pipeOpens, tid)
 	if c.effect.waitsForPipe {

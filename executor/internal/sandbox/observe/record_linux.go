@@ -32,8 +32,11 @@ func (r *recorder) write(n *node, ops access.Op, noEffect bool) {
 	case noEffect || n.zone == isolate.ZoneProc:
 	case n.zone == isolate.ZoneHost && r.view.ReadOnlyHost:
 		r.note(n, access.Denied)
+		if !r.view.Isolated {
+			r.refusal = unix.EACCES // Landlock would allow it below /tmp
+		}
 	case r.keepSaves && !n.touched && n.access != nil && n.access.Unstable && n.now.isFile():
-		r.stale = true
+		r.refusal = unix.ESTALE
 	default:
 		r.touch(n)
 	}
@@ -183,7 +186,7 @@ func (r *recorder) rename(from, to *node, flags uint64) {
 // moveAway records n and all that it holds as read. At the new path, reads of it will
 // look like reads of what the command wrote itself, and those are not recorded.
 func (r *recorder) moveAway(n *node, budget *int) {
-	if n.now.isDir() && !n.changed && (n.zone == isolate.ZoneWorkspace || n.zone == isolate.ZoneHost && !r.view.ReadOnlyHost) {
+	if n.now.isDir() && !n.changed && (n.zone == isolate.ZoneWorkspace || n.zone == isolate.ZoneTemp || n.zone == isolate.ZoneHost && !r.view.ReadOnlyHost) {
 		r.list(n)
 		for _, entry := range r.entries(n) {
 			*budget--

@@ -25,7 +25,7 @@ const maxBeyond = 8
 type recorder struct {
 	starting  bool // the next program is this one
 	keepSaves bool
-	stale     bool // the current call would overwrite what someone else has saved
+	refusal   unix.Errno // if set, the current call must fail with it
 
 	view         *isolate.View
 	interpreters interpreterCache

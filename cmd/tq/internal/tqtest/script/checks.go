@@ -49,25 +49,34 @@ func finds(s *session, not bool, args []string) {
 	text := args[0]
 	var found []string
 	for _, top := range args[1:] {
-		top, err := filepath.EvalSymlinks(s.ts.MkAbs(top))
+		holders, err := filesWith(text, s.ts.MkAbs(top))
 		s.ts.Check(err)
-		s.ts.Check(filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
-			var content []byte
-			if err == nil && entry.Type().IsRegular() {
-				content, err = os.ReadFile(path)
-			}
-			target, _ := os.Readlink(path)
-			if strings.Contains(path[len(top):]+"\n"+target+string(content), text) {
-				found = append(found, path)
-			}
-			return err
-		}))
+		found = append(found, holders...)
 	}
 	if not && len(found) > 0 {
 		s.ts.Fatalf("%q is in %s", text, strings.Join(found, ", "))
 	} else if !not && len(found) == 0 {
 		s.ts.Fatalf("%q is nowhere", text)
 	}
+}
+
+// filesWith returns the files at or below top that have the text in their content, name or link target.
+func filesWith(text, top string) (found []string, err error) {
+	if top, err = filepath.EvalSymlinks(top); err != nil {
+		return nil, err
+	}
+	err = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		var content []byte
+		if err == nil && entry.Type().IsRegular() {
+			content, err = os.ReadFile(path)
+		}
+		target, _ := os.Readlink(path)
+		if strings.Contains(path[len(top):]+"\n"+target+string(content), text) {
+			found = append(found, path)
+		}
+		return err
+	})
+	return found, err
 }
 
 // why compares the cause that tq why gives, and then each difference, sorted.

@@ -24,7 +24,7 @@ var commands = map[string]command{
 
 	// Commands in the background.
 	"start":   {"PROGRAM [ARG...]", 1, false, start},
-	"await":   {"TEXT | -file FILE [REGEXP]", 1, false, await},
+	"await":   {"TEXT | -file FILE [REGEXP] | -finds TEXT PATH", 1, false, await},
 	"signal":  {"INT|TERM|KILL", 1, false, signal},
 	"finish":  {"[CODE | => STEP=STATUS...]", 0, false, finish},
 	"hold":    {"STEP", 1, false, hold},

@@ -81,6 +81,13 @@ func (s *session) latest() *tqtest.Background {
 }
 
 func await(s *session, _ bool, args []string) {
+	if args[0] == "-finds" {
+		tqtest.Eventually(s.project().T, fmt.Sprintf("%q is in %s", args[1], args[2]), func() bool {
+			found, _ := filesWith(args[1], s.ts.MkAbs(args[2])) // files come and go meanwhile
+			return len(found) > 0
+		})
+		return
+	}
 	if args[0] != "-file" {
 		s.show(tqtest.Output{Stdout: s.latest().Await(args[0])})
 		return
