@@ -81,7 +81,8 @@ func addLegacyRules(t *table) {
 	t.on(onExit, unix.SYS_EXIT_GROUP) // for replayable calls, which need the listener
 	t.on(stats(plainPath), unix.SYS_STAT, unix.SYS_ACCESS)
 	t.on(stats(plainLink), unix.SYS_LSTAT, unix.SYS_READLINK)
-	t.on(makes(plainLink), unix.SYS_MKDIR, unix.SYS_MKNOD)
+	t.on(makesFolder(plainLink), unix.SYS_MKDIR)
+	t.on(makes(plainLink), unix.SYS_MKNOD)
 	t.on(makes(secondLink), unix.SYS_SYMLINK)
 	t.on(links(plainLink, secondLink), unix.SYS_LINK)
 	t.on(renames(plainLink, secondLink, none), unix.SYS_RENAME)

@@ -30,9 +30,10 @@ var (
 
 func flagsAt(position int) pathArg { return pathArg{0, 1, position, true} }
 
-func alters(p pathArg) handler { return func(c *call) { c.files.alter(c.path(p)) } }
-func makes(p pathArg) handler  { return func(c *call) { c.files.create(c.path(p)) } }
-func lists(c *call)            { c.files.list(c.path(descriptor)) }
+func alters(p pathArg) handler      { return func(c *call) { c.files.alter(c.path(p)) } }
+func makesFolder(p pathArg) handler { return func(c *call) { c.files.makeFolder(c.path(p)) } }
+func makes(p pathArg) handler       { return func(c *call) { c.files.create(c.path(p)) } }
+func lists(c *call)                 { c.files.list(c.path(descriptor)) }
 
 // stats ignores a question about a descriptor, since the open was recorded already.
 func stats(p pathArg) handler {

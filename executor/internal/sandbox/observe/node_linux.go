@@ -43,6 +43,7 @@ type node struct {
 
 	touched bool // the command may have changed it
 	changed bool // it did, so it can no longer see what was there before
+	awaited bool // the command has asked to make it as a folder, which has not been seen yet
 	movedIn bool // a folder may have been renamed to here, with entries that have no nodes
 }
 

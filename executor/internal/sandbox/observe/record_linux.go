@@ -110,10 +110,17 @@ func readOp(n *node) access.Op {
 	return access.Stat
 }
 
-// create records a call that fails if the path exists, such as mkdir.
+// create records a call that fails if the path exists, such as symlink.
 func (r *recorder) create(n *node) {
 	if n != nil {
 		r.write(n, access.Stat, n.now.exists)
+	}
+}
+
+// makeFolder records a mkdir. Another thread's call may find the folder there, though it was absent when that call was recorded.
+func (r *recorder) makeFolder(n *node) {
+	if r.create(n); n != nil && !n.now.exists && n.touched {
+		n.awaited = true
 	}
 }
 

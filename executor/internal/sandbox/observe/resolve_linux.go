@@ -153,7 +153,7 @@ func (r *recorder) child(dir *node, name string, last bool) *node {
 	if !ok {
 		return nil
 	}
-	n.now = now
+	n.now, n.awaited = now, n.awaited && !now.exists
 	if !n.changed && !now.same(n.was) {
 		if n.touched {
 			n.changed = true
@@ -184,7 +184,7 @@ func (r *recorder) discover(dir *node, name string) *node {
 	case dir.changed && n.now.exists: // someone else put it in a folder that the command made
 		n.was = n.now
 		r.markUnstable(n)
-	case dir.changed:
+	case dir.changed || dir.awaited:
 		n.touched, n.changed = true, true
 	default:
 		n.was = n.now
@@ -255,7 +255,7 @@ func (r *recorder) walk(tid int, top *node, path string, follow bool) *node {
 		}
 		r.note(n, access.Traverse)
 		switch {
-		case n.now.isDir():
+		case n.now.isDir() || n.awaited:
 			at = n
 		case n.now.isLink():
 			target := n.now.target

@@ -30,7 +30,8 @@ var rules = sync.OnceValue(func() *table {
 	t.on(stats(pathArg{none, 1, none, true}), unix.SYS_INOTIFY_ADD_WATCH)
 	t.on(stats(pathArg{3, 4, none, true}), unix.SYS_FANOTIFY_MARK)
 
-	t.on(makes(linkAt), unix.SYS_MKDIRAT, unix.SYS_MKNODAT)
+	t.on(makesFolder(linkAt), unix.SYS_MKDIRAT)
+	t.on(makes(linkAt), unix.SYS_MKNODAT)
 	t.on(makes(pathArg{1, 2, none, false}), unix.SYS_SYMLINKAT)
 	t.on(links(pathArg{0, 1, 4, false}, pathArg{2, 3, none, false}), unix.SYS_LINKAT)
 	t.on(renames(linkAt, pathArg{2, 3, none, false}, none), unix.SYS_RENAMEAT)
