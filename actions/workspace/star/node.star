@@ -153,23 +153,34 @@ def node_install(name, node, **kwargs):
             own["outputs"] = folders + ["!node_modules/.modules.yaml", "!node_modules/.pnpm-workspace-state*"]
     step(name, **(own | {"dir": dir, "network": True} | kwargs))
 
-def _reporting(text):
-    """Returns the arguments and variables that make a script report its tests, and the test_report for that."""
+# For each runner that writes its report to a file: the format, the extension, and the arguments that name the file.
+_REPORTERS = {
+    "vitest": ("junit", "xml", '--reporter=default --reporter=junit --outputFile.junit="%s"'),
+    "jest": ("jest", "json", '--json --outputFile="%s"'),
+}
+
+def _reporting(node, text, cmd):
+    """Returns the step's arguments that make a script report its tests."""
     last = _find(r"(?:^|&&|;)\s*(?:\w+=\S* +|cross-env +|npx +)*([^&;|<>]*)$", text)
     words = last[0].split() if last else []
     if not words or _find(r"reporter|--json|--outputFile|\bbench\b|--passWithNoTests| -- ", text):
-        return None, None, None
-
-    # The path is absolute, since a runner may have another root.
-    if words[0] == "vitest":
-        file = "node_modules/.cache/tq-tests.xml"
-        return '--reporter=default --reporter=junit --outputFile.junit="$PWD/%s"' % file, None, "junit:" + file
-    if words[0] == "jest":
-        file = "node_modules/.cache/tq-tests.json"
-        return '--json --outputFile="$PWD/%s"' % file, None, "jest:" + file
+        return {}
     if words[0] == "node" and "--test" in words and text.count("--test ") + int(text.endswith("--test")) == 1:
-        return None, {"NODE_OPTIONS": "--test-reporter=tap"}, "tap"
-    return None, None, None
+        return {"env": {"NODE_OPTIONS": "--test-reporter=tap"}, "test_report": "tap"}
+    if words[0] not in _REPORTERS:
+        return {}
+    format, extension, args = _REPORTERS[words[0]]
+
+    # Plug'n'Play has no node_modules, so the report gets a folder that tells git to ignore it.
+    folder = ".tq-tests" if node["pnp"] else "node_modules/.cache"
+    prepare = "mkdir -p " + folder + ("; echo '*' >%s/.gitignore" % folder if node["pnp"] else "")
+    file = "%s/tq-tests.%s" % (folder, extension)
+    return {
+        # The path is absolute, since a runner may have another root.
+        "cmd": ["sh", "-ec", '%s; exec "$@" %s' % (prepare, args % ("$PWD/" + file)), "sh"] + cmd,
+        "test_report": format + ":" + file,
+        "caches": [folder] if node["pnp"] else [],
+    }
 
 _define_service = service
 
@@ -177,11 +188,10 @@ def _script_step(name, node, script, text, service = False, **kwargs):
     # npm takes for itself what comes before a double dash, and the others would pass it on.
     cmd = node["run"] + [script] + (["--"] if node["manager"] == "npm" else [])
     if kwargs.get("test_report") == "auto":
-        args, env, kwargs["test_report"] = _reporting(text)
-        if args:
-            cmd = ["sh", "-ec", 'exec "$@" ' + args, "sh"] + cmd
-        if env:
-            kwargs["env"] = env | (kwargs.get("env") or {})
+        own = _reporting(node, text, cmd)
+        cmd, kwargs["test_report"] = own.get("cmd", cmd), own.get("test_report")
+        kwargs["env"] = own.get("env", {}) | (kwargs.get("env") or {})
+        kwargs["caches"] = own.get("caches", []) + (kwargs.get("caches") or [])
     (_define_service if service else step)(name, cmd = cmd, **kwargs)
 
 def node_run(name, node, script = None, **kwargs):
