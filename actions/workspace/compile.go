@@ -16,27 +16,27 @@ const longSource = 16 << 10
 var dialect = &syntax.FileOptions{Set: true, While: true, TopLevelControl: true, GlobalReassign: true}
 
 // compile spares the work for a long WORKSPACE that an earlier run has compiled.
-func (l *loader) compile(file string, source []byte) (*starlark.Program, error) {
-	if file != l.file || len(source) < longSource || l.options.Derived == nil {
-		return l.compileAnew(file, source)
+func compile(files *projectFiles, builtins starlark.StringDict, file string, source []byte) (*starlark.Program, error) {
+	if file != files.workspace || len(source) < longSource || files.options.Derived == nil {
+		return compileAnew(builtins, file, source)
 	}
-	saved := l.options.Derived("compiled", file)
-	header := fmt.Sprintf("%s %x %v %v %d\n", file, sha256.Sum256(source), l.builtins.Keys(), *dialect, starlark.CompilerVersion)
+	saved := files.options.Derived("compiled", file)
+	header := fmt.Sprintf("%s %x %v %v %d\n", file, sha256.Sum256(source), builtins.Keys(), *dialect, starlark.CompilerVersion)
 	kept, _ := saved.Load()
 	if code, ok := strings.CutPrefix(kept, header); ok {
 		return starlark.CompiledProgram(strings.NewReader(code))
 	}
-	program, err := l.compileAnew(file, source)
+	program, err := compileAnew(builtins, file, source)
 	if code := bytes.NewBufferString(header); err == nil && program.Write(code) == nil {
 		saved.Save(code.String())
 	}
 	return program, err
 }
 
-func (l *loader) compileAnew(file string, source []byte) (*starlark.Program, error) {
+func compileAnew(builtins starlark.StringDict, file string, source []byte) (*starlark.Program, error) {
 	if bytes.HasPrefix(source, []byte{0xff, 0xfe}) || bytes.HasPrefix(source, []byte{0xfe, 0xff}) {
 		return nil, errorAt(file+":1", "this file is in UTF-16; save it as UTF-8")
 	}
-	_, program, err := starlark.SourceProgramOptions(dialect, file, plainText(source), l.builtins.Has)
+	_, program, err := starlark.SourceProgramOptions(dialect, file, plainText(source), builtins.Has)
 	return program, err
 }

@@ -33,8 +33,8 @@ func DraftWorkflow(root string, options Options, w Workflow) (Draft, error) {
 
 // draft calls the function "draft" of a file, which returns a text and a list of notes.
 func draft(root string, options Options, file string, texts ...string) (d Draft, _ error) {
-	l := newLoader(root, "", options)
-	globals, err := l.load(l.thread, shippedPrefix+"init/"+file+".star")
+	in := newLoader(root, "", options).interpreter
+	globals, err := in.load(in.thread, shippedPrefix+"init/"+file+".star")
 	if err != nil {
 		return d, err
 	}
@@ -42,7 +42,7 @@ func draft(root string, options Options, file string, texts ...string) (d Draft,
 	for _, text := range texts {
 		args = append(args, starlark.String(text))
 	}
-	result, err := starlark.Call(l.thread, globals["draft"], args, nil)
+	result, err := starlark.Call(in.thread, globals["draft"], args, nil)
 	if err != nil {
 		return d, errors.New(strings.TrimPrefix(err.Error(), "fail: "))
 	}

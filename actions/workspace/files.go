@@ -1,19 +1,43 @@
 package workspace
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 
 	"go.starlark.net/starlark"
 
+	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/internal/pattern"
-	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/actions/workspace/internal/nodepackages"
 )
 
+// Options is how a load sees the workspace. Paths are relative to the root.
+type Options struct {
+	// Glob returns, sorted, the files that normalized patterns take in.
+	Glob func(patterns []string) ([]string, error)
+	// Read returns a file's content. For a missing file, its error is fs.ErrNotExist.
+	Read func(path string) ([]byte, error)
+	// Derived, if set, gives a place for what is worked out from a file.
+	Derived func(name, source string) checkout.DerivedFile
+
+	// Shuffle is a seed. With one, the files of a suite that can share a process are one step.
+	Shuffle string
+	// UpdateExpectations accepts an expectations file that is missing, or names files that are gone.
+	UpdateExpectations bool
+}
+
+// projectFiles is the files of a project, as a WORKSPACE may read them.
+type projectFiles struct {
+	root      string
+	workspace string // the WORKSPACE's name
+	options   Options
+	odd       map[string]bool // what glob() returned that would not match itself as a pattern
+}
+
 // glob(include, exclude = []) lists files by their paths from the root.
-func (l *loader) glob(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
+func (f *projectFiles) glob(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
 	var include, exclude starlark.Value = nil, starlark.Tuple{}
 	if err := starlark.UnpackArgs(b.Name(), positional, args, "include", &include, "exclude??", &exclude); err != nil {
 		return nil, err
@@ -38,7 +62,7 @@ func (l *loader) glob(_ *starlark.Thread, b *starlark.Builtin, positional starla
 	if err != nil {
 		return nil, fmt.Errorf("glob: exclude: %w", err)
 	}
-	files, err := l.options.Glob(append(patterns, exclusions...))
+	files, err := f.options.Glob(append(patterns, exclusions...))
 	if err != nil {
 		return nil, fmt.Errorf("glob: %w", err)
 	}
@@ -46,14 +70,14 @@ func (l *loader) glob(_ *starlark.Thread, b *starlark.Builtin, positional starla
 	for i, file := range files {
 		list[i] = starlark.String(file)
 		if pattern.Escape(file) != file {
-			l.oddFiles[file] = true
+			f.odd[file] = true
 		}
 	}
 	return starlark.NewList(list), nil
 }
 
 // read(path, default) returns a file's text, or the default if there is no such file.
-func (l *loader) read(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
+func (f *projectFiles) read(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
 	var text string
 	var fallback starlark.Value
 	if err := starlark.UnpackArgs(b.Name(), positional, args, "path", &text, "default?", &fallback); err != nil {
@@ -63,7 +87,7 @@ func (l *loader) read(_ *starlark.Thread, b *starlark.Builtin, positional starla
 	if err != nil {
 		return nil, fmt.Errorf("read: %w", err)
 	}
-	switch data, err := l.options.Read(file); {
+	switch data, err := f.options.Read(file); {
 	case err == nil:
 		return starlark.String(plainText(data)), nil
 	case !errors.Is(err, fs.ErrNotExist):
@@ -75,7 +99,7 @@ func (l *loader) read(_ *starlark.Thread, b *starlark.Builtin, positional starla
 }
 
 // _node_folders(dir, manager) lists the folders of a Node project's packages, for node.star.
-func (l *loader) nodeFolders(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
+func (f *projectFiles) nodeFolders(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
 	var dir, manager string
 	if err := starlark.UnpackArgs(b.Name(), positional, args, "dir", &dir, "manager", &manager); err != nil {
 		return nil, err
@@ -85,10 +109,10 @@ func (l *loader) nodeFolders(_ *starlark.Thread, b *starlark.Builtin, positional
 		return nil, fmt.Errorf("%s: %w", b.Name(), err)
 	}
 	read := func(file string) ([]byte, error) {
-		data, err := l.options.Read(file)
+		data, err := f.options.Read(file)
 		return plainText(data), err
 	}
-	folders, err := nodepackages.Find(nodepackages.Tree{Root: l.project.Root, Glob: l.options.Glob, Read: read}, dir, manager)
+	folders, err := nodepackages.Find(nodepackages.Tree{Root: f.root, Glob: f.options.Glob, Read: read}, dir, manager)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", b.Name(), err)
 	}
@@ -99,14 +123,7 @@ func (l *loader) nodeFolders(_ *starlark.Thread, b *starlark.Builtin, positional
 	return starlark.NewList(list), nil
 }
 
-// _package(name, dir, uses) lets a selection name a package, and find those that use it.
-func (l *loader) definePackage(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
-	var p spec.Package
-	var uses starlark.Value
-	err := starlark.UnpackPositionalArgs(b.Name(), positional, args, 3, &p.Name, &p.Dir, &uses)
-	if err == nil {
-		p.Uses, err = toList(uses, toString)
-	}
-	l.project.Packages = append(l.project.Packages, p)
-	return starlark.None, err
+// plainText undoes what some editors add to a file.
+func plainText(data []byte) []byte {
+	return bytes.ReplaceAll(bytes.TrimPrefix(data, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
 }

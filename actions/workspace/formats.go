@@ -40,12 +40,12 @@ func find(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, ar
 }
 
 // _decode(file) returns the table in a file of TOML, YAML, or JSON with comments.
-func (l *loader) decode(thread *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
+func (f *projectFiles) decode(thread *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
 	var file string
 	if err := starlark.UnpackPositionalArgs(b.Name(), positional, args, 1, &file); err != nil {
 		return nil, err
 	}
-	data, err := l.options.Read(file)
+	data, err := f.options.Read(file)
 	if err == nil {
 		data, err = asJSON(path.Ext(file), plainText(data))
 	}
@@ -74,11 +74,11 @@ func asJSON(extension string, data []byte) (_ []byte, err error) {
 }
 
 // _go_builds(file) reports whether a Go file's constraints let it be built here.
-func (l *loader) goBuilds(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
+func (f *projectFiles) goBuilds(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
 	var file string
 	if err := starlark.UnpackPositionalArgs(b.Name(), positional, args, 1, &file); err != nil {
 		return nil, err
 	}
-	ok, err := build.Default.MatchFile(hostpath.Join(l.project.Root, path.Dir(file)), path.Base(file))
+	ok, err := build.Default.MatchFile(hostpath.Join(f.root, path.Dir(file)), path.Base(file))
 	return starlark.Bool(ok || err != nil), nil // go test reports a file that cannot be read
 }

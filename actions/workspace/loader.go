@@ -1,212 +1,174 @@
 package workspace
 
 import (
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path"
 	"runtime"
-	"slices"
-	"strconv"
-	"strings"
 
 	"go.starlark.net/lib/json"
-	"go.starlark.net/resolve"
 	"go.starlark.net/starlark"
-	"go.starlark.net/syntax"
 
 	"github.com/tq/tq/actions/spec"
 )
 
-const (
-	maxSteps      = 100_000
-	maxOperations = 100_000_000
-
-	shippedPrefix = "@tq//"
-)
-
-//go:embed star tools.star
-var shipped embed.FS
-
-// A loader holds the state of one load.
+// A loader turns the calls of a WORKSPACE into a project.
 type loader struct {
-	options  Options
-	file     string // the WORKSPACE's name
-	thread   *starlark.Thread
-	builtins starlark.StringDict
-	modules  map[string]starlark.StringDict
-	loading  []string // the chain of files being run
+	interpreter *interpreter
+	files       *projectFiles
+	graph       *graph
+	project     *spec.Project
 
-	project      *spec.Project
-	stepDefs     []*stepDef // one for each of project.Steps
-	serviceDefs  []*stepDef
-	byName       map[string]*stepDef
 	defaults     []starlark.Tuple
 	workspacePos string
-	modePos      map[string]string
-	oddFiles     map[string]bool // what glob() returned that would not match itself as a pattern
 }
 
 func newLoader(root, file string, options Options) *loader {
-	l := &loader{
-		options:  options,
-		file:     file,
-		modules:  map[string]starlark.StringDict{},
-		project:  &spec.Project{Root: root, Modes: map[string]*spec.Mode{}},
-		byName:   map[string]*stepDef{},
-		modePos:  map[string]string{},
-		oddFiles: map[string]bool{},
-	}
-	l.thread = &starlark.Thread{Load: l.load, OnMaxSteps: func(t *starlark.Thread) {
-		t.Cancel("past the limit of 10^8 operations; look for a loop that does not end")
-	}}
-	l.thread.SetMaxExecutionSteps(maxOperations)
-	l.builtins = starlark.StringDict{
+	files := &projectFiles{root: root, workspace: file, options: options, odd: map[string]bool{}}
+	project := &spec.Project{Root: root, Modes: map[string]*spec.Mode{}}
+	l := &loader{files: files, project: project, graph: &graph{project: project, byName: map[string]*stepDef{}, modePos: map[string]string{}}}
+	l.interpreter = newInterpreter(files, starlark.StringDict{
 		"step":      definer("step", l.step),
 		"suite":     definer("suite", l.suite),
 		"service":   definer("service", l.service),
 		"mode":      definer("mode", l.mode),
 		"tool":      definer("tool", l.tool),
 		"workspace": starlark.NewBuiltin("workspace", l.workspace),
-		"glob":      starlark.NewBuiltin("glob", l.glob),
-		"read":      starlark.NewBuiltin("read", l.read),
+		"glob":      starlark.NewBuiltin("glob", files.glob),
+		"read":      starlark.NewBuiltin("read", files.read),
 		"json":      json.Module,
 
-		"_node_folders": starlark.NewBuiltin("node_workspace", l.nodeFolders),
+		"_node_folders": starlark.NewBuiltin("node_workspace", files.nodeFolders),
 		"_package":      starlark.NewBuiltin("_package", l.definePackage),
 		"_find":         starlark.NewBuiltin("_find", find),
-		"_decode":       starlark.NewBuiltin("_decode", l.decode),
-		"_go_builds":    starlark.NewBuiltin("_go_builds", l.goBuilds),
+		"_decode":       starlark.NewBuiltin("_decode", files.decode),
+		"_go_builds":    starlark.NewBuiltin("_go_builds", files.goBuilds),
 		"_os":           starlark.String(runtime.GOOS),
-	}
+	})
 	return l
 }
 
 func (l *loader) addShippedTools() error {
 	source, err := shipped.ReadFile("tools.star")
 	if err == nil {
-		_, err = l.exec(shippedPrefix+"tools.star", source)
+		_, err = l.interpreter.exec(shippedPrefix+"tools.star", source)
 	}
 	return err
 }
 
-func (l *loader) exec(file string, source []byte) (starlark.StringDict, error) {
-	l.loading = append(l.loading, file)
-	defer func() { l.loading = l.loading[:len(l.loading)-1] }()
-	program, err := l.compile(file, source)
-	if err != nil {
-		return nil, locate(err)
-	}
-	globals, err := program.Init(l.thread, l.builtins)
-	if err != nil {
-		return nil, locate(err)
-	}
-	globals.Freeze()
-	return globals, nil
+// begin returns a step with nothing set but its name and where it is defined.
+func (l *loader) begin(name string) *stepDef {
+	d := &stepDef{Step: spec.NewStep(name, nil), project: l.files}
+	d.Pos = l.interpreter.caller()
+	return d
 }
 
-// load runs the file that a load statement names, once.
-func (l *loader) load(_ *starlark.Thread, module string) (starlark.StringDict, error) {
-	file, err := l.moduleFile(module)
-	if err != nil {
-		return nil, err
+func (l *loader) step(name string, args []starlark.Tuple) error {
+	d := l.begin(name)
+	if err := d.define(l.defaults, args); err != nil {
+		return err
 	}
-	if globals, ok := l.modules[file]; ok {
-		return globals, nil
-	}
-	if i := slices.Index(l.loading, file); i >= 0 {
-		return nil, fmt.Errorf("files load each other: %s -> %s", strings.Join(l.loading[i:], " -> "), file)
-	}
-	var source []byte
-	if strings.HasPrefix(module, shippedPrefix) {
-		source, err = readShipped(file)
-	} else if source, err = l.options.Read(file); errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("there is no file %s", file)
-	}
-	if err != nil {
-		return nil, err
-	}
-	l.modules[file], err = l.exec(file, source)
-	return l.modules[file], err
+	return l.graph.add(d)
 }
 
-func (l *loader) moduleFile(module string) (string, error) {
-	if strings.HasPrefix(module, shippedPrefix) {
-		return module, nil
-	}
-	if strings.HasPrefix(module, "@") {
-		return "", errors.New("only " + shippedPrefix + " and files in the workspace can be loaded")
-	}
-	return resolvePath(path.Dir(l.loading[len(l.loading)-1]), module)
+func (l *loader) suite(name string, args []starlark.Tuple) error {
+	return (&suite{stepDef: l.begin(name), graph: l.graph, size: defaultChunk}).define(l.defaults, args)
 }
 
-func readShipped(file string) ([]byte, error) {
-	source, err := shipped.ReadFile("star/" + strings.TrimPrefix(file, shippedPrefix))
+func (l *loader) service(name string, args []starlark.Tuple) error {
+	d := l.begin(name)
+	if err := defineService(d, l.defaults, args); err != nil {
+		return err
+	}
+	return l.graph.add(d)
+}
+
+func (l *loader) tool(name string, args []starlark.Tuple) error {
+	return addTool(l.project, &spec.Tool{Name: name, Pos: l.interpreter.caller(), Programs: []string{name}}, args)
+}
+
+func (l *loader) workspace(_ *starlark.Thread, _ *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
+	if len(positional) > 0 {
+		return nil, errors.New("workspace takes its arguments by keyword")
+	}
+	if l.workspacePos != "" {
+		return nil, fmt.Errorf("workspace was called already, at %s; join the two calls", l.workspacePos)
+	}
+	l.workspacePos = l.interpreter.caller()
+	p := l.project
+	err := setAll(args, "default_branch remote instance pools platform defaults", func(name string, v starlark.Value) (err error) {
+		switch name {
+		case "default_branch":
+			p.DefaultBranch, err = toName(v)
+		case "remote":
+			p.Remote, err = toString(v)
+		case "instance":
+			p.Instance, err = toString(v)
+		case "pools":
+			p.Pools, err = toMap(v, toName, func(v starlark.Value) (int, error) { return toInt(v, 1, maxSteps) })
+		case "platform":
+			p.Platform, err = toMap(v, toName, toString)
+		case "defaults":
+			err = l.setDefaults(v)
+		default:
+			return errUnknownArgument
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("workspace: %w", err)
+	}
+	return starlark.None, nil
+}
+
+func (l *loader) setDefaults(v starlark.Value) error {
+	if _, err := toMap(v, toString, func(v starlark.Value) (starlark.Value, error) { return v, nil }); err != nil {
+		return err
+	}
+	if len(l.graph.stepDefs) > 0 {
+		return fmt.Errorf("they come after a step (%s); move workspace() above it", l.graph.stepDefs[0].Pos)
+	}
+	v.Freeze()
+	l.defaults = v.(*starlark.Dict).Items()
+	// A trial step puts a mistake at this line, and not at the first step's.
+	trial := l.begin("")
+	return trial.fill(l.defaults, nil, stepArguments, trial.set)
+}
+
+func (l *loader) mode(name string, args []starlark.Tuple) error {
+	if first := l.graph.modePos[name]; first != "" {
+		return fmt.Errorf("that name is taken, at %s", first)
+	}
+	m := &spec.Mode{Name: name, Cache: true}
+	l.project.Modes[name], l.graph.modePos[name] = m, l.interpreter.caller()
+	return setAll(args, "only skip env cache history_limits affected", func(name string, v starlark.Value) (err error) {
+		switch name {
+		case "only":
+			m.Only, err = toList(v, toName)
+		case "skip":
+			m.Skip, err = toList(v, toName)
+		case "env":
+			m.Env, err = toMap(v, toVariable, toString)
+		case "cache":
+			m.Cache, err = toBool(v)
+		case "affected":
+			m.Affected, err = toBool(v)
+		case "history_limits":
+			m.HistoryLimits, err = toBool(v)
+		default:
+			return errUnknownArgument
+		}
+		return err
+	})
+}
+
+// _package(name, dir, uses) lets a selection name a package, and find those that use it.
+func (l *loader) definePackage(_ *starlark.Thread, b *starlark.Builtin, positional starlark.Tuple, args []starlark.Tuple) (starlark.Value, error) {
+	var p spec.Package
+	var uses starlark.Value
+	err := starlark.UnpackPositionalArgs(b.Name(), positional, args, 3, &p.Name, &p.Dir, &uses)
 	if err == nil {
-		return source, nil
+		p.Uses, err = toList(uses, toString)
 	}
-	entries, _ := shipped.ReadDir("star")
-	var names []string
-	for _, entry := range entries {
-		if !entry.IsDir() {
-			names = append(names, shippedPrefix+entry.Name())
-		}
-	}
-	return nil, fmt.Errorf("tq ships only %s", strings.Join(names, ", "))
-}
-
-// caller returns where the user's own code led to the running builtin.
-func (l *loader) caller() string {
-	var pos syntax.Position
-	for depth := 1; depth < l.thread.CallStackDepth(); depth++ {
-		if pos = l.thread.CallFrame(depth).Pos; isUsers(pos) {
-			break
-		}
-	}
-	return fileLine(pos)
-}
-
-func isUsers(pos syntax.Position) bool {
-	return pos.Line > 0 && !strings.HasPrefix(pos.Filename(), shippedPrefix)
-}
-
-func fileLine(pos syntax.Position) string {
-	return pos.Filename() + ":" + strconv.Itoa(int(pos.Line))
-}
-
-// A locatedError starts with its FILE:LINE.
-type locatedError struct{ error }
-
-func (e locatedError) Unwrap() error { return e.error }
-
-func errorAt(pos, format string, args ...any) error {
-	return locatedError{fmt.Errorf("%s: %w", pos, fmt.Errorf(format, args...))}
-}
-
-// locate gives an error of Starlark's the innermost position in the user's code.
-func locate(err error) error {
-	if inner, ok := errors.AsType[locatedError](err); ok {
-		return inner
-	}
-	if e, ok := errors.AsType[*starlark.EvalError](err); ok {
-		var places []string
-		for _, frame := range slices.Backward(e.CallStack) {
-			if isUsers(frame.Pos) {
-				places = append(places, fileLine(frame.Pos))
-			}
-		}
-		if len(places) == 0 {
-			return e
-		}
-		trail := strings.Join(slices.Concat([]string{""}, places[1:]), "\n  from ")
-		return errorAt(places[0], "%s%s", strings.TrimPrefix(e.Msg, "fail: "), trail)
-	}
-	if list, ok := errors.AsType[resolve.ErrorList](err); ok {
-		return errorAt(fileLine(list[0].Pos), "%s%s", list[0].Msg, adviceOn(list[0].Msg))
-	}
-	if e, ok := errors.AsType[syntax.Error](err); ok {
-		return errorAt(fileLine(e.Pos), "%s (column %d)", e.Msg, e.Pos.Col)
-	}
-	return err
+	l.project.Packages = append(l.project.Packages, p)
+	return starlark.None, err
 }

@@ -21,7 +21,7 @@ func TestGoTestsFindsWhatGoDoes(t *testing.T) {
 go_tests("unit", "./...", dir = "m/", skip = ["./slow/..."], flags = ["-race"], tags = ["t"])
 go_tests("one", "./m/a")
 go_binary("app", "./cmd/app", dir = "m")`, files)
-	equal(t, graph(p), []string{"unit/.:", "unit/a:", "unit/a/b:", "unit/a/vendor:", "one/m/a:", "app:"})
+	equal(t, needsOf(p), []string{"unit/.:", "unit/a:", "unit/a/b:", "unit/a/vendor:", "one/m/a:", "app:"})
 	s, app := p.Steps[1], p.Steps[5]
 	equal(t, s.Cmd, []string{"go", "test", "-json", "./a", "-race"})
 	equal(t, []string{s.Pos, s.Dir, s.TestReport, s.Tags[0]}, []string{"WORKSPACE:2", "m", "go", "t"})
@@ -51,7 +51,7 @@ node = node_workspace()
 node_install("install", node)
 node_script("build", node, needs = ["install", "^build"], outputs = ["dist"])
 node_script("test", node, needs = [":build"])`, files)
-		equal(t, graph(p), []string{"install:", "build/app: install build/util", "build/util: install", "test/app: build/app", "test/@a/types: build/util"})
+		equal(t, needsOf(p), []string{"install:", "build/app: install build/util", "build/util: install", "test/app: build/app", "test/@a/types: build/util"})
 		equal(t, p.Steps[0].Outputs[:4], []string{"node_modules", "p/app/node_modules", "p/types/node_modules", "p/util/node_modules"})
 		isFlag := func(arg string) bool { return arg[0] == '-' }
 		equal(t, slices.DeleteFunc(p.Steps[1].Cmd, isFlag), []string{manager, "run", "build"})
@@ -133,7 +133,7 @@ func TestExampleAndManualLoad(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := graph(mustLoad(t, string(example), files)); !slices.Contains(got, "not-empty/notes/a.txt:") {
+	if got := needsOf(mustLoad(t, string(example), files)); !slices.Contains(got, "not-empty/notes/a.txt:") {
 		t.Errorf("got %q", got)
 	}
 	manual, err := os.ReadFile("../../docs/workspace.md")

@@ -24,7 +24,7 @@ const stepArguments = "cmd dir inputs reads outputs auto_outputs edits host_port
 // A stepDef is a step, with what the checks of the whole project need of it.
 type stepDef struct {
 	*spec.Step
-	loader       *loader
+	project      *projectFiles
 	needs        []string
 	defaultNeeds bool            // needs came from workspace(defaults)
 	ready        *spec.Readiness // set for a service
@@ -36,13 +36,12 @@ type stepDef struct {
 	visit    visitState
 }
 
-func (l *loader) step(name string, args []starlark.Tuple) error {
-	if name[0] == '/' || name[len(name)-1] == '/' {
+// define takes the arguments of step().
+func (d *stepDef) define(defaults, args []starlark.Tuple) error {
+	if d.Name[0] == '/' || d.Name[len(d.Name)-1] == '/' {
 		return errors.New(`a name cannot start or end with "/"`)
 	}
-	d := &stepDef{Step: spec.NewStep(name, nil), loader: l}
-	d.Pos = l.caller()
-	if err := d.fill(l.defaults, args, stepArguments, d.set); err != nil {
+	if err := d.fill(defaults, args, stepArguments, d.set); err != nil {
 		return err
 	}
 	if d.Cmd == nil {
@@ -52,23 +51,7 @@ func (l *loader) step(name string, args []starlark.Tuple) error {
 		return errors.New(`reads cannot go with edits or with outputs = "auto", which may lie anywhere; list its outputs`)
 	}
 	d.Cache = d.Cache && len(d.HostPorts) == 0 // nothing tells what answers there
-	if err := errors.Join(d.checkOutputs(), d.checkSecrets(), d.checkTests()); err != nil {
-		return err
-	}
-	return l.add(d)
-}
-
-func (l *loader) add(d *stepDef) error {
-	if first := l.byName[d.Name]; first != nil {
-		return fmt.Errorf("that name is taken, at %s", first.Pos)
-	}
-	if len(l.stepDefs) == maxSteps {
-		return errors.New("past the limit of 100,000 steps")
-	}
-	l.byName[d.Name] = d
-	l.stepDefs = append(l.stepDefs, d)
-	l.project.Steps = append(l.project.Steps, d.Step)
-	return nil
+	return errors.Join(d.checkOutputs(), d.checkSecrets(), d.checkTests())
 }
 
 func (d *stepDef) fill(defaults, args []starlark.Tuple, known string, set func(string, starlark.Value) error) error {
@@ -191,7 +174,7 @@ func (d *stepDef) toPattern(v starlark.Value) (pattern.Pattern, error) {
 	if err != nil {
 		return pattern.Pattern{}, err
 	}
-	if file, fromRoot := strings.CutPrefix(text, "//"); d.loader.oddFiles[file] && (fromRoot || d.Dir == ".") {
+	if file, fromRoot := strings.CutPrefix(text, "//"); d.project.odd[file] && (fromRoot || d.Dir == ".") {
 		return pattern.Parse(pattern.Escape(file))
 	}
 	return parsePattern(d.Dir, text)
@@ -232,7 +215,7 @@ func (d *stepDef) toCache(v starlark.Value) (string, error) {
 		return "", fmt.Errorf("%q is a pattern; name each cache by its path", text)
 	}
 	cache, err := resolvePath(d.Dir, text)
-	if cache == "." || cache == d.loader.file || paths.Within(cache, ".git") || paths.Within(cache, ".tq") {
+	if cache == "." || cache == d.project.workspace || paths.Within(cache, ".git") || paths.Within(cache, ".tq") {
 		return "", fmt.Errorf("%q cannot be a cache; name a folder that only a tool writes", text)
 	}
 	return cache, err
@@ -259,7 +242,7 @@ func (d *stepDef) toWritable(v starlark.Value) (string, error) {
 		return "", err
 	case clean == "~":
 		return "~/", nil
-	case isHome(clean) || isHostPath(text) && !paths.Within(clean, d.loader.project.Root):
+	case isHome(clean) || isHostPath(text) && !paths.Within(clean, d.project.root):
 		return clean, nil
 	}
 	return "", fmt.Errorf(`%q is not a host path, which starts with "/" or "~/"; within the workspace, use outputs or caches`, text)
@@ -286,3 +269,60 @@ func (d *stepDef) checkSecrets() error {
 	}
 	return nil
 }
+
+// checkTests refuses what could only be ignored.
+func (d *stepDef) checkTests() error {
+	if d.TestReport == "" && (d.MinTests > 0 || d.TestBudget > 0) {
+		return errors.New(`min_tests and test_budget need test_report, such as "go", "tap" or "junit:report.xml"`)
+	}
+	return nil
+}
+
+// awaited leaves out the files that are expected to time out, which a run skips.
+func (d *stepDef) awaited() bool { return d.Chunk == nil || !d.Chunk.ExpectsTimeout }
+
+func (d *stepDef) need(maker *stepDef) {
+	if maker.neededBy != d {
+		maker.neededBy = d
+		d.Needs = append(d.Needs, maker.Step)
+	}
+}
+
+// checkOutputs refuses outputs whose delivery would replace what must stay.
+func (d *stepDef) checkOutputs() error {
+	for _, out := range d.outputs {
+		if out.Exclude {
+			continue
+		}
+		if out.Covers(".") {
+			return fmt.Errorf(`outputs: %q covers the root; name what the step writes, or say outputs = "auto"`, out.Text)
+		}
+		for _, kept := range [...]string{".git", ".tq", d.project.workspace} {
+			if paths.Within(out.Prefix(), kept) || out.Covers(kept) && !excludes(d.outputs, kept) {
+				return fmt.Errorf("outputs: %q covers %s, which no step may replace", out.Text, kept)
+			}
+		}
+		for _, in := range d.inputs {
+			if path, ok := in.Literal(); ok && !in.Exclude && out.Covers(path) && !excludes(d.outputs, path) {
+				return fmt.Errorf(`outputs: %q covers the input %q; for a step that edits its inputs, say edits = True`, out.Text, path)
+			}
+		}
+	}
+	return nil
+}
+
+func excludes(patterns []pattern.Pattern, path string) bool {
+	return slices.ContainsFunc(patterns, func(p pattern.Pattern) bool { return p.Exclude && p.Covers(path) })
+}
+
+func (d *stepDef) asService() spec.Service {
+	return spec.Service{Name: d.Name, Cmd: d.Cmd, Dir: d.Dir, Env: d.Env, Ready: *d.ready, Timeout: d.Timeout}
+}
+
+type visitState uint8
+
+const (
+	unvisited visitState = iota
+	visiting
+	visited
+)

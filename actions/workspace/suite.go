@@ -30,7 +30,8 @@ const (
 
 // A suite is the arguments of suite(), on their way to being steps.
 type suite struct {
-	*stepDef                      // what its steps have in common
+	*stepDef             // what its steps have in common
+	graph                *graph
 	files                []string // sorted
 	size                 int
 	sharedCmd, signs     []string
@@ -39,10 +40,9 @@ type suite struct {
 	expected             map[string]testlist.Expectation // by workspace path
 }
 
-func (l *loader) suite(name string, args []starlark.Tuple) error {
-	s := &suite{stepDef: &stepDef{Step: spec.NewStep(name, nil), loader: l}, size: defaultChunk}
-	s.Pos = l.caller()
-	if err := s.fill(l.defaults, slices.DeleteFunc(slices.Clone(args), func(arg starlark.Tuple) bool { return argName(arg) != "dir" }), stepArguments, s.stepDef.set); err != nil {
+// define takes the arguments of suite(), and adds its steps to the graph.
+func (s *suite) define(defaults, args []starlark.Tuple) error {
+	if err := s.fill(defaults, slices.DeleteFunc(slices.Clone(args), func(arg starlark.Tuple) bool { return argName(arg) != "dir" }), stepArguments, s.stepDef.set); err != nil {
 		return err
 	}
 	if err := setAll(args, suiteArguments, s.set); err != nil {
@@ -60,7 +60,7 @@ func (l *loader) suite(name string, args []starlark.Tuple) error {
 	}
 	s.sharing = &spec.Sharing{List: s.shared, Listed: shared, Cmd: s.Cmd, SharedCmd: s.sharedCmd, Signs: s.signs}
 	// With no list to say which files can share a process, a shuffle tries them all.
-	if l.options.Shuffle != "" && s.shared == "" {
+	if s.project.options.Shuffle != "" && s.shared == "" {
 		isolated, shared = nil, isolated
 	}
 	if s.sharedCmd == nil {
@@ -69,7 +69,7 @@ func (l *loader) suite(name string, args []starlark.Tuple) error {
 	if err := s.addChunks(isolated, s.Cmd, ""); err != nil {
 		return err
 	}
-	return s.addChunks(shared, s.sharedCmd, l.options.Shuffle)
+	return s.addChunks(shared, s.sharedCmd, s.project.options.Shuffle)
 }
 
 func (s *suite) set(name string, v starlark.Value) (err error) {
@@ -109,7 +109,7 @@ func (s *suite) check() error {
 	case s.expectations == "":
 		return nil
 	}
-	for _, other := range s.loader.stepDefs {
+	for _, other := range s.graph.stepDefs {
 		if other.Chunk != nil && other.Chunk.Expectations == s.expectations {
 			return fmt.Errorf("expectations: %s belongs to the suite %q; give each suite its own", s.expectations, other.Chunk.Suite)
 		}
@@ -122,7 +122,7 @@ func (s *suite) toFiles(v starlark.Value) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	files, err := s.loader.options.Glob(texts)
+	files, err := s.project.options.Glob(texts)
 	if err != nil {
 		return nil, err
 	}
@@ -193,7 +193,7 @@ func (s *suite) divide() (isolated, shared []string, err error) {
 	if s.shared == "" {
 		return s.files, nil, nil
 	}
-	data, err := s.loader.options.Read(s.shared)
+	data, err := s.project.options.Read(s.shared)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, fmt.Errorf("shared: there is no file %s", s.shared)
 	} else if err != nil {
@@ -218,8 +218,8 @@ func (s *suite) readExpectations() error {
 	if s.expectations == "" {
 		return nil
 	}
-	updating := s.loader.options.UpdateExpectations
-	data, err := s.loader.options.Read(s.expectations)
+	updating := s.project.options.UpdateExpectations
+	data, err := s.project.options.Read(s.expectations)
 	if missing := errors.Is(err, fs.ErrNotExist); missing && !updating {
 		return fmt.Errorf("expectations: there is no file %s; 'tq run --update-expectations' writes it", s.expectations)
 	} else if err != nil && !missing {
@@ -301,19 +301,8 @@ func (s *suite) add(name string, chunk *spec.Chunk, timeout time.Duration) error
 			d.Inputs = append(d.Inputs, pattern.Escape(file))
 		}
 	}
-	if err := s.loader.add(&d); err != nil {
+	if err := s.graph.add(&d); err != nil {
 		return fmt.Errorf("step %q: %w", d.Name, err)
 	}
 	return nil
 }
-
-// checkTests refuses what could only be ignored.
-func (d *stepDef) checkTests() error {
-	if d.TestReport == "" && (d.MinTests > 0 || d.TestBudget > 0) {
-		return errors.New(`min_tests and test_budget need test_report, such as "go", "tap" or "junit:report.xml"`)
-	}
-	return nil
-}
-
-// awaited leaves out the files that are expected to time out, which a run skips.
-func (d *stepDef) awaited() bool { return d.Chunk == nil || !d.Chunk.ExpectsTimeout }

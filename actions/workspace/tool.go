@@ -14,21 +14,21 @@ import (
 const toolArguments = "programs version locations locate chosen_by folders packages downloads unkeyed " +
 	"env flags temp_flags network_env when visible caches timed_caches unhashed mirrors git_options replays travels skims seeks holds_root ignores signs"
 
-func (l *loader) tool(name string, args []starlark.Tuple) error {
-	t := &spec.Tool{Name: name, Pos: l.caller(), Programs: []string{name}}
+// addTool gives a tool the arguments of tool(), and adds it in place of a shipped one of its name.
+func addTool(project *spec.Project, t *spec.Tool, args []starlark.Tuple) error {
 	if err := setAll(args, toolArguments, func(name string, v starlark.Value) error { return setTool(t, name, v) }); err != nil {
 		return err
 	}
 	if t.Version == nil || t.Programs == nil {
-		return fmt.Errorf(`it needs programs, and a command that prints their version, such as version = [%q, "--version"]`, name)
+		return fmt.Errorf(`it needs programs, and a command that prints their version, such as version = [%q, "--version"]`, t.Name)
 	}
 	if !slices.ContainsFunc(t.Programs, func(name string) bool { return !strings.ContainsAny(name, "*?[") }) {
 		return errors.New("programs: all are globs; add one plain name, by which tq finds the tool in PATH")
 	}
-	tools := l.project.Tools
-	switch i := slices.IndexFunc(tools, func(other *spec.Tool) bool { return other.Name == name }); {
+	tools := project.Tools
+	switch i := slices.IndexFunc(tools, func(other *spec.Tool) bool { return other.Name == t.Name }); {
 	case i < 0:
-		l.project.Tools = append(tools, t)
+		project.Tools = append(tools, t)
 	case strings.HasPrefix(tools[i].Pos, shippedPrefix):
 		tools[i] = t
 	default:

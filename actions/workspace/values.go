@@ -205,3 +205,5 @@ func toNameGlob(v starlark.Value) (string, error) {
 	}
 	return glob, err
 }
+
+func toPort(v starlark.Value) (int, error) { return toInt(v, 1, 65535) }

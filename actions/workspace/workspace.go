@@ -14,7 +14,6 @@ import (
 	"os"
 	"regexp"
 
-	"github.com/tq/tq/actions/internal/checkout"
 	"github.com/tq/tq/actions/spec"
 	"github.com/tq/tq/internal/hostpath"
 )
@@ -26,21 +25,6 @@ const (
 
 // ErrBazel is part of Load's error for a file that was not written for tq.
 var ErrBazel = errors.New("this looks like Bazel's WORKSPACE; put tq's steps beside it in " + ownName + ", which 'tq init' writes")
-
-// Options is how a load sees the workspace. Paths are relative to the root.
-type Options struct {
-	// Glob returns, sorted, the files that normalized patterns take in.
-	Glob func(patterns []string) ([]string, error)
-	// Read returns a file's content. For a missing file, its error is fs.ErrNotExist.
-	Read func(path string) ([]byte, error)
-	// Derived, if set, gives a place for what is worked out from a file.
-	Derived func(name, source string) checkout.DerivedFile
-
-	// Shuffle is a seed. With one, the files of a suite that can share a process are one step.
-	Shuffle string
-	// UpdateExpectations accepts an expectations file that is missing, or names files that are gone.
-	UpdateExpectations bool
-}
 
 // Find returns the absolute path of the WORKSPACE.tq, or else the WORKSPACE, in
 // the nearest folder at or above start that has one. That folder's links are resolved.
@@ -79,8 +63,8 @@ func Load(file string, options Options) (*spec.Project, error) {
 	if err := l.addShippedTools(); err != nil {
 		return nil, err
 	}
-	if _, err = l.exec(name, source); err == nil {
-		err = l.check()
+	if _, err = l.interpreter.exec(name, source); err == nil {
+		err = l.graph.check(name)
 	}
 	if err != nil && name == sharedName && isBazel(source) {
 		return nil, fmt.Errorf("%w\n%w", err, ErrBazel)
@@ -105,9 +89,4 @@ func isBazel(source []byte) bool {
 	source = regexp.MustCompile(`(?m)^\s*#.*`).ReplaceAll(plainText(source), nil)
 	signs := regexp.MustCompile(`\.bzl["']|workspace\(\s*name\b|\b(http_archive|\w+_repository|register_toolchains)\(`)
 	return len(bytes.TrimSpace(source)) == 0 || signs.Match(source)
-}
-
-// plainText undoes what some editors add to a file.
-func plainText(data []byte) []byte {
-	return bytes.ReplaceAll(bytes.TrimPrefix(data, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
 }

@@ -63,8 +63,8 @@ func equal[T any](t *testing.T, got, want T) {
 	}
 }
 
-// graph gives each step as "name: need need".
-func graph(p *spec.Project) (lines []string) {
+// needsOf gives each step as "name: need need".
+func needsOf(p *spec.Project) (lines []string) {
 	for _, s := range p.Steps {
 		line := s.Name + ":"
 		for _, need := range s.Needs {
@@ -112,7 +112,7 @@ step("fetch", cmd = "x")
 step("unit/a", cmd = "x", dir = "a", env = {"B": "2"}, outputs = ["out"])
 step("unit/b/c", cmd = "x", needs = [])
 step("unit/all", cmd = "x", needs = ["unit"])`, nil)
-	equal(t, graph(p), []string{"fetch:", "unit/a: fetch", "unit/b/c:", "unit/all: unit/a unit/b/c"})
+	equal(t, needsOf(p), []string{"fetch:", "unit/a: fetch", "unit/b/c:", "unit/all: unit/a unit/b/c"})
 	equal(t, p.Steps[1].Env, map[string]string{"A": "1", "B": "2"})
 	equal(t, p.Steps[2].Env, map[string]string{"A": "1"})
 	equal(t, p.Steps[1].Inputs, []string{"a/src"})
@@ -129,7 +129,7 @@ for name in NAMES:
 		"build/b.star": "NAMES = json.decode(read('names.json'))\nstep('once', cmd = 'x')",
 		"names.json":   "\ufeff[\"skip\", \"one\"]", "src/[id].ts": "", "src/a.ts": "", "src/a.md": "",
 	})
-	equal(t, graph(p), []string{"once:", "one:"})
+	equal(t, needsOf(p), []string{"once:", "one:"})
 	equal(t, p.Steps[1].Pos, "build/a.star:3")
 	equal(t, p.Steps[1].Inputs, []string{`src/\[id\].ts`, "src/a.ts"})
 }
@@ -242,8 +242,8 @@ func TestLimits(t *testing.T) {
 		"while True: pass": "10^8 operations",
 	} {
 		l := newLoader("/ws", "WORKSPACE", Options{})
-		l.thread.Steps = maxOperations - 5_000_000 // counting all the way takes seconds
-		if _, err := l.exec("WORKSPACE", []byte(source)); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "WORKSPACE:1:") {
+		l.interpreter.thread.Steps = maxOperations - 5_000_000 // counting all the way takes seconds
+		if _, err := l.interpreter.exec("WORKSPACE", []byte(source)); err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "WORKSPACE:1:") {
 			t.Errorf("%s: got %v", source, err)
 		}
 	}

@@ -91,14 +91,6 @@ func (r isolated) keep(trace *access.Trace, kept string, delivered func(string) 
 	}
 }
 
-func sameBytes(a, b string, size int64) bool {
-	if info, err := os.Lstat(b); err != nil || !info.Mode().IsRegular() || info.Size() != size {
-		return false
-	}
-	same, _ := compare(a, b)
-	return same
-}
-
 // seedCaches makes the step's caches hold the outputs that it needs.
 func seedCaches(c *Checkout, l *actions.Launch) error {
 	for _, cache := range l.Caches {

@@ -1,7 +1,6 @@
 package writes
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -157,22 +156,4 @@ func (s source) lost(root string) (indexes []int) {
 	}
 	slices.Reverse(indexes)
 	return indexes
-}
-
-// compare reports whether the file a has the bytes of b, and whether b starts with them.
-func compare(a, b string) (same, isStart bool) {
-	first, errA := os.Open(a)
-	second, errB := os.Open(b)
-	defer first.Close()
-	defer second.Close()
-	if errA != nil || errB != nil {
-		return false, false
-	}
-	for x, y := make([]byte, 32<<10), make([]byte, 32<<10); ; {
-		n, _ := io.ReadFull(first, x)
-		m, _ := io.ReadFull(second, y)
-		if isStart = bytes.HasPrefix(y[:m], x[:n]); !isStart || n < len(x) {
-			return isStart && n == m, isStart
-		}
-	}
 }

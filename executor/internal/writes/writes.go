@@ -48,18 +48,6 @@ type Run interface {
 	Reject(trace *access.Trace, kept string) (Report, error)
 }
 
-// Prepare readies the checkout and the caches for a command that is about to start.
-func (c *Checkout) Prepare(l *actions.Launch) (Run, error) {
-	if !l.InPlace {
-		return isolated{c, l}, seedCaches(c, l)
-	}
-	run, err := moveOutputsAside(c, l)
-	if err != nil || !l.Action.Step.Edits {
-		return run, err
-	}
-	return keepVersions(c, l, run)
-}
-
 // DeliverHit makes the checkout hold a result's outputs. copyBlob writes a blob to an empty file.
 func (c *Checkout) DeliverHit(ctx context.Context, a *actions.Action, result *actions.Result, copyBlob func(context.Context, *actions.Result, cas.Digest, *os.File) error) (Report, error) {
 	return c.deliver(a, nil, result.Outputs, result.Removed, func(_ string, entry cas.Entry, dst string) error {

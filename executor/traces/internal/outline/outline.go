@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"go/ast"
-	"path"
 )
 
 // An Outline holds the hashes of the parts of one file.
@@ -28,21 +27,6 @@ type Function struct {
 	Entry       bool // go test calls it: a test, fuzz target, example or benchmark
 
 	syntax *ast.FuncDecl
-}
-
-var parsers = map[string]func(name string, source []byte) (*Outline, error){
-	".go": parseGo, ".py": parsePython, ".js": parseBlocks, ".mjs": parseBlocks, ".cjs": parseBlocks,
-}
-
-// Knows reports whether a file is in a language that can be split.
-func Knows(name string) bool { return parsers[path.Ext(name)] != nil }
-
-// Parse outlines a file.
-func Parse(name string, source []byte) (*Outline, error) {
-	if !Knows(name) {
-		return &Outline{Indivisible: true}, nil
-	}
-	return parsers[path.Ext(name)](name, source)
 }
 
 // Hashes returns those of the functions, by name. The outline may be nil.

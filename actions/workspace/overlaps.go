@@ -5,46 +5,18 @@ import (
 	"slices"
 
 	"github.com/tq/tq/actions/internal/pattern"
-	"github.com/tq/tq/internal/paths"
 )
 
-// checkOutputs refuses outputs whose delivery would replace what must stay.
-func (d *stepDef) checkOutputs() error {
-	for _, out := range d.outputs {
-		if out.Exclude {
-			continue
-		}
-		if out.Covers(".") {
-			return fmt.Errorf(`outputs: %q covers the root; name what the step writes, or say outputs = "auto"`, out.Text)
-		}
-		for _, kept := range [...]string{".git", ".tq", d.loader.file} {
-			if paths.Within(out.Prefix(), kept) || out.Covers(kept) && !excludes(d.outputs, kept) {
-				return fmt.Errorf("outputs: %q covers %s, which no step may replace", out.Text, kept)
-			}
-		}
-		for _, in := range d.inputs {
-			if path, ok := in.Literal(); ok && !in.Exclude && out.Covers(path) && !excludes(d.outputs, path) {
-				return fmt.Errorf(`outputs: %q covers the input %q; for a step that edits its inputs, say edits = True`, out.Text, path)
-			}
-		}
-	}
-	return nil
-}
-
-func excludes(patterns []pattern.Pattern, path string) bool {
-	return slices.ContainsFunc(patterns, func(p pattern.Pattern) bool { return p.Exclude && p.Covers(path) })
-}
-
 // checkOverlaps refuses two steps that could both claim a path.
-func (l *loader) checkOverlaps() error {
-	outputs := make([]pattern.Pattern, 0, len(l.stepDefs))
-	owners := make([]*stepDef, 0, len(l.stepDefs))
+func checkOverlaps(steps []*stepDef) error {
+	outputs := make([]pattern.Pattern, 0, len(steps))
+	owners := make([]*stepDef, 0, len(steps))
 	type exclusion struct {
 		owner *stepDef
 		text  string
 	}
 	exact := map[exclusion]bool{} // spares a search of a long list of exclusions
-	for _, d := range l.stepDefs {
+	for _, d := range steps {
 		for _, out := range d.outputs {
 			if out.Exclude {
 				exact[exclusion{d, out.Text[1:]}] = true
