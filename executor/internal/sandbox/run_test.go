@@ -190,10 +190,10 @@ func TestTimeoutSaysWhatWasRunning(t *testing.T) {
 	bothWays(t, func(b *bench) {
 		spec := b.role("hang")
 		spec.Args = []string{"sh", "-c", `ulimit -c unlimited 2>/dev/null; "$0" 'an argument'; true`, self()}
-		// On a busy machine the program may not have started by the time.
+		// On a busy machine the program may not have got that far by the time.
 		for spec.Timeout = 300 * time.Millisecond; ; spec.Timeout *= 3 {
 			o := b.run(spec)
-			if !strings.Contains(o.log, "goroutine ") && spec.Timeout < 10*time.Second {
+			if !strings.Contains(o.log, "time.Sleep") && spec.Timeout < 10*time.Second {
 				continue
 			}
 			b.equal("timed out", o.TimedOut, true)
