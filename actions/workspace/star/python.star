@@ -1,5 +1,8 @@
 """Steps for a Python project."""
 
+# The installers for Windows make no python3.
+_PYTHON = "python" if _os == "windows" else "python3"
+
 # A virtual environment holds its own path, so no other checkout could take it. A plain folder does not.
 _INSTALL = """
 import sys
@@ -67,5 +70,12 @@ if not all(map(installed, wanted + more)):
 def python_install(name, groups = [], more = [], out = ".pydeps", editable = False, **kwargs):
     """Defines a step that installs what the project depends on into out, for PYTHONPATH. With editable, also the project."""
     # The word "install" tells tq that a pytest among the arguments is not run.
-    cmd = ["python3", "-c", _INSTALL, "install", out, " ".join(groups)] + more + (["--editable"] if editable else [])
+    cmd = [_PYTHON, "-c", _INSTALL, "install", out, " ".join(groups)] + more + (["--editable"] if editable else [])
     step(name, cmd = cmd, network = True, outputs = [out], auto_outputs = editable, **kwargs)
+
+def python_cmd(args, sources = [], out = ".pydeps"):
+    """Returns a cmd that runs Python with args, a shell's words, and with the folders sources and out on its path."""
+
+    # Git's sh turns the colons into what Windows wants.
+    path = ":".join(["$PWD" if folder == "." else "$PWD/" + folder for folder in sources + [out]])
+    return 'PYTHONPATH="%s" PATH="$PWD/%s/bin:$PATH" %s %s' % (path, out, _PYTHON, args)

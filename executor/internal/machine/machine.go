@@ -115,7 +115,7 @@ func (m *Machine) describe() string {
 // leastOpenFiles is what the sandbox needs.
 const leastOpenFiles = 256
 
-// Ready is called before steps run. It warns of what the machine cannot do.
+// Ready is called before steps run. It warns of what the machine could do with other settings.
 func (m *Machine) Ready(warn func(string)) error {
 	if most := command.MostOpenFiles(); most < leastOpenFiles {
 		return fmt.Errorf("the limit on open files is %d, and running a step needs %d; raise it with ulimit -n", most, leastOpenFiles)
@@ -128,11 +128,11 @@ func (m *Machine) Ready(warn func(string)) error {
 	if m.required && !can.Isolate.OK {
 		return fmt.Errorf("TQ_SANDBOX=namespaces, but %s; %s", can.Isolate.Cause, can.Isolate.Remedy)
 	}
-	if !can.Isolate.OK && !m.options.InPlace {
+	if !can.Isolate.OK && !can.Isolate.Never && !m.options.InPlace {
 		warn(fmt.Sprintf("steps run in place, with nothing hidden: %s; %s", can.Isolate.Cause, can.Isolate.Remedy))
 	}
-	if !can.Observe.OK && !m.options.NoObserve {
-		warn(fmt.Sprintf("steps run unobserved, keyed by their inputs or else the whole tree: %s; %s", can.Observe.Cause, can.Observe.Remedy))
+	if !can.Observe.OK && !can.Observe.Never && !m.options.NoObserve {
+		warn(fmt.Sprintf("steps run unobserved, keyed by the whole tree: %s; %s", can.Observe.Cause, can.Observe.Remedy))
 	}
 	return nil
 }

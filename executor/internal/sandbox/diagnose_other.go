@@ -10,7 +10,7 @@ func precheck(string) Abilities {
 		remedy = "run the Linux build in WSL 2"
 	}
 	missing := func(what string) Ability {
-		return Ability{Cause: runtime.GOOS + " has no " + what, Remedy: remedy}
+		return Ability{Cause: runtime.GOOS + " has no " + what, Remedy: remedy, Never: true}
 	}
 	return Abilities{Isolate: missing("namespaces"), Observe: missing("seccomp"), Landlock: missing("Landlock")}
 }

@@ -42,6 +42,7 @@ type Ability struct {
 	OK     bool
 	Cause  string
 	Remedy string
+	Never  bool // no setting of this system gives it
 }
 
 // A Mask is the paths, relative to the root, that most commands do not see. None

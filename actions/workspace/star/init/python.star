@@ -1,4 +1,4 @@
-load("@tq//init/writer.star", "NETWORK", "add", "first_of", "load_from", "paragraph", "reserve", "table")
+load("@tq//init/writer.star", "NETWORK", "add", "call", "code", "first_of", "load_from", "paragraph", "reserve", "table")
 
 _REQUIREMENTS = [
     "requirements.txt", "requirements[-_]{dev,test,tests,testing}.txt", "{dev,test,tests}[-_]requirements.txt",
@@ -14,14 +14,15 @@ def _runner(config):
         return "pytest"
     return "unittest" if glob("test*.py") else None
 
-def _add_check(w, python, runner, install):
+def _add_check(w, command, runner, install):
+    """Adds the step that tests. command gives its cmd from Python's arguments."""
     if runner == "pytest":
-        cmd = python + " -m pytest --junitxml=.pytest_cache/junit.xml"
+        cmd = command("-m pytest --junitxml=.pytest_cache/junit.xml")
         add(w, "step", reserve(w, "python", "test"), cmd = cmd, needs = [install], caches = [".pytest_cache"], test_report = "junit:.pytest_cache/junit.xml")
     elif runner:
-        add(w, "step", reserve(w, "python", "test"), cmd = python + " -m unittest", needs = [install])
+        add(w, "step", reserve(w, "python", "test"), cmd = command("-m unittest"), needs = [install])
     else:
-        add(w, "step", reserve(w, "python", "compile"), cmd = python + r" -m compileall -q -x '/\.' .", needs = [install], portable = True)
+        add(w, "step", reserve(w, "python", "compile"), cmd = command(r"-m compileall -q -x '/\.' ."), needs = [install], portable = True)
 
 def _add_uv(w, config, runner):
     flags = ["--group " + name for name in _for_testing(table(config, "dependency-groups")) if name != "dev"]
@@ -33,7 +34,7 @@ def _add_uv(w, config, runner):
     install = reserve(w, "python", "install")
     paragraph(w, NETWORK, "auto_outputs also keeps what building the project writes among its sources.")
     add(w, "step", install, cmd = " ".join(["uv sync --frozen"] + flags), network = True, outputs = [".venv"], auto_outputs = True)
-    _add_check(w, "uv run --no-sync python", runner, install)
+    _add_check(w, lambda args: "uv run --no-sync python " + args, runner, install)
 
 def _poetry_packages(poetry, with_own):
     groups = table(poetry, "group")
@@ -50,11 +51,11 @@ def _add_pip(w, config, runner):
     if runner == "pytest" and "pytest" not in more:
         more.append("pytest")
     install = reserve(w, "python", "install")
-    load_from(w, "python.star", "python_install")
+    load_from(w, "python.star", "python_cmd", "python_install")
     paragraph(w, NETWORK + " This one fills .pydeps.")
     add(w, "python_install", install, groups = _for_testing(groups), more = more, editable = editable or None)
-    source = "" if editable else "$PWD/src:" if glob("src/**/*.py") else "$PWD:"
-    _add_check(w, 'PYTHONPATH="%s$PWD/.pydeps" PATH="$PWD/.pydeps/bin:$PATH" python3' % source, runner, install)
+    sources = None if editable else ["src" if glob("src/**/*.py") else "."]
+    _add_check(w, lambda args: code(call("python_cmd", args, sources = sources)), runner, install)
 
 def add_python(w):
     if not first_of(w, "pyproject.toml", "setup.py", "requirements.txt"):

@@ -74,7 +74,7 @@ func TestProjects(t *testing.T) {
 		}, "build test/a test/a/x/old", "./a/... ./b/..."},
 		"go with an old vendor folder": {tree{"go.mod": "module m\ngo 1.13\nrequire x.test/y v1.0.0", "m.go": "package m", "vendor/modules.txt": ""}, "fetch* build<fetch", "go mod download"},
 		"bun":                          {tree{"package.json": `{"scripts": {"test": "bun test"}, "dependencies": {"a": "1"}}`, "bun.lock": ""}, "install* test<install", "bun install --frozen-lockfile"},
-		"yarn's loader":                {tree{"package.json": `{"packageManager": "yarn@4.1.0", "scripts": {"test": "tsc && jest"}, "dependencies": {"a": "1"}}`, "yarn.lock": ""}, "install* test<install", `--json --outputFile="$PWD/node_modules/.cache/tq-tests.json" sh yarn run test`},
+		"yarn's loader":                {tree{"package.json": `{"packageManager": "yarn@4.1.0", "scripts": {"test": "tsc && jest"}, "dependencies": {"a": "1"}}`, "yarn.lock": ""}, "install* test<install", `--json --outputFile="$PWD/.tq-tests/tq-tests.json" sh yarn run test`},
 		"a fixer and a dev server":     {tree{"package.json": `{"scripts": {"test": "x", "dev": "vite", "format": "prettier -w .", "format:check": "prettier -c ."}}`}, "test format", "npm run format"},
 		"vitest":                       {tree{"package.json": `{"scripts": {"test": "A=1 vitest run"}}`}, "test", "--reporter=default --reporter=junit"},
 		"what only looks like a cycle": {tree{
