@@ -95,7 +95,7 @@ func (r *runner) list(ctx context.Context) ([]hook.Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	run, err := r.s.MustPass(ctx, "vitest list, which needs Vitest 2.1 or later,", c)
+	run, err := r.s.MustPass(ctx, "vitest list, which needs Vitest 3 or later,", c)
 	if err != nil {
 		return nil, err
 	}

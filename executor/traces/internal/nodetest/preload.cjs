@@ -8,7 +8,7 @@ const Module = require("node:module");
 const path = require("node:path");
 const { fileURLToPath } = require("node:url");
 
-const { existsSync, readFileSync, writeFileSync } = fs;
+const { existsSync, readFileSync, realpathSync, writeFileSync } = fs;
 const settings = JSON.parse(readFileSync(path.join(__dirname, "settings.json"), "utf8"));
 const id = `${process.pid}-${Math.random().toString(36).slice(2)}`;
 const log = { parts: [] };
@@ -68,6 +68,12 @@ function vitestRunner() {
     }
   });
   if (settings.list) {
+    // Older ones ignore an absolute path in --exclude.
+    const manifest = path.join(path.dirname(realpathSync(process.argv[1])), "package.json");
+    if (existsSync(manifest) && parseInt(JSON.parse(readFileSync(manifest, "utf8")).version) < 3) {
+      console.error("this Vitest is older than 3");
+      process.exit(1);
+    }
     const words = process.argv.splice(2).filter((word) => word !== "run" && word !== "--run");
     process.argv.push("list", ...words, "--filesOnly", "--json=" + list);
   }
