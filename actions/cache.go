@@ -92,7 +92,14 @@ func NewCache(co *Checkout, config Config) *Cache {
 	c.fingerprints.MachineID = config.Store.Identity
 	c.secrets = sync.OnceValue(func() []string { return env.ProjectSecrets(c.checkout, config.Project) })
 	c.settings = sync.OnceValue(func() [32]byte { return digestSettings(config, c.checkout.Env, c.secrets()) })
-	c.layout = sync.OnceValue(func() *view.Layout { return view.NewLayout(c.checkout, config.Project, c.dirs.StoreDir) })
+	c.layout = sync.OnceValue(func() *view.Layout {
+		l := view.NewLayout(c.checkout, config.Project, c.dirs.StoreDir)
+		outputs.MarkBuiltByHand(l, config.Project, func() bool {
+			isolates, _ := config.Abilities()
+			return !isolates
+		})
+		return l
+	})
 	c.tracker = sync.OnceValue(func() *outputs.Tracker { return &outputs.Tracker{Layout: c.layout(), Rewritten: &c.rewritten} })
 	for _, step := range config.Project.Steps {
 		if !config.Killed.IsZero() {

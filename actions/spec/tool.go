@@ -27,12 +27,13 @@ type Tool struct {
 
 	Env        map[string]string
 	Flags      map[string]string // as Env, but put before the step's own value
-	TempFlags  map[string]string // as Flags, but with TMPDIR appended, and only where /tmp cannot be written
+	TempFlags  map[string]string // as Flags, but with TMPDIR appended, and only where /tmp is shared
 	NetworkEnv []string          // names or globs that a step with network gets, outside its key
 
 	When    []string // Visible and Caches apply beside each such file in the step's folder or above; empty means always
 	Visible []string // patterns
 	Caches  []string // relative paths, which start empty
+	Leaves  []string // globs of the ignored files, or with a final slash folders, in which its builds keep their work
 
 	Unhashed []string // globs of the names of sources that its $CACHE depends on, and does not check
 	Mirrors  []string // folders in its $CACHE that have a file for each source at the source's own path, and trust file times

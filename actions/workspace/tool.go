@@ -9,10 +9,11 @@ import (
 	"go.starlark.net/starlark"
 
 	"github.com/tq/tq/actions/spec"
+	"github.com/tq/tq/internal/paths"
 )
 
 const toolArguments = "programs version locations locate chosen_by folders packages downloads unkeyed " +
-	"env flags temp_flags network_env when visible caches timed_caches unhashed mirrors git_options replays travels skims seeks holds_root ignores signs"
+	"env flags temp_flags network_env when visible caches timed_caches leaves unhashed mirrors git_options replays travels skims seeks holds_root ignores signs"
 
 // addTool gives a tool the arguments of tool(), and adds it in place of a shipped one of its name.
 func addTool(project *spec.Project, t *spec.Tool, args []starlark.Tuple) error {
@@ -69,6 +70,8 @@ func setTool(t *spec.Tool, name string, v starlark.Value) (err error) {
 		t.Ignores, err = toList(v, toNameGlob)
 	case "unhashed":
 		t.Unhashed, err = toList(v, toNameGlob)
+	case "leaves":
+		t.Leaves, err = toList(v, toLeftover)
 	case "mirrors":
 		t.Mirrors, err = toList(v, toRelativePath)
 	case "env":
@@ -140,4 +143,22 @@ func toRelativePath(v starlark.Value) (string, error) {
 		return "", errors.New("it names the folder itself; name something in it")
 	}
 	return text, err
+}
+
+// toLeftover takes a relative path whose last name may be a glob, and keeps a final slash.
+func toLeftover(v starlark.Value) (string, error) {
+	path, err := toRelativePath(v)
+	if err != nil {
+		return "", err
+	}
+	if _, err := toNameGlob(starlark.String(paths.Base(path))); err != nil {
+		return "", err
+	}
+	if strings.ContainsAny(paths.Dir(path), "*?[") {
+		return "", fmt.Errorf("%q has a wildcard before its last name; name each folder", path)
+	}
+	if text, _ := toString(v); strings.HasSuffix(text, "/") {
+		path += "/"
+	}
+	return path, nil
 }

@@ -58,9 +58,17 @@ GO_PROXY = ["GOPROXY", "GONOPROXY", "GOPRIVATE", "GOSUMDB", "GONOSUMDB", "GOINSE
 GO_CREDENTIALS = {
     "NETRC": "$HOME/.netrc",
     "GH_CONFIG_DIR": "$HOME/.config/gh",
-    "TQ_GIT_CONFIG": "$HOME/.gitconfig",
-    "GIT_CONFIG_PARAMETERS": "'include.path=$TQ_GIT_CONFIG'",  # so that git config --global still writes in the step's HOME
+    "TQ_GIT_CONFIG": "$HOME/.gitconfig",  # only to keep it out of the key
 }
+
+# Each file of the user's git settings is included by its full path, since "~" is another folder in a step.
+# So git config --global still writes in the step's HOME. The last setting keeps the value from being empty, so tq asks each time.
+LOCATE_GIT_CONFIG = r"""
+    echo "GIT_CONFIG_PARAMETERS=$(
+        git -C / -c core.quotePath=false config --list --show-scope --show-origin --name-only 2>/dev/null |
+            sed -n "/'/d; s/^global.file:\(.*\)[[:blank:]][^[:blank:]]*\$/'include.path=\1'/p" | uniq | tr '\n' ' '
+    )'tq.step=true'"
+"""
 
 tool(
     "go",
@@ -74,7 +82,7 @@ tool(
             read -r value || :
             printf '%%s=%%s\\n' "$name" "$value"
         done
-    """ % (" ".join(GO_PROXY), " ".join(GO_PROXY)),
+    """ % (" ".join(GO_PROXY), " ".join(GO_PROXY)) + LOCATE_GIT_CONFIG,
     chosen_by = managed(
         "go.mod", "go.work", ".go-version", "$GOTOOLCHAIN",
         "$HOME/.config/go/env", "$HOME/Library/Application Support/go/env",
@@ -97,7 +105,7 @@ tool(
     when = ["go.mod"],
     # Go hashes only the headers in a package's own folder.
     unhashed = ["*.h", "*.hh", "*.hpp", "*.hxx", "*.inc", "*.inl", "*.def", "*.c", "*.cc", "*.cpp"],
-    network_env = GO_PROXY + GO_CREDENTIALS.keys() + ["SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS"],
+    network_env = GO_PROXY + GO_CREDENTIALS.keys() + ["GIT_CONFIG_PARAMETERS", "SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS"],
     unkeyed = ["$HOME/.ssh"],
     skims = DOCUMENTS,
 )
@@ -140,6 +148,7 @@ tool(
     holds_root = [".bin/*", "bin/*"],
     seeks = {name: ["package.json", "tsconfig.json", "jsconfig.json", "node_modules", ".pnp.cjs"] for name in ["esbuild", "bun"]},
     caches = ["node_modules/.cache", "node_modules/.vite"],
+    leaves = ["dist/", "build/", "out/", "lib/", "*.tsbuildinfo"],
     signs = [
         r"\b(jest|vi)\.(mock|doMock|unstable_mockModule|resetModules|stubGlobal|stubEnv|useFakeTimers)\b",
         r"\bmock\.module\b|\brequire\.cache\b|\bproxyquire\b|\bmock-require\b",
@@ -233,6 +242,7 @@ for name in ["python3", "python"]:
         ],
         unkeyed = ["$PIP_CONFIG_FILE"],
         visible = [".venv", ".pydeps"],
+        leaves = ["*.egg-info/", "src/*.egg-info/"],
         holds_root = ["bin/*", "pyvenv.cfg", "direct_url.json", "*.pth", "__editable__*", "_*editable*.py"],
         ignores = ["__pycache__"],  # steps keep their bytecode elsewhere
         mirrors = ["bytecode"],

@@ -70,7 +70,7 @@ func ForFailure(ctx context.Context, run Run, log string) []string {
 	if tool != "" {
 		texts = append(texts, fmt.Sprintf("%s may lack a download: make the step need one that fetches with network = True", tool))
 	}
-	texts = slices.Concat(texts, forNetwork(run, log), forHome(run, log))
+	texts = slices.Concat(texts, forNetwork(run, log), forHome(run, log), forMovedBuild(run, log))
 	var all, named []string
 	for _, a := range slices.Backward(run.Trace.Accesses) {
 		if h := forPath(run, &a, log); h.text != "" && !along(a.Path, downloads) && !slices.Contains(all, h.text) {
@@ -117,6 +117,19 @@ func forHome(run Run, log string) []string {
 		}
 	}
 	return nil
+}
+
+// forMovedBuild names a folder that was moved away from a step in place, and that the log speaks of.
+func forMovedBuild(run Run, log string) (hints []string) {
+	step, c := run.Grants.Step, run.Grants.Layout.Checkout
+	run.Grants.Layout.BuiltByHand(c.Tree.Reader(), func(path string, _ *files.Node, _ files.Info) {
+		near, _ := hostpath.Rel(step.Dir, path)
+		spoken := strings.Contains(log, paths.Join(c.Root, path)+"/") || strings.Contains(log, "./"+near+"/") || strings.Contains(log, " "+near+"/")
+		if spoken && hints == nil && !run.Trace.Isolated && !step.AutoOutputs {
+			hints = []string{fmt.Sprintf("%s is moved away, as a fresh clone lacks it: add visible = [%q]", path, asWritten(step, path))}
+		}
+	})
+	return hints
 }
 
 func forPath(run Run, a *access.Access, log string) hint {

@@ -44,6 +44,10 @@ func (s *Setup) addCaches(r Request) (err error) {
 		return err
 	}
 	for i, cache := range s.Caches {
+		// A mount would make the folder above a tool's cache, such as node_modules, which a fresh clone lacks.
+		if i >= len(g.Step.Caches) && !r.View.Shows(paths.Dir(cache.Target)) {
+			continue
+		}
 		s.Caches[i].Source = hostpath.Join(dir, cas.Sum([]byte(cache.Target)).Hex()[:16])
 		if s.Inherited == nil {
 			err = cmp.Or(err, fsutil.RemoveAll(s.Caches[i].Source))

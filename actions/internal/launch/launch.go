@@ -29,7 +29,7 @@ type Setup struct {
 	Writable []string       // host paths
 	Exposed  []string       // host paths that a private /tmp must not hide
 	Mounts   []access.Mount // writable host folders that lie in the workspace
-	Caches   []access.Mount // in place they have no Source, and the checkout's own folders serve
+	Caches   []access.Mount // one with no Source is not mounted; in place none has one
 
 	Unkeyed   []string // the host paths that the step is given outside its key
 	ToolCache string   // the folder of the tools' own caches

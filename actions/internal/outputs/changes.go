@@ -147,15 +147,26 @@ func (c Claim) existed(trace *access.Trace) map[string]bool {
 // MarkInPlace notes the outputs that a step has written straight into the checkout.
 func (t *Tracker) MarkInPlace(c Claim, trace *access.Trace, made *Made) {
 	rewritten, v := map[string]bool{}, view.New(c.grants, c.Layout.Checkout.Tree.Reader())
-	var adopted []string
+	var adopted, beside []string
 	if c.Step.AutoOutputs && trace.Observed {
 		for path := range c.existed(trace) {
 			entry, isOutput := made.Tree.Find(path)
 			isFile, isUsers := isOutput && !entry.Mode.IsDir(), v.Owner(path) == nil
 			rewritten[path] = isUsers && !c.isBuildFolder(v, path)
-			if isUsers && isFile && c.isBuildFolder(v, paths.Dir(path)) && v.Ignores(path) && !v.Visible(path) {
-				rewritten[path], adopted = false, append(adopted, path)
+			switch {
+			case !isUsers || !isFile || !v.Ignores(path) || v.Visible(path):
+			case c.isBuildFolder(v, paths.Dir(path)):
+				adopted = append(adopted, path)
+			default:
+				beside = append(beside, path)
 			}
+		}
+		// Without the folder, a note of what is in it would keep the next run from making that again.
+		if len(adopted) > 0 {
+			adopted = append(adopted, beside...)
+		}
+		for _, path := range adopted {
+			rewritten[path] = false
 		}
 	} else if c.Step.AutoOutputs {
 		for path, entry := range made.Tree.All() {

@@ -9,6 +9,7 @@ import (
 	"github.com/tq/tq/actions/internal/merkle"
 	"github.com/tq/tq/actions/internal/view"
 	"github.com/tq/tq/cas"
+	"github.com/tq/tq/internal/paths"
 )
 
 // Current returns what a delivery would replace: what the checkout holds where the given outputs
@@ -156,6 +157,10 @@ func (c Claim) mark(made *Made, rewritten map[string]bool, guessed bool) (change
 	}
 	tree, maker := c.Layout.Checkout.Tree, view.MakerOf(c.Step)
 	v := view.New(c.grants, tree.Reader())
+	ignored := func(string) bool { return true }
+	if fixes {
+		ignored = ignoredAmong(v, outputs)
+	}
 	set := func(node *files.Node, mark files.Mark) {
 		changed = changed || node.Mark().By != mark.By && c.Step.AutoOutputs
 		tree.SetMark(node, mark)
@@ -182,7 +187,7 @@ func (c Claim) mark(made *Made, rewritten map[string]bool, guessed bool) (change
 			mark.Secret = c.secret()
 		}
 		// A file that the step made once, and that it now found as a source, has been edited since.
-		if rewritten[path] && (old.By != maker || !entry.Mode.IsDir() && !v.Visible(path)) || !c.Owns(path) || fixes && owner != c.Step && !v.Ignores(path) {
+		if rewritten[path] && (old.By != maker || !entry.Mode.IsDir() && !v.Visible(path)) || !c.Owns(path) || owner != c.Step && !ignored(path) {
 			mark.By = files.NoStep
 			if entry.Mode.IsDir() && old.By != 0 {
 				continue
@@ -191,6 +196,21 @@ func (c Claim) mark(made *Made, rewritten map[string]bool, guessed bool) (change
 		set(node, mark)
 	}
 	return changed
+}
+
+// ignoredAmong returns whether git ignores an output, or all the files in it, as with a folder that has a .gitignore of its own.
+func ignoredAmong(v *view.View, outputs *cas.Folder) func(path string) bool {
+	all := map[string]bool{}
+	for path, entry := range outputs.All() {
+		if !entry.Mode.IsDir() {
+			ignored := v.Ignores(path)
+			for above := range paths.Upwards(path) {
+				others, seen := all[above]
+				all[above] = ignored && (others || !seen)
+			}
+		}
+	}
+	return func(path string) bool { return all[path] || v.Ignores(path) }
 }
 
 // Assume makes later lookups see outputs as delivered, for a preview. The checkout must not be saved afterwards.

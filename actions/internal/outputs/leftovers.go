@@ -3,6 +3,8 @@ package outputs
 import (
 	"cmp"
 
+	"github.com/tq/tq/actions/internal/checkout"
+
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/merkle"
 	"github.com/tq/tq/actions/internal/view"
@@ -26,17 +28,16 @@ func (c Claim) MarkLeftovers(trace *access.Trace) {
 			continue
 		} else if node := c.node(path); v.Reader.Stat(node).Kind == files.Dir {
 			if !holdsOwned && !v.MadeByTq(path) {
-				c.setMark(node, files.Mark{By: maker})
+				setMark(c.Layout.Checkout, node, files.Mark{By: maker})
 			}
 		} else if info, digest, err := v.Reader.Hash(node); err == nil && v.Ignores(path) {
-			c.setMark(node, files.Mark{By: maker, Sum: files.SumOf(digest, info.Target), Guessed: !trace.Observed && node.Mark().By != maker, Secret: c.secret()})
+			setMark(c.Layout.Checkout, node, files.Mark{By: maker, Sum: files.SumOf(digest, info.Target), Guessed: !trace.Observed && node.Mark().By != maker, Secret: c.secret()})
 		}
 	}
 }
 
 // setMark marks a node, and the folders that lead to it.
-func (c Claim) setMark(node *files.Node, mark files.Mark) {
-	co := c.Layout.Checkout
+func setMark(co *checkout.Checkout, node *files.Node, mark files.Mark) {
 	co.Tree.SetMark(node, mark)
 	for above := node.Parent(); above != co.Top && above.Mark().By == 0; above = above.Parent() {
 		co.Tree.SetMark(above, files.Mark{By: files.NoStep})
@@ -67,3 +68,6 @@ func (c Claim) Leftovers(all bool) (_ *cas.Folder, err error) {
 
 // WasMade reports whether a path is marked as made by some step.
 func (c Claim) WasMade(path string) bool { return c.node(path).Mark().By > files.NoStep }
+
+// BuiltByHand reports whether a path is marked as left by a build that tq did not run.
+func (c Claim) BuiltByHand(path string) bool { return c.node(path).Mark().By == view.ByHand }

@@ -44,7 +44,7 @@ func (c Claim) Doubt(since time.Time) {
 	c.unmade(view.New(c.grants, co.Tree.Reader()), func(_ string, node *files.Node, info files.Info) {
 		// A delivery dates its files a little before it begins. A file that was only moved aside keeps its older date.
 		if info.Stamp.Mtime >= since.Add(-100*time.Millisecond).UnixNano() {
-			c.setMark(node, c.doubtful())
+			setMark(c.Layout.Checkout, node, c.doubtful())
 		}
 	})
 }

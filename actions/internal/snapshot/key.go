@@ -57,6 +57,10 @@ func KeyOf(ctx context.Context, before *Snapshot, run Run) (Key, error) {
 		return Key{}, err
 	}
 	if now.f.Base.Inputs.Digest() != before.Base.Inputs.Digest() || !slices.Equal(now.reads, before.Reads) {
+		was := fingerprint.Merged(before.Parts).Merge(before.Base.Inputs)
+		if path := difference(was, fingerprint.Merged(now.f.Parts).Merge(now.f.Base.Inputs)); path != "" {
+			return Key{}, cause.FileChanged.Of(path)
+		}
 		return Key{}, cause.InputChanged.Of()
 	}
 	for node, was := range before.folders {
@@ -93,6 +97,18 @@ func KeyOf(ctx context.Context, before *Snapshot, run Run) (Key, error) {
 		}
 	}
 	return k, err
+}
+
+// difference returns a path that only one of two trees has, or "".
+func difference(a, b *cas.Folder) string {
+	for _, pair := range [][2]*cas.Folder{{a, b}, {b, a}} {
+		for path := range pair[0].All() {
+			if _, found := pair[1].Find(path); !found {
+				return path
+			}
+		}
+	}
+	return ""
 }
 
 // stillHolding returns the inherited reads that concern a run, and fails if one of them has changed.

@@ -179,6 +179,12 @@ func NewIgnoredFiles(ctx context.Context, before *Snapshot) (changes []access.Ch
 			add(path)
 		}
 	})
+	// So was a build by hand, which the step may have made again byte for byte.
+	g.Layout.BuiltByHand(v.Reader, func(path string, _ *files.Node, info files.Info) {
+		if info.Kind != files.Absent && info.Kind != files.Dir && info.ChangedSince(before.Tick) {
+			add(path)
+		}
+	})
 	// So was all else in the folders that it had made.
 	if g.Step.AutoOutputs {
 		var addAll func(path string)

@@ -217,7 +217,7 @@ func WriteDefinition(out *wire.Writer, t *spec.Tool, env map[string]string) {
 	out.String(t.Name)
 	for _, list := range [...][]string{
 		t.Programs, t.Version, t.Locate, t.ChosenBy, t.Folders, t.Packages, t.Downloads, t.Unkeyed,
-		t.When, t.Visible, t.Caches, t.Unhashed, t.Mirrors, t.Skims, t.NetworkEnv, t.Ignores, t.HoldsRoot,
+		t.When, t.Visible, t.Caches, t.Leaves, t.Unhashed, t.Mirrors, t.Skims, t.NetworkEnv, t.Ignores, t.HoldsRoot,
 	} {
 		out.Strings(list)
 	}

@@ -65,7 +65,7 @@ func (m *Masker) Mask(l *Layout) *Mask {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.mask == nil {
-		m.mask = &Mask{allHidden(freshClone(l))}
+		m.mask = &Mask{allHidden(FreshClone(l))}
 		slices.Sort(m.mask.Paths)
 	}
 	return m.mask
@@ -118,15 +118,19 @@ func (m *Masker) Hiding(v *View) Hiding {
 
 // Strays returns what others have put among the outputs of one of a step's needs.
 func (m *Masker) Strays(v *View, need *spec.Step) []string {
+	var automatic []string
 	if need.AutoOutputs {
-		return AutoStrays(v.InPlace(), need)
+		if automatic = AutoStrays(v.InPlace(), need); len(need.Outputs) == 0 {
+			return automatic
+		}
 	}
 	v = v.variant(v.Reader, func(r *rules) { r.needs = map[*spec.Step]bool{need: true} })
 	found := slices.Concat(slices.Collect(maps.Keys(mayShow(v, m.Mask(v.Grants.Layout)))), m.Hiding(v).Hide)
-	slices.Sort(found)
-	return slices.DeleteFunc(slices.Compact(found), func(path string) bool {
+	found = append(automatic, slices.DeleteFunc(found, func(path string) bool {
 		return v.Owner(path) != need || v.Shows(path) || v.Reader.KindAt(v.walk.checkout.Top, path) == files.Absent
-	})
+	})...)
+	slices.Sort(found)
+	return slices.Compact(found)
 }
 
 // mayShow returns the paths of the mask that the view's grants touch.

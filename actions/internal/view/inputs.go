@@ -33,7 +33,7 @@ func Glob(c *checkout.Checkout, patterns []string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	matches, err := expand(freshClone(NewLayout(c, &spec.Project{}, "")), set, false)
+	matches, err := expand(FreshClone(NewLayout(c, &spec.Project{}, "")), set, false)
 	return slices.Sorted(maps.Keys(matches)), err
 }
 

@@ -71,6 +71,9 @@ func MakerOf(step *spec.Step) files.Maker {
 // formerStep owns what was an output under an earlier WORKSPACE. No step needs it.
 var formerStep = &spec.Step{}
 
+// ByHand marks the ignored files of a build that tq did not run. They count as a former step's.
+var ByHand = files.MakerOf("\x00by hand")
+
 // LeftoversOf marks the ignored files that a step in place wrote beside its outputs. Its next run does not find them.
 func LeftoversOf(step *spec.Step) files.Maker { return files.MakerOf("leftovers\x00" + step.Name) }
 
@@ -102,7 +105,7 @@ func (v *View) Visible(path string) bool {
 // WrittenByTq reports whether a step made a file, as against changing one that was there.
 func (v *View) WrittenByTq(path string) bool {
 	p, reached := v.walk.locate(path)
-	return reached && p.node.Mark().By > files.NoStep && !v.walk.tracks(p, false)
+	return reached && p.node.Mark().By > files.NoStep && p.node.Mark().By != ByHand && !v.walk.tracks(p, false)
 }
 
 // Made calls visit for each path that is marked as an output of a step, folders first. Some may be absent.
@@ -115,6 +118,11 @@ func (l *Layout) Made(r *files.Reader, step *spec.Step, visit func(path string, 
 func (l *Layout) Leftovers(r *files.Reader, step *spec.Step, visit func(path string, node *files.Node, info files.Info)) {
 	maker := LeftoversOf(step)
 	l.marked(r, func(m files.Maker) bool { return m == maker }, pattern.Set{}, true, visit)
+}
+
+// BuiltByHand is Made for the paths that are marked ByHand.
+func (l *Layout) BuiltByHand(r *files.Reader, visit func(path string, node *files.Node, info files.Info)) {
+	l.marked(r, func(m files.Maker) bool { return m == ByHand }, pattern.Set{}, true, visit)
 }
 
 // AllLeftovers is Made for the leftovers of all steps, and for former outputs.

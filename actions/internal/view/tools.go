@@ -64,10 +64,10 @@ func suitsCache(g *Grants, w *walker, path string) bool {
 		return false
 	}
 	p, reached := w.locate(path)
-	if !reached {
-		return false
-	}
 	kind := w.kind(p)
+	if !reached {
+		return kind == files.Absent
+	}
 	return kind == files.Absent || kind == files.Dir && (w.rulesIgnore(p, true) || !w.checkout.Ignore().Tracks(w.r, path, true))
 }
 

@@ -44,8 +44,8 @@ func New(g *Grants, r *files.Reader) *View {
 	return v
 }
 
-// freshClone returns the view of a step that declares nothing, in a project without tools.
-func freshClone(l *Layout) *View {
+// FreshClone returns the view of a step that declares nothing, in a project without tools.
+func FreshClone(l *Layout) *View {
 	v := New(&Grants{Layout: l, Step: &spec.Step{Dir: "."}}, l.Checkout.Tree.Reader())
 	v.tools = func() *ToolPaths { return &ToolPaths{} }
 	return v
@@ -102,6 +102,9 @@ func (v *View) Find(path string) (node *files.Node, behindLink bool) {
 
 // setAside reports whether a path, unless the view shows it, is moved away before the step runs in place.
 func (v *View) setAside(p place, kind files.Kind) bool {
+	if kind == files.Dir && v.holdsOnlyCaches(v.walk.enter(p)) {
+		return true
+	}
 	owner := v.ownerAt(p, kind)
 	if owner == nil && kind == files.Dir && v.owners.Of(p.path) == nil {
 		owner = v.madeAnewBy(p.node)
@@ -236,7 +239,7 @@ func (v *View) showsFolder(f *folder) bool {
 	switch {
 	case v.named[f.path] || owner != nil && v.showsOutput(f.place(), owner) || v.needs[v.owners.auto[maker]]:
 		return true
-	case owner != nil && v.owners.outputs[owner].CoversAll(f.path):
+	case owner != nil && v.owners.outputs[owner].CoversAll(f.path) || v.holdsOnlyCaches(f):
 		return false
 	case v.inPlace:
 		if !v.MadeByTq(f.path) && v.madeAnewBy(f.node) == nil && (v.autoFolderAbove(f.place()) == nil || !v.walk.ignores(f.place(), true)) {
@@ -255,6 +258,21 @@ func (v *View) showsFolder(f *folder) bool {
 	}
 	_, _ = v.Reader.List(f.node) // now it depends on all; a folder that cannot be listed holds nothing for git either
 	return owner == nil && !v.owners.Reach(f.path) && v.visibleAt(f.place())
+}
+
+// holdsOnlyCaches reports whether a folder is there for a tool's caches alone, as node_modules is under Plug'n'Play.
+func (v *View) holdsOnlyCaches(f *folder) bool {
+	if f.parent == nil || !v.Grants.Layout.mayBeToolPath(f.path) || v.InCache(f.path) || !paths.HoldsAny(f.path, v.tools().Caches) {
+		return false
+	}
+	for entry := range v.Reader.Search(f.node) {
+		if !v.InCache(paths.Join(f.path, entry.Node.Name())) {
+			v.Reader.DependOnKind(entry.Node)
+			return false
+		}
+	}
+	_, _ = v.Reader.List(f.node) // the answer depends on all its entries
+	return true
 }
 
 // isOwnCommitted reports whether a file is hidden only since the step makes it anew. A clone has its folder.

@@ -171,13 +171,12 @@ def _reporting(node, text, cmd):
         return {}
     format, extension, args = _REPORTERS[words[0]]
 
-    # Plug'n'Play has no node_modules, so the report gets a folder that tells git to ignore it.
+    # Plug'n'Play has no node_modules.
     folder = ".tq-tests" if node["pnp"] else "node_modules/.cache"
-    prepare = "mkdir -p " + folder + ("; echo '*' >%s/.gitignore" % folder if node["pnp"] else "")
     file = "%s/tq-tests.%s" % (folder, extension)
     return {
         # The path is absolute, since a runner may have another root.
-        "cmd": ["sh", "-ec", '%s; exec "$@" %s' % (prepare, args % ("$PWD/" + file)), "sh"] + cmd,
+        "cmd": ["sh", "-ec", 'mkdir -p %s; exec "$@" %s' % (folder, args % ("$PWD/" + file)), "sh"] + cmd,
         "test_report": format + ":" + file,
         "caches": [folder] if node["pnp"] else [],
     }

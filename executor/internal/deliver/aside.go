@@ -89,16 +89,34 @@ func vacant(root, path string) bool {
 	return true
 }
 
-// Restore puts everything back. What has taken a file's place is displaced or,
-// with no displacer, stays in favour of the old file.
+// Restore puts everything back. What has taken a file's place is displaced.
 func (a Aside) Restore(displacer *Displacer) error {
-	if err := a.restore(".", displacer); err != nil {
+	return a.empty(func(old, current, path string) error {
+		if err := displacer.Displace(current, path); err != nil {
+			return err
+		}
+		return fsutil.Move(old, current)
+	})
+}
+
+// Fill puts back each file whose place is free. The others are displaced or, with no displacer, dropped.
+func (a Aside) Fill(displacer *Displacer) error {
+	return a.empty(func(old, _, path string) error {
+		if displacer == nil {
+			return nil
+		}
+		return displacer.Displace(old, path)
+	})
+}
+
+func (a Aside) empty(taken func(old, current, path string) error) error {
+	if err := a.putBack(".", taken); err != nil {
 		return err
 	}
 	return os.RemoveAll(a.Folder)
 }
 
-func (a Aside) restore(dir string, displacer *Displacer) error {
+func (a Aside) putBack(dir string, taken func(old, current, path string) error) error {
 	fsutil.AllowChanges(hostpath.Join(a.Folder, dir))
 	entries, err := os.ReadDir(hostpath.Join(a.Folder, dir))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -112,12 +130,10 @@ func (a Aside) restore(dir string, displacer *Displacer) error {
 			err = fsutil.Move(from, to)
 		case info.IsDir() && entry.IsDir():
 			restoreMode := fsutil.AllowChanges(to)
-			err = a.restore(path, displacer)
+			err = a.putBack(path, taken)
 			restoreMode()
-		case displacer != nil:
-			if err = displacer.Displace(to, path); err == nil {
-				err = fsutil.Move(from, to)
-			}
+		default:
+			err = taken(from, to, path)
 		}
 		if err != nil {
 			return err

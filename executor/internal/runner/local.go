@@ -91,7 +91,9 @@ func (r *Local) spec(c Command) *sandbox.Spec {
 			spec.Binds = append(spec.Binds, sandbox.Bind(mount))
 		}
 		for _, cache := range l.Caches {
-			spec.Caches = append(spec.Caches, sandbox.Bind(cache))
+			if cache.Source != "" {
+				spec.Caches = append(spec.Caches, sandbox.Bind(cache))
+			}
 		}
 	}
 	return spec

@@ -22,8 +22,9 @@ import (
 
 // Paths with these endings hold files that were moved out of the checkout. They go back when the folder is removed.
 const (
-	OldOutputs = ".aside"
-	OldCache   = ".cache-aside"
+	OldOutputs = ".aside"       // what has taken a file's place is displaced
+	OldCache   = ".cache-aside" // it stays, and the old file is dropped
+	OldBuild   = ".build-aside" // it stays, and the old file is displaced
 )
 
 // beganFile is an empty file whose time says when its folder was made.
@@ -128,10 +129,13 @@ func restore(root, folder string) (displaced []string, err error) {
 	displacer := &deliver.Displacer{Folder: DisplacedFolder(root)}
 	for _, entry := range entries {
 		aside := deliver.Aside{Root: root, Folder: hostpath.Join(folder, entry.Name())}
-		if strings.HasSuffix(entry.Name(), OldOutputs) {
+		switch {
+		case strings.HasSuffix(entry.Name(), OldOutputs):
 			err = aside.Restore(displacer)
-		} else if strings.HasSuffix(entry.Name(), OldCache) {
-			err = aside.Restore(nil)
+		case strings.HasSuffix(entry.Name(), OldCache):
+			err = aside.Fill(nil)
+		case strings.HasSuffix(entry.Name(), OldBuild):
+			err = aside.Fill(displacer)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("files that were moved aside to %s cannot be put back: %w", aside.Folder, err)

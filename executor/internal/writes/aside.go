@@ -1,8 +1,10 @@
 package writes
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/tq/tq/executor/internal/deliver"
@@ -44,7 +46,20 @@ func moveLeftoversAside(c *Checkout, a *actions.Action, all bool) error {
 	if err != nil {
 		return err
 	}
-	return actions.Move(a, leftovers, func() error { return deliver.MoveOutputs(c.Root, folder, leftovers, claim.WasMade) })
+	users, err := c.Scratch.Name(scratch.OldBuild)
+	if err != nil {
+		return err
+	}
+	return actions.Move(a, leftovers, func() error {
+		for path, entry := range leftovers.All() {
+			if !entry.Mode.IsDir() && claim.BuiltByHand(path) {
+				if err := fsutil.MoveInto(hostpath.Join(c.Root, path), hostpath.Join(users, path)); err != nil {
+					return err
+				}
+			}
+		}
+		return deliver.MoveOutputs(c.Root, folder, leftovers, claim.WasMade)
+	})
 }
 
 // takeCaches empties those of a step's caches that no other step is using.
@@ -53,8 +68,13 @@ func takeCaches(c *Checkout, l *actions.Launch) error {
 	defer c.mu.Unlock()
 	for _, cache := range l.Caches {
 		if c.cacheUsers[cache.Target] == 0 {
-			if err := moveCacheAside(c, l.Action.Claim(), cache.Target); err != nil {
+			if err := moveCacheAside(c, l.Action.Claim(), cache.Target, scratch.OldCache); err != nil {
 				return err
+			}
+			// A fresh clone lacks a folder that is there only for a tool's cache.
+			if above := paths.Dir(cache.Target); above != "." && !slices.Contains(l.Action.Step.Caches, cache.Target) &&
+				!l.Action.Claim().WasMade(above) && !c.usesCacheIn(above) && os.Remove(hostpath.Join(c.Root, above)) == nil {
+				actions.Moved(l.Action, above)
 			}
 		}
 		// A test runner need not make the folder of its report.
@@ -74,17 +94,34 @@ func takeCaches(c *Checkout, l *actions.Launch) error {
 	return nil
 }
 
-func releaseCaches(c *Checkout, l *actions.Launch) {
+// usesCacheIn reports whether a running step has a cache within a folder.
+func (c *Checkout) usesCacheIn(dir string) bool {
+	for path, users := range c.cacheUsers {
+		if users > 0 && paths.Within(path, dir) {
+			return true
+		}
+	}
+	return false
+}
+
+// releaseCaches drops what a step has put in its own caches, as a sandbox would. No later run could use it, and
+// other steps would see it. A tool's cache stays, since the user's own commands write there too.
+func releaseCaches(c *Checkout, l *actions.Launch) (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, cache := range l.Caches {
 		c.cacheUsers[cache.Target] = max(c.cacheUsers[cache.Target]-1, 0)
+		if c.cacheUsers[cache.Target] == 0 && slices.Contains(l.Action.Step.Caches, cache.Target) {
+			err = cmp.Or(err, moveCacheAside(c, l.Action.Claim(), cache.Target, ""))
+			actions.Moved(l.Action, cache.Target)
+		}
 	}
+	return err
 }
 
-// moveCacheAside leaves only the outputs that lie in a cache.
-func moveCacheAside(c *Checkout, claim actions.Claim, path string) error {
-	folder, err := c.Scratch.Name(scratch.OldCache)
+// moveCacheAside leaves only the outputs that lie in a cache. The suffix says whether the rest comes back.
+func moveCacheAside(c *Checkout, claim actions.Claim, path, suffix string) error {
+	folder, err := c.Scratch.Name(suffix)
 	if err != nil {
 		return err
 	}

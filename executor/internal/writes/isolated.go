@@ -94,6 +94,9 @@ func (r isolated) keep(trace *access.Trace, kept string, delivered func(string) 
 // seedCaches makes the step's caches hold the outputs that it needs.
 func seedCaches(c *Checkout, l *actions.Launch) error {
 	for _, cache := range l.Caches {
+		if cache.Source == "" {
+			continue
+		}
 		needed, _ := l.Needed.Find(cache.Target)
 		for path, entry := range needed.Folder.All() {
 			from, to := hostpath.Join(c.Root, cache.Target, path), hostpath.Join(cache.Source, path)

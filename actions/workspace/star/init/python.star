@@ -32,8 +32,8 @@ def _add_uv(w, config, runner):
     if runner == "pytest" and '\nname = "pytest"\n' not in read("uv.lock"):
         runner = "unittest"
     install = reserve(w, "python", "install")
-    paragraph(w, NETWORK, "auto_outputs also keeps what building the project writes among its sources.")
-    add(w, "step", install, cmd = " ".join(["uv sync --frozen"] + flags), network = True, outputs = [".venv"], auto_outputs = True)
+    paragraph(w, NETWORK, "auto_outputs also keeps what building the project writes among its sources.", "uv_cache.json holds file times, so no two installs would be alike.")
+    add(w, "step", install, cmd = " ".join(["uv sync --frozen"] + flags + ["&& find .venv -name uv_cache.json -delete"]), network = True, outputs = [".venv"], auto_outputs = True)
     _add_check(w, lambda args: "uv run --no-sync python " + args, runner, install)
 
 def _poetry_packages(poetry, with_own):
