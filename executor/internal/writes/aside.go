@@ -68,7 +68,7 @@ func takeCaches(c *Checkout, l *actions.Launch) error {
 	defer c.mu.Unlock()
 	for _, cache := range l.Caches {
 		if c.cacheUsers[cache.Target] == 0 {
-			if err := moveCacheAside(c, l.Action.Claim(), cache.Target, scratch.OldCache); err != nil {
+			if err := moveCacheAside(c, cache.Target, scratch.OldCache, l.Action.Claim().Delivered); err != nil {
 				return err
 			}
 			// A fresh clone lacks a folder that is there only for a tool's cache.
@@ -107,27 +107,31 @@ func (c *Checkout) usesCacheIn(dir string) bool {
 // releaseCaches drops what a step has put in its own caches, as a sandbox would. No later run could use it, and
 // other steps would see it. A tool's cache stays, since the user's own commands write there too.
 func releaseCaches(c *Checkout, l *actions.Launch) (err error) {
+	amongOutputs := func(path string) bool { // the user's files there have been put back by now
+		owned, holdsOwned := l.Action.Claim().Declared(path)
+		return owned || holdsOwned
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, cache := range l.Caches {
 		c.cacheUsers[cache.Target] = max(c.cacheUsers[cache.Target]-1, 0)
 		if c.cacheUsers[cache.Target] == 0 && slices.Contains(l.Action.Step.Caches, cache.Target) {
-			err = cmp.Or(err, moveCacheAside(c, l.Action.Claim(), cache.Target, ""))
+			err = cmp.Or(err, moveCacheAside(c, cache.Target, "", amongOutputs))
 			actions.Moved(l.Action, cache.Target)
 		}
 	}
 	return err
 }
 
-// moveCacheAside leaves only the outputs that lie in a cache. The suffix says whether the rest comes back.
-func moveCacheAside(c *Checkout, claim actions.Claim, path, suffix string) error {
+// moveCacheAside moves all of a cache but what stays. The suffix says whether it comes back.
+func moveCacheAside(c *Checkout, path, suffix string, stays func(string) bool) error {
 	folder, err := c.Scratch.Name(suffix)
 	if err != nil {
 		return err
 	}
 	return hostpath.WalkDir(hostpath.Join(c.Root, path), func(from string, entry fs.DirEntry, err error) error {
 		path, _ := hostpath.Rel(c.Root, from)
-		if err != nil || claim.Delivered(path) {
+		if err != nil || stays(path) {
 			return nil
 		}
 		if err = fsutil.MoveInto(from, hostpath.Join(folder, path)); err == nil && entry.IsDir() {
