@@ -154,8 +154,8 @@ func toLeftover(v starlark.Value) (string, error) {
 	if _, err := toNameGlob(starlark.String(paths.Base(path))); err != nil {
 		return "", err
 	}
-	if strings.ContainsAny(paths.Dir(path), "*?[") {
-		return "", fmt.Errorf("%q has a wildcard before its last name; name each folder", path)
+	if dir := paths.Dir(path); dir != "**" && strings.ContainsAny(dir, "*?[") {
+		return "", fmt.Errorf("%q has a wildcard before its last name; name each folder, or start with **/", path)
 	}
 	if text, _ := toString(v); strings.HasSuffix(text, "/") {
 		path += "/"

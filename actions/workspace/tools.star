@@ -324,6 +324,8 @@ for name in C_PROGRAMS:
     tool(
         name,
         replays = C_REPLAYS,
+        when = ["Makefile", "makefile", "GNUmakefile"],
+        leaves = ["**/*.o", "**/*.a"] if name == "cc" else None,
         version = """
             echo '%s' | %s -x c -E -P - | grep -v __
             { %s -dumpmachine; %s -x c -E -dM /dev/null | grep -v '^#define __VERSION__ ' | sort; } | cksum

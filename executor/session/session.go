@@ -187,7 +187,7 @@ func (s *Session) Close() error {
 	if s.Engine != nil {
 		_ = s.Engine.Client.Close()
 	}
-	errs = append(errs, s.Scratch.Close())
+	errs = append(errs, s.Scratch.Close(s.Events.Warn))
 	if s.unlock != nil {
 		s.unlock()
 	}

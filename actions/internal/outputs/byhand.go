@@ -3,6 +3,7 @@ package outputs
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/view"
@@ -14,12 +15,19 @@ import (
 // place does not take that for its own earlier work. inPlace is asked only if there is something to mark.
 func MarkBuiltByHand(l *view.Layout, project *spec.Project, inPlace func() bool) {
 	v := view.FreshClone(l)
-	for _, path := range leftByTools(v, project) {
+	grants := sync.OnceValue(func() (all []*view.Grants) {
+		for _, step := range project.Steps {
+			g, _ := view.NewGrants(l, step) // the WORKSPACE's loader has checked its patterns
+			all = append(all, g)
+		}
+		return all
+	})
+	for _, path := range leftByTools(v, project, inPlace) {
 		node, _ := v.Reader.Find(l.Checkout.Top, path)
 		mark, isDir := node.Mark(), v.Reader.Stat(node).Kind == files.Dir
 		ignored := isDir && v.IgnoresFolder(path) || !isDir && v.Ignores(path)
 		switch {
-		case !ignored || isGranted(l, project, path):
+		case !ignored || isGranted(l, grants(), path):
 			unmarkByHand(v, node)
 		case mark.By > files.NoStep && mark.By != view.ByHand && (isDir || v.Owner(path) != nil):
 		case inPlace():
@@ -30,10 +38,10 @@ func MarkBuiltByHand(l *view.Layout, project *spec.Project, inPlace func() bool)
 
 // leftByTools returns the paths that a tool's leaves match in the folders where steps build. A
 // folder counts only for automatic outputs, since other steps have said which folders they write.
-func leftByTools(v *view.View, project *spec.Project) (found []string) {
+func leftByTools(v *view.View, project *spec.Project, inPlace func() bool) (found []string) {
 	automatic := map[string]bool{}
 	for _, step := range project.Steps {
-		if !step.Sandbox || !step.Cache || step.Edits || step.AdHoc || !step.AutoOutputs && len(step.Outputs) == 0 {
+		if !step.Sandbox || !step.Cache || step.Edits || step.AdHoc {
 			continue
 		}
 		automatic[step.Dir] = automatic[step.Dir] || step.AutoOutputs
@@ -54,16 +62,12 @@ func leftByTools(v *view.View, project *spec.Project) (found []string) {
 				if ofFolders && !auto || len(tool.When) > 0 && !slices.ContainsFunc(tool.When, isThere) {
 					continue
 				}
-				parent, name := paths.Split(paths.Join(dir, glob))
-				node, reached := v.Reader.Find(top, parent)
-				if !reached || v.IgnoresFolder(parent) {
-					continue
-				}
-				entries, _ := v.Reader.List(node)
-				for _, entry := range entries {
-					if (entry.Kind == files.Dir) == ofFolders && paths.MatchesName([]string{name}, entry.Node.Name()) {
-						found = append(found, paths.Join(parent, entry.Node.Name()))
-					}
+				below, name := paths.Split(glob)
+				switch parent := paths.Dir(paths.Join(dir, glob)); {
+				case below == "**" && inPlace():
+					found = append(found, named(v, dir, name, ofFolders, true)...)
+				case below != "**" && !v.IgnoresFolder(parent):
+					found = append(found, named(v, parent, name, ofFolders, false)...)
 				}
 			}
 		}
@@ -71,12 +75,30 @@ func leftByTools(v *view.View, project *spec.Project) (found []string) {
 	return found
 }
 
+// named returns the files or folders in dir whose names match a glob. A deep search leaves out hidden folders and those of tools.
+func named(v *view.View, dir, glob string, ofFolders, deep bool) (found []string) {
+	l := v.Grants.Layout
+	node, reached := v.Reader.Find(l.Checkout.Top, dir)
+	if !reached {
+		return nil
+	}
+	entries, _ := v.Reader.List(node)
+	for _, entry := range entries {
+		name, isDir := entry.Node.Name(), entry.Kind == files.Dir
+		if path := paths.Join(dir, name); isDir == ofFolders && paths.MatchesName([]string{glob}, name) {
+			found = append(found, path)
+		} else if deep && isDir && name[0] != '.' && !l.MayBeToolPath(name) && !l.Private(path) && l.Owners.Of(path) == nil {
+			found = append(found, named(v, path, glob, ofFolders, true)...)
+		}
+	}
+	return found
+}
+
 // isGranted reports whether some step names a path, or something in it.
-func isGranted(l *view.Layout, project *spec.Project, path string) bool {
+func isGranted(l *view.Layout, grants []*view.Grants, path string) bool {
 	meets := func(other string) bool { return paths.Within(other, path) || paths.Within(path, other) }
-	return l.Owners.Of(path) != nil || l.Owners.Reach(path) || slices.ContainsFunc(project.Steps, func(step *spec.Step) bool {
-		g, err := view.NewGrants(l, step)
-		if err != nil || paths.Within(step.Dir, path) || slices.ContainsFunc(g.Mounts, meets) {
+	return l.Owners.Of(path) != nil || l.Owners.Reach(path) || slices.ContainsFunc(grants, func(g *view.Grants) bool {
+		if paths.Within(g.Step.Dir, path) || slices.ContainsFunc(g.Mounts, meets) {
 			return true
 		}
 		for _, p := range g.Inputs.Include {

@@ -71,3 +71,9 @@ func (c Claim) WasMade(path string) bool { return c.node(path).Mark().By > files
 
 // BuiltByHand reports whether a path is marked as left by a build that tq did not run.
 func (c Claim) BuiltByHand(path string) bool { return c.node(path).Mark().By == view.ByHand }
+
+// IsUsersIgnored reports whether a workspace path is an ignored file that no step has made.
+func (c Claim) IsUsersIgnored(path string) bool {
+	v := view.New(c.grants, c.Layout.Checkout.Tree.Reader())
+	return v.Reader.KindAt(c.Layout.Checkout.Top, path) == files.File && v.Ignores(path) && v.Owner(path) == nil
+}

@@ -32,7 +32,7 @@ type Layout struct {
 	store          string         // the store's path in the workspace, if it lies there
 	caches         []string       // of all steps
 	needed         map[*spec.Step]bool
-	toolPathMakers func() []*spec.Step // the steps with outputs for which mayBeToolPath holds
+	toolPathMakers func() []*spec.Step // the steps with outputs for which MayBeToolPath holds
 	strayPaths     files.Shared[string, []string]
 }
 
@@ -56,7 +56,7 @@ func NewLayout(c *checkout.Checkout, project *spec.Project, storeDir string) *La
 	}
 	l.toolPathMakers = sync.OnceValue(func() []*spec.Step {
 		return slices.DeleteFunc(slices.Clone(project.Steps), func(step *spec.Step) bool {
-			return !slices.ContainsFunc(l.Owners.Outputs(step).Include, func(p pattern.Pattern) bool { return l.mayBeToolPath(p.Prefix()) })
+			return !slices.ContainsFunc(l.Owners.Outputs(step).Include, func(p pattern.Pattern) bool { return l.MayBeToolPath(p.Prefix()) })
 		})
 	})
 	return l
@@ -76,8 +76,8 @@ func (l *Layout) Private(path string) bool {
 	return paths.Within(path, checkout.OwnFolder) || l.store != "" && paths.Within(path, l.store)
 }
 
-// mayBeToolPath is a quick test that most paths fail, and that all which tools add pass.
-func (l *Layout) mayBeToolPath(path string) bool {
+// MayBeToolPath is a quick test that most paths fail, and that all which tools add pass.
+func (l *Layout) MayBeToolPath(path string) bool {
 	for name := range strings.SplitSeq(path, "/") {
 		for _, part := range l.toolNames {
 			if part.Match(name) {

@@ -155,7 +155,7 @@ func (v *View) InCache(path string) bool {
 	if paths.WithinAny(path, v.Grants.Mounts) {
 		return true
 	}
-	return v.Grants.Layout.mayBeToolPath(path) && paths.WithinAny(path, v.tools().Caches)
+	return v.Grants.Layout.MayBeToolPath(path) && paths.WithinAny(path, v.tools().Caches)
 }
 
 // NeedsNearCaches yields the needs, direct or not, that may have outputs for which InCache holds.
@@ -173,7 +173,7 @@ func (v *View) NeedsNearCaches(yield func(*spec.Step) bool) {
 
 // MadeByTq reports whether a folder may exist only to hold a cache or, in place, outputs.
 func (v *View) MadeByTq(dir string) bool {
-	return paths.HoldsAny(dir, v.Grants.Mounts) || v.Grants.Layout.mayBeToolPath(dir) && paths.HoldsAny(dir, v.tools().Caches) ||
+	return paths.HoldsAny(dir, v.Grants.Mounts) || v.Grants.Layout.MayBeToolPath(dir) && paths.HoldsAny(dir, v.tools().Caches) ||
 		v.inPlace && v.owners.Reach(dir)
 }
 
@@ -262,7 +262,7 @@ func (v *View) showsFolder(f *folder) bool {
 
 // holdsOnlyCaches reports whether a folder is there for a tool's caches alone, as node_modules is under Plug'n'Play.
 func (v *View) holdsOnlyCaches(f *folder) bool {
-	if f.parent == nil || !v.Grants.Layout.mayBeToolPath(f.path) || v.InCache(f.path) || !paths.HoldsAny(f.path, v.tools().Caches) {
+	if f.parent == nil || !v.Grants.Layout.MayBeToolPath(f.path) || v.InCache(f.path) || !paths.HoldsAny(f.path, v.tools().Caches) {
 		return false
 	}
 	for entry := range v.Reader.Search(f.node) {
@@ -291,7 +291,7 @@ func (v *View) anyVisible(path string, fits func(pattern.Set, string) bool) bool
 
 // toolVisible spares most paths the search for the tools' marker files.
 func (v *View) toolVisible(path string) pattern.Set {
-	if !v.Grants.Layout.mayBeToolPath(path) {
+	if !v.Grants.Layout.MayBeToolPath(path) {
 		return pattern.Set{}
 	}
 	return v.tools().Visible

@@ -147,10 +147,11 @@ def node_install(name, node, **kwargs):
         ]))
 
         # An output must exist, and a package may have nothing of its own to install.
-        own = {"cmd": ["sh", "-ec", node["install"] + '; mkdir -p -- "$@"', "sh"] + folders, "outputs": folders, "auto_outputs": node["generates"]}
+        script = node["install"] + '; mkdir -p -- "$@"'
         if node["manager"] == "pnpm" and not node["generates"] and not node["injects"]:
             # These hold times and paths, so no two installs would be alike.
-            own["outputs"] = folders + ["!node_modules/.modules.yaml", "!node_modules/.pnpm-workspace-state*"]
+            script += "; rm -f node_modules/.modules.yaml node_modules/.pnpm-workspace-state*"
+        own = {"cmd": ["sh", "-ec", script, "sh"] + folders, "outputs": folders, "auto_outputs": node["generates"]}
     step(name, **(own | {"dir": dir, "network": True} | kwargs))
 
 # For each runner that writes its report to a file: the format, the extension, and the arguments that name the file.

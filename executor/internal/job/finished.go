@@ -119,7 +119,7 @@ func (f *finished) recordAndDeliver(tests *journal.Tests, notStored cause.Cause)
 	if notStored.None() {
 		hit, notStored = actions.Record(ctx, f.launch, f.pass(tests, made))
 		if !notStored.None() {
-			j.note("not stored: %s", j.Env.session.Options.Words.Cause(notStored))
+			j.note("not stored: %s%s", j.Env.session.Options.Words.Cause(notStored), f.remedy(notStored))
 		}
 	}
 	if !notStored.None() {
@@ -142,6 +142,14 @@ func (f *finished) recordAndDeliver(tests *journal.Tests, notStored cause.Cause)
 		actions.SaveMemo(ctx, j.Action, hit)
 	}
 	return nil
+}
+
+// remedy adds what to do where an unobserved step may have rewritten an ignored file that tq takes for the user's.
+func (f *finished) remedy(why cause.Cause) string {
+	if why.Kind != cause.FileChanged || !f.launch.InPlace || f.launch.Unobserved.None() || !f.job.Action.Claim().IsUsersIgnored(why.Subject) {
+		return ""
+	}
+	return "; if the step writes it, delete what your own build left there, once"
 }
 
 func (f *finished) pass(tests *journal.Tests, made *actions.Outputs) actions.Pass {

@@ -52,7 +52,7 @@ func recoverFolder(root, path string, emit func(journal.Event)) error {
 	awaitHelpers(path, emit)
 	displaced, err := restore(root, path)
 	if len(displaced) > 0 {
-		emit(journal.Warning{Text: "an earlier run was killed; its old outputs are back, and what stood in their place is in " + hostpath.Dir(displaced[0])})
+		emit(journal.Warning{Text: "an earlier run was killed; what it had moved away is back, and where two files had one path, one is in " + hostpath.Dir(displaced[0])})
 	}
 	if err != nil {
 		return err

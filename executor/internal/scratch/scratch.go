@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/tq/tq/executor/internal/deliver"
 	"github.com/tq/tq/executor/journal"
 	"github.com/tq/tq/internal/fsutil"
@@ -98,8 +100,8 @@ func (s *Dir) AtClose(cleanUp func()) {
 	s.cleanUp = append(s.cleanUp, cleanUp)
 }
 
-// Close puts back what was moved aside, and removes the folder.
-func (s *Dir) Close() error {
+// Close puts back what was moved aside, and removes the folder. warn hears of files whose place was taken.
+func (s *Dir) Close(warn func(string)) error {
 	for _, cleanUp := range s.cleanUp {
 		cleanUp()
 	}
@@ -107,8 +109,13 @@ func (s *Dir) Close() error {
 		return nil
 	}
 	defer fsutil.Unlock(s.folder)
-	if _, err := restore(s.Root, s.folder.Name()); err != nil {
+	displaced, err := restore(s.Root, s.folder.Name())
+	if err != nil {
 		return err
+	}
+	if n := len(displaced); n > 0 {
+		first, _ := hostpath.Rel(s.Root, displaced[0])
+		warn(fmt.Sprintf("steps wrote in place of %s of yours, now kept as %s", english.Plural(n, "file", ""), first+map[bool]string{true: " and beside it"}[n > 1]))
 	}
 	return fsutil.RemoveAll(s.folder.Name())
 }

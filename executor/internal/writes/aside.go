@@ -1,7 +1,6 @@
 package writes
 
 import (
-	"cmp"
 	"io/fs"
 	"os"
 	"slices"
@@ -68,7 +67,7 @@ func takeCaches(c *Checkout, l *actions.Launch) error {
 	defer c.mu.Unlock()
 	for _, cache := range l.Caches {
 		if c.cacheUsers[cache.Target] == 0 {
-			if err := moveCacheAside(c, cache.Target, scratch.OldCache, l.Action.Claim().Delivered); err != nil {
+			if err := moveCacheAside(c, l.Action.Claim(), cache.Target); err != nil {
 				return err
 			}
 			// A fresh clone lacks a folder that is there only for a tool's cache.
@@ -104,34 +103,34 @@ func (c *Checkout) usesCacheIn(dir string) bool {
 	return false
 }
 
-// releaseCaches drops what a step has put in its own caches, as a sandbox would. No later run could use it, and
-// other steps would see it. A tool's cache stays, since the user's own commands write there too.
-func releaseCaches(c *Checkout, l *actions.Launch) (err error) {
-	amongOutputs := func(path string) bool { // the user's files there have been put back by now
-		owned, holdsOwned := l.Action.Claim().Declared(path)
-		return owned || holdsOwned
-	}
+// releaseCaches also removes a test report that has a cache to itself, so that it is no untracked file. The rest
+// stays, since nothing tells it from what the user has saved there meanwhile.
+func releaseCaches(c *Checkout, l *actions.Launch) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	step := l.Action.Step
+	_, report, _ := strings.Cut(step.TestReport, ":")
 	for _, cache := range l.Caches {
 		c.cacheUsers[cache.Target] = max(c.cacheUsers[cache.Target]-1, 0)
-		if c.cacheUsers[cache.Target] == 0 && slices.Contains(l.Action.Step.Caches, cache.Target) {
-			err = cmp.Or(err, moveCacheAside(c, cache.Target, "", amongOutputs))
+		if isOutput, _ := l.Action.Claim().Declared(report); !isOutput && paths.Dir(report) == cache.Target && slices.Contains(step.Caches, cache.Target) {
+			_ = os.Remove(hostpath.Join(c.Root, report))
+			if c.cacheUsers[cache.Target] == 0 {
+				_ = os.Remove(hostpath.Join(c.Root, cache.Target))
+			}
 			actions.Moved(l.Action, cache.Target)
 		}
 	}
-	return err
 }
 
-// moveCacheAside moves all of a cache but what stays. The suffix says whether it comes back.
-func moveCacheAside(c *Checkout, path, suffix string, stays func(string) bool) error {
-	folder, err := c.Scratch.Name(suffix)
+// moveCacheAside leaves only the outputs that lie in a cache.
+func moveCacheAside(c *Checkout, claim actions.Claim, path string) error {
+	folder, err := c.Scratch.Name(scratch.OldCache)
 	if err != nil {
 		return err
 	}
 	return hostpath.WalkDir(hostpath.Join(c.Root, path), func(from string, entry fs.DirEntry, err error) error {
 		path, _ := hostpath.Rel(c.Root, from)
-		if err != nil || stays(path) {
+		if err != nil || claim.Delivered(path) {
 			return nil
 		}
 		if err = fsutil.MoveInto(from, hostpath.Join(folder, path)); err == nil && entry.IsDir() {

@@ -74,6 +74,7 @@ func (r *inPlace) restore(displacer *deliver.Displacer) error {
 // Deliver takes the outputs where the step left them.
 func (r *inPlace) Deliver(_ context.Context, _ *access.Trace, made *actions.Outputs, _ string) (Report, error) {
 	c, a := r.checkout, r.launch.Action
+	releaseCaches(c, r.launch)
 	_ = actions.Deliver(a, r.launch, nil, made.Tree, nil, func(plan *actions.Delivery) (placed []actions.Placed, _ error) {
 		for path, entry := range made.Tree.All() {
 			p := actions.Placed{Path: path}
@@ -87,19 +88,20 @@ func (r *inPlace) Deliver(_ context.Context, _ *access.Trace, made *actions.Outp
 	})
 	displacer := c.displacer()
 	err := actions.Move(a, r.old, func() error { return r.aside.Discard(r.old, made.Tree, r.standings, displacer) })
-	return c.report(displacer), cmp.Or(err, releaseCaches(c, r.launch), r.hideLeftovers())
+	return c.report(displacer), cmp.Or(err, r.hideLeftovers())
 }
 
 func (r *inPlace) Reject(trace *access.Trace, kept string) (Report, error) {
 	a, displacer := r.launch.Action, r.checkout.displacer()
+	releaseCaches(r.checkout, r.launch)
 	if !a.Claim().HidesOld() {
-		return Report{}, releaseCaches(r.checkout, r.launch)
+		return Report{}, nil
 	}
 	made, err := actions.Written(r.launch, trace)
 	if err == nil {
 		err = actions.Move(a, made, func() error { return deliver.MoveOutputs(r.checkout.Root, kept, made, a.Claim().Owns) })
 	}
-	if err = cmp.Or(err, releaseCaches(r.checkout, r.launch)); err == nil {
+	if err == nil {
 		err = r.restore(displacer)
 	}
 	return r.checkout.report(displacer), cmp.Or(err, r.hideLeftovers())

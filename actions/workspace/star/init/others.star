@@ -1,6 +1,6 @@
 """The kinds of project that take a step or two."""
 
-load("@tq//init/writer.star", "NETWORK", "add", "first_of", "note", "paragraph", "reserve", "table")
+load("@tq//init/writer.star", "NETWORK", "add", "code", "first_of", "note", "paragraph", "reserve", "table")
 
 def add_rust(w):
     if "Cargo.toml" not in w["files"]:
@@ -28,7 +28,10 @@ def add_java(w):
     has_tests = glob("**/src/test/**/*.{java,kt,groovy,scala}")
     paragraph(w, "%s finds out what to download only as it builds, so this step has the network." % ("Maven" if maven else "Gradle"))
     report = "junit:**/%s/TEST-*.xml" % reports if has_tests else None
-    add(w, "step", reserve(w, "java", "test" if has_tests else "build"), cmd = cmd, network = True, writable = writable, test_report = report)
+    modules = 'glob("*/**/pom.xml", exclude = ["**/src/**"])'
+    has_modules = maven and glob("*/**/pom.xml", exclude = ["**/src/**"])
+    caches = code('[pom.removesuffix("pom.xml") + "target" for pom in %s]' % modules) if has_modules else None
+    add(w, "step", reserve(w, "java", "test" if has_tests else "build"), cmd = cmd, network = True, writable = writable, caches = caches, test_report = report)
 
 def add_cmake(w):
     if "CMakeLists.txt" not in w["files"]:
