@@ -31,7 +31,7 @@ func parseAddress(address string) (endpoint, error) {
 	}
 	malformed := fmt.Errorf("remote %q is not of the form grpcs://HOST[:PORT] or grpc://HOST:PORT", address)
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "grpc" && u.Scheme != "grpcs" || u.Hostname() == "" {
+	if err != nil || u.Scheme != "grpc" && u.Scheme != "grpcs" || u.Hostname() == "" || strings.ContainsAny(u.Hostname(), "[]") {
 		return endpoint{}, malformed
 	}
 	port := u.Port()

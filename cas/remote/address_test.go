@@ -6,7 +6,7 @@ import (
 )
 
 func FuzzAddress(f *testing.F) {
-	for _, seed := range []string{"grpcs://cache.invalid", "grpc://[::1]:80/", "grpc://a:b@c"} {
+	for _, seed := range []string{"grpcs://cache.invalid", "grpc://[::1]:80/", "grpc://a:b@c", "grpc://]:80"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, address string) {
