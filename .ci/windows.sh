@@ -7,7 +7,8 @@ cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 export WINEPREFIX="$work/prefix" WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe=' LC_ALL=C.UTF-8
 unset DISPLAY WAYLAND_DISPLAY
-trap 'wineserver -k; wineserver -w; rm -rf "$work"' EXIT
+reaper=
+trap 'kill $reaper 2>/dev/null || :; wineserver -k; wineserver -w; rm -rf "$work"' EXIT
 trap 'exit 130' HUP INT TERM
 mkdir "$WINEPREFIX"
 # The server and Wine's services stay, with no pipe of a test's open.
@@ -44,6 +45,26 @@ for_windows() {
 	GOOS=windows GOARCH=amd64 CGO_ENABLED=0 go "$verb" -overlay "$work/overlay.json" -ldflags=-checklinkname=0 "$@"
 }
 
+# Now and then Wine 8 deadlocks in a process that is exiting: its first thread is gone, and another waits for ever.
+half_exited() {
+	for pid in $(ps -e -o pid= -o stat= | awk '$2 ~ /^Z.*l/ { print $1 }'); do
+		if grep -qs "$work" /proc/"$pid"/task/*/maps; then echo "$pid"; fi
+	done
+}
+while sleep 5; do
+	for pid in $(half_exited); do
+		if [ -e "$work/exiting.$pid" ] && : >"$work/deadlocked"; then kill -9 "$pid" || :; fi
+		: >"$work/exiting.$pid"
+	done
+done </dev/null >/dev/null 2>&1 &
+reaper=$!
+
+# Tests that failed get a second run only after such a deadlock.
+allowing_for_wine() {
+	rm -f "$work/deadlocked"
+	"$@" || { [ -e "$work/deadlocked" ] && echo "Wine deadlocked; running these tests again" && "$@"; }
+}
+
 export TQ_TEST_EXE="Z:$work/tq.exe" # Wine's drive for /
 for_windows build -o "$work/tq.exe" ./cmd/tq
 if [ $# -gt 0 ]; then
@@ -51,5 +72,5 @@ if [ $# -gt 0 ]; then
 	exit
 fi
 # shellcheck disable=SC2086
-for_windows test -vet=off -exec wine -count=1 -short -timeout 10m $packages
-go test -count=1 -timeout 10m -run '^TestWine' ./cmd/tq
+allowing_for_wine for_windows test -vet=off -exec wine -count=1 -short -timeout 10m $packages
+allowing_for_wine go test -count=1 -timeout 10m -run '^TestWine' ./cmd/tq
