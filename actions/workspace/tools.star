@@ -324,7 +324,7 @@ for name in C_PROGRAMS:
     tool(
         name,
         replays = C_REPLAYS,
-        when = ["Makefile", "makefile", "GNUmakefile"],
+        when = ["Makefile", "makefile", "GNUmakefile"] if name == "cc" else None,
         leaves = ["**/*.o", "**/*.a"] if name == "cc" else None,
         version = """
             echo '%s' | %s -x c -E -P - | grep -v __

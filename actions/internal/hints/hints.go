@@ -122,10 +122,13 @@ func forHome(run Run, log string) []string {
 // forMovedBuild names a folder that was moved away from a step in place, and that the log speaks of.
 func forMovedBuild(run Run, log string) (hints []string) {
 	step, c := run.Grants.Step, run.Grants.Layout.Checkout
+	if run.Trace.Isolated || step.AutoOutputs {
+		return nil
+	}
 	run.Grants.Layout.BuiltByHand(c.Tree.Reader(), func(path string, _ *files.Node, _ files.Info) {
 		near, _ := hostpath.Rel(step.Dir, path)
 		spoken := strings.Contains(log, paths.Join(c.Root, path)+"/") || strings.Contains(log, "./"+near+"/") || strings.Contains(log, " "+near+"/")
-		if spoken && hints == nil && !run.Trace.Isolated && !step.AutoOutputs {
+		if spoken && hints == nil {
 			hints = []string{fmt.Sprintf("%s is moved away, as a fresh clone lacks it: add visible = [%q]", path, asWritten(step, path))}
 		}
 	})

@@ -12,7 +12,7 @@ import (
 )
 
 // MarkBuiltByHand marks as leftovers what the tools' own builds have left where steps build, so that a step in
-// place does not take that for its own earlier work. inPlace is asked only if there is something to mark.
+// place does not take that for its own earlier work. inPlace is asked only where a tool's leaves may apply.
 func MarkBuiltByHand(l *view.Layout, project *spec.Project, inPlace func() bool) {
 	v := view.FreshClone(l)
 	grants := sync.OnceValue(func() (all []*view.Grants) {
@@ -53,7 +53,7 @@ func leftByTools(v *view.View, project *spec.Project, inPlace func() bool) (foun
 			}
 		}
 	}
-	top := v.Grants.Layout.Checkout.Top
+	top, globs := v.Grants.Layout.Checkout.Top, map[nameSearch][]string{}
 	for dir, auto := range automatic {
 		for _, tool := range project.Tools {
 			isThere := func(name string) bool { return v.Reader.KindAt(top, paths.Join(dir, name)) != files.Absent }
@@ -63,32 +63,42 @@ func leftByTools(v *view.View, project *spec.Project, inPlace func() bool) (foun
 					continue
 				}
 				below, name := paths.Split(glob)
-				switch parent := paths.Dir(paths.Join(dir, glob)); {
-				case below == "**" && inPlace():
-					found = append(found, named(v, dir, name, ofFolders, true)...)
-				case below != "**" && !v.IgnoresFolder(parent):
-					found = append(found, named(v, parent, name, ofFolders, false)...)
+				s := nameSearch{dir, ofFolders, below == "**"}
+				if !s.deep {
+					s.dir = paths.Dir(paths.Join(dir, glob))
 				}
+				globs[s] = append(globs[s], name)
 			}
+		}
+	}
+	for s, names := range globs {
+		if s.deep && inPlace() || !s.deep && !v.IgnoresFolder(s.dir) {
+			found = append(found, s.find(v, names)...)
 		}
 	}
 	return found
 }
 
-// named returns the files or folders in dir whose names match a glob. A deep search leaves out hidden folders and those of tools.
-func named(v *view.View, dir, glob string, ofFolders, deep bool) (found []string) {
+// A nameSearch is for the files, or the folders, in dir. A deep one goes below it, but not into hidden folders or those of tools.
+type nameSearch struct {
+	dir             string
+	ofFolders, deep bool
+}
+
+// find returns the paths whose names match a glob.
+func (s nameSearch) find(v *view.View, globs []string) (found []string) {
 	l := v.Grants.Layout
-	node, reached := v.Reader.Find(l.Checkout.Top, dir)
+	node, reached := v.Reader.Find(l.Checkout.Top, s.dir)
 	if !reached {
 		return nil
 	}
 	entries, _ := v.Reader.List(node)
 	for _, entry := range entries {
 		name, isDir := entry.Node.Name(), entry.Kind == files.Dir
-		if path := paths.Join(dir, name); isDir == ofFolders && paths.MatchesName([]string{glob}, name) {
+		if path := paths.Join(s.dir, name); isDir == s.ofFolders && paths.MatchesName(globs, name) {
 			found = append(found, path)
-		} else if deep && isDir && name[0] != '.' && !l.MayBeToolPath(name) && !l.Private(path) && l.Owners.Of(path) == nil {
-			found = append(found, named(v, path, glob, ofFolders, true)...)
+		} else if s.deep && isDir && name[0] != '.' && !l.MayBeToolPath(name) && !l.Private(path) && l.Owners.Of(path) == nil {
+			found = append(found, nameSearch{path, s.ofFolders, true}.find(v, globs)...)
 		}
 	}
 	return found
@@ -96,9 +106,8 @@ func named(v *view.View, dir, glob string, ofFolders, deep bool) (found []string
 
 // isGranted reports whether some step names a path, or something in it.
 func isGranted(l *view.Layout, grants []*view.Grants, path string) bool {
-	meets := func(other string) bool { return paths.Within(other, path) || paths.Within(path, other) }
 	return l.Owners.Of(path) != nil || l.Owners.Reach(path) || slices.ContainsFunc(grants, func(g *view.Grants) bool {
-		if paths.Within(g.Step.Dir, path) || slices.ContainsFunc(g.Mounts, meets) {
+		if paths.Within(g.Step.Dir, path) || paths.WithinAny(path, g.Mounts) || paths.HoldsAny(path, g.Mounts) {
 			return true
 		}
 		for _, p := range g.Inputs.Include {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/tq/tq/actions/internal/checkout"
-
 	"github.com/tq/tq/actions/internal/files"
 	"github.com/tq/tq/actions/internal/merkle"
 	"github.com/tq/tq/actions/internal/view"

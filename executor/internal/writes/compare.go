@@ -2,6 +2,7 @@ package writes
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 )
@@ -16,12 +17,19 @@ func compare(a, b string) (same, isStart bool) {
 		return false, false
 	}
 	for x, y := make([]byte, 32<<10), make([]byte, 32<<10); ; {
-		n, _ := io.ReadFull(first, x)
-		m, _ := io.ReadFull(second, y)
+		n, errA := io.ReadFull(first, x)
+		m, errB := io.ReadFull(second, y)
+		if failed(errA) || failed(errB) {
+			return false, false
+		}
 		if isStart = bytes.HasPrefix(y[:m], x[:n]); !isStart || n < len(x) {
 			return isStart && n == m, isStart
 		}
 	}
+}
+
+func failed(err error) bool {
+	return err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 func sameBytes(a, b string, size int64) bool {
