@@ -150,9 +150,8 @@ func (s source) lost(root string) (indexes []int) {
 	for i, name := range slices.Backward(s.copies) {
 		// A copy that was made while the step ran may be of a write that had only begun.
 		if same, isStart := compare(name, next); !same && (i < s.saves || !isStart) {
-			indexes = append(indexes, i)
+			indexes, next = append(indexes, i), name
 		}
-		next = name
 	}
 	slices.Reverse(indexes)
 	return indexes
